@@ -1,0 +1,1 @@
+"""Texts, labels, activations and their files."""
