@@ -1,0 +1,109 @@
+"""Which columns hold the texts and the labels, judged by their names."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+_TEXT_NAMES = {
+    *("text", "texts", "sentence", "content", "body", "document", "input", "message", "utterance"),
+    *("review", "reviewtext", "comment", "commenttext", "tweet", "tweettext", "question", "query"),
+}
+_LABEL_NAMES = {"label", "labels", "class", "category", "target", "sentiment", "intent", "topic", "emotion"}
+_PAIR_NAMES = [
+    *(("text", "textpair"), ("text1", "text2"), ("texta", "textb"), ("premise", "hypothesis")),
+    *(("sentence1", "sentence2"), ("question1", "question2")),
+]
+_INDEX_NAMES = {"", "id", "idx", "index", "row", "unnamed:0", "indexlevel0"}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user asked for. None means "find it", and a label of "" means no labels."""
+
+    text: str | None = None
+    pair: str | None = None
+    label: str | None = None
+
+    def header_score(self, row: Sequence[str]) -> int:
+        """How much a row looks like the header. 1 is a single name that could also be a value."""
+        keys = {_key(cell) for cell in row if len(cell) < 200}
+        if self.text is not None:
+            text = 2 * (_key(self.text) in keys)
+        elif "text" in keys or any(keys >= set(pair) for pair in _PAIR_NAMES):
+            text = 2
+        else:
+            text = bool(keys & _TEXT_NAMES)
+        sure_label = keys & ({_key(self.label)} if self.label else {"label", "labels"})
+        return text + (2 if sure_label else bool(keys & _LABEL_NAMES))
+
+    def find(self, names: Sequence[str], class_columns: Collection[str] = ()) -> dict[str, int]:
+        """The positions of `text` and, where there are any, `text_pair` and `label`.
+
+        `class_columns` are those that the source itself declares to hold classes.
+        """
+        asked = {"text": self.text, "text_pair": self.pair, "label": self.label or None}
+        found = {role: _named(name, names, role) for role, name in asked.items() if name is not None}
+        if len(set(found.values())) < len(found):
+            raise ValueError(f"The same column is given twice in {[n for n in asked.values() if n]}.")
+        free = {i: _key(name) for i, name in enumerate(names) if i not in found.values()}
+        labels = _first(
+            _among(free, {"label"}),
+            _among(free, {"labels"}),
+            [i for i in free if names[i] in class_columns],
+            _among(free, _LABEL_NAMES),
+        )
+        if self.label is None and labels:
+            found["label"] = _only(labels, names, "label")
+            del free[found["label"]]
+        if self.text is None:
+            found |= self._find_texts(free, names)
+        return {role: found[role] for role in asked if role in found}
+
+    def _find_texts(self, free: dict[int, str], names: Sequence[str]) -> dict[str, int]:
+        for first, second in _PAIR_NAMES:
+            if self.pair is None and {first, second} <= set(free.values()):
+                if first != "text" and "text" in free.values():
+                    break
+                return {
+                    "text": _only(_among(free, {first}), names, "text"),
+                    "text_pair": _only(_among(free, {second}), names, "text_pair"),
+                }
+        rest = [i for i, key in free.items() if key not in _INDEX_NAMES | _LABEL_NAMES]
+        return {"text": _only(_first(_among(free, {"text"}), _among(free, _TEXT_NAMES), rest), names, "text")}
+
+
+def _among(keys: dict[int, str], wanted: Collection[str]) -> list[int]:
+    return [i for i, key in keys.items() if key in wanted]
+
+
+def _first(*candidates: list[int]) -> list[int]:
+    return next(filter(None, candidates), [])
+
+
+def _named(name: str, names: Sequence[str], role: str) -> int:
+    exact = [i for i, other in enumerate(names) if other == name]
+    matches = exact or [i for i, other in enumerate(names) if _key(other) == _key(name)]
+    if not matches:
+        raise column_error(f"There is no column {name!r}.", names, role)
+    if len(matches) > 1:
+        raise ValueError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
+    return matches[0]
+
+
+def _only(candidates: list[int], names: Sequence[str], role: str) -> int:
+    if len(candidates) != 1:
+        raise column_error(f"It is not obvious which column holds the {role}.", names, role)
+    return candidates[0]
+
+
+def column_error(problem: str, names: Sequence[str], role: str) -> ValueError:
+    """An error that lists the columns and the option that picks one."""
+    option = role.removeprefix("text_")
+    shown = ", ".join(repr(name[:60]) for name in names[:50]) + (", ..." if len(names) > 50 else "")
+    return ValueError(
+        f"{problem} The columns are {shown}. Name one with {option}_column= or --{option}-column."
+    )
