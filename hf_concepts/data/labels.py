@@ -43,7 +43,10 @@ def class_names(labels: Any) -> list[str]:
     cells, names = _cells(labels)
     if names is not None:
         return names
-    rows = [_parse_set(cell if _is_list(cell) else [cell]) or [] for cell in cells]
+    rows = [
+        (_parse_set(cell) or []) if _is_list(cell) else [] if (one := parse_label(cell)) is None else [one]
+        for cell in cells
+    ]
     width = max(map(len, rows), default=0)
     if width > 1 and _is_multi_hot([row for row in rows if row], width):
         return [str(column) for column in range(width)]
@@ -130,13 +133,20 @@ def _index(values: set[Label], names: list[str] | None, classes: Sequence[str]) 
         return _index_values(values, classes)
     if stray := values - set(range(UNLABELLED, len(names))):
         raise ValueError(f"The labels {_show(stray)} are outside their own ClassLabel, {_show(names)}.")
-    parsed = [_parse_text(name) or (0 if name.strip() else name) for name in names]
+    parsed = [name if (label := parse_label(name)) is None else label for name in names]
     index: dict[Label, int] = {UNLABELLED: UNLABELLED}
     if _unnamed(names):
         parsed = list(range(len(names)))
     elif _unnamed(classes) and len(names) == len(classes) and set(parsed) != set(range(len(names))):
         return index | {position: position for position in range(len(names))}
     used = {value: parsed[int(value)] for value in values - {UNLABELLED}}
+    wanted = {name for name in used.values() if isinstance(name, str)}
+    if wanted - _index_names(wanted, classes).keys():
+        remedy = (
+            "If they are the same classes in the same order, give the labels as plain indices, with "
+            "list(data['label']). Otherwise map them, or set `id2label` in the classifier's config."
+        )
+        raise _mismatch(names, classes, remedy)
     # A name that no row uses needs no class, but every number shows where the numbering starts.
     found = _index_values({*used.values(), *(name for name in parsed if isinstance(name, int))}, classes)
     if UNLABELLED in found.values():
@@ -146,7 +156,7 @@ def _index(values: set[Label], names: list[str] | None, classes: Sequence[str]) 
 
 def _index_values(values: set[Label], classes: Sequence[str]) -> dict[Label, int]:
     index = _index_names([value for value in values if isinstance(value, str)], classes)
-    if unknown := [value for value in values if isinstance(value, str) and value not in index]:
+    if unknown := {value for value in values if isinstance(value, str) and value not in index}:
         remedy = (
             "The classifier does not name its classes: set `id2label` in its config, or give indices."
             if _unnamed(classes)
@@ -166,16 +176,13 @@ def _index_values(values: set[Label], classes: Sequence[str]) -> dict[Label, int
                 stacklevel=2,
             )
     else:
-        hint = " These seem to count from 1: subtract 1." if numbers - {-1} <= _from_one(classes) else ""
+        from_one = numbers - {UNLABELLED} <= set(range(1, len(classes) + 1))
+        hint = " These seem to count from 1: subtract 1." if from_one else ""
         raise _mismatch(values, classes, f"Give class names, or indices from 0 to {len(classes) - 1}.{hint}")
     if UNLABELLED in numbers and UNLABELLED not in index:
         _check_unlabelled(values, set(index.values()), classes)
         index[UNLABELLED] = UNLABELLED
     return index
-
-
-def _from_one(classes: Sequence[str]) -> set[int]:
-    return set(range(1, len(classes) + 1))
 
 
 def _index_names(names: Iterable[str], classes: Sequence[str]) -> dict[Label, int]:
@@ -239,7 +246,7 @@ def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str
     values = {value for row in rows.values() for value in row}
     result = np.full((len(cells), len(classes)), UNLABELLED, dtype=np.int64)
     if names is None and _is_multi_hot(list(rows.values()), len(classes)):
-        bits = {value: _bit(value) for value in values}
+        bits = {value: _bit(value) or 0 for value in values}
         for i, row in rows.items():
             result[i] = [bits[value] for value in row]
         return torch.from_numpy(result)
@@ -257,9 +264,9 @@ def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str
     return torch.from_numpy(result)
 
 
-def _mismatch(values: Iterable[Label], classes: Sequence[str], remedy: str) -> ValueError:
+def _mismatch(values: Collection[Label], classes: Sequence[str], remedy: str) -> ValueError:
     return ValueError(
-        f"The labels {_show(set(values))} do not match the classifier's classes {_show(classes)}. {remedy}"
+        f"The labels {_show(values)} do not match the classifier's classes {_show(classes)}. {remedy}"
     )
 
 

@@ -102,7 +102,10 @@ def _read_file(
         schema = parquet.schema_arrow
         found = columns.find(schema.names, _class_labels(schema))
         table = parquet.read([schema.names[position] for position in found.values()])
-    return table.replace_schema_metadata(schema.metadata)
+    # The other columns may be large, and only their names are needed, for messages.
+    unread = pa.nulls(len(table))
+    arrays = [table[name] if i in found.values() else unread for i, name in enumerate(schema.names)]
+    return pa.table(arrays, names=schema.names, metadata=schema.metadata)
 
 
 def _read_dataset(path: Path, config: str | None, split: str | None) -> pa.Table:

@@ -111,28 +111,25 @@ def read_delimited(path: Path, columns: Columns, encoding: str) -> Table:
     try:
         with _open(path, encoding) as file:
             top = list(islice(file, HEADER_SEARCH_ROWS))
-        # Each line is parsed alone, so that a quote in a title cannot swallow the header.
-        headers = {
-            separator: _find_header([_split(line, separator) for line in top], columns)
-            for separator in _SEPARATORS
-        }
+        tops = {s: list(csv.reader(top, delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
+        headers = {s: _find_header(rows, columns) for s, rows in tops.items()}
         separator = max(headers, key=lambda s: (headers[s].score, len(headers[s].names)))
         header = headers[separator]
         if header.score and top[0].startswith("```"):
             raise ValueError("Line 1 is a Markdown code fence. Remove it and the one that closes it.")
-        above = [_split(line, separator) for line in top[: header.position + 1]]
+        above = tops[separator][: header.position + 1]
         if not header.score:
             return _below_header(above, header, columns)
         separator = separator if len(header.names) > 1 else _NO_SEPARATOR
         try:
-            rows = _parse(path, encoding, separator, header, csv.QUOTE_MINIMAL)
+            rows = _parse(path, encoding, separator, above, csv.QUOTE_MINIMAL)
         except csv.Error as error:
             if separator not in ("\t", _NO_SEPARATOR):
                 raise ValueError(
                     f'{error}. Put the text in quotes, and write its own quotes as "".'
                 ) from None
             warnings.warn(f"{error}, so all quotes in {path.name} are kept as text.", stacklevel=2)
-            rows = _parse(path, encoding, separator, header, csv.QUOTE_NONE)
+            rows = _parse(path, encoding, separator, above, csv.QUOTE_NONE)
         return _below_header(above + rows, header, columns)
     finally:
         csv.field_size_limit(limit)
@@ -144,26 +141,22 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
 def _filled(row: Row) -> int:
     return sum(bool(str(cell).strip()) for cell in row)
 
 
 def _find_header(rows: Sequence[Row], columns: Columns) -> _Header:
-    """The top row that best names the columns. With a score of 0, the first of the fullest rows."""
-    best, fullest = _Header(0, 0, []), 0
+    """The top row that best names the columns. With a score of 0, the first row of several cells."""
+    best, fullest, previous = _Header(0, 0, []), 0, 0
     for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         names = [str(cell).strip() for cell in row]
         score, filled = columns.header_score(names), _filled(names)
-        if score == 1 and filled <= fullest:
-            score = 0  # a value such as "comment", in a table that began higher up
-        if score > best.score or (score == best.score and filled > fullest and _filled(best.names) < 2):
-            if score or not best.score:
-                best = _Header(score, position, names)
-        fullest = max(fullest, filled)
+        # Inside a table that began higher up, "comment" or "text" alone is more likely a value.
+        if filled <= fullest and score < (3 if best.score and previous else 2):
+            score = 0
+        if score > best.score or (best.score == 0 and _filled(best.names) < min(filled, 2)):
+            best = _Header(score, position, names)
+        fullest, previous = max(fullest, filled), filled
     return best
 
 
@@ -188,19 +181,23 @@ def _without_empty(rows: Sequence[Row]) -> list[Row]:
     return [rows[i] for i in kept]
 
 
-def _parse(path: Path, encoding: str, separator: str, header: _Header, quoting: Any) -> list[list[str]]:
-    """The rows below the header. A row whose cells may have slipped is refused or reported."""
-    width = max(i for i, name in enumerate(header.names) if name) + 1
-    rows, doubtful, first = [], [], header.position + 2
+def _parse(
+    path: Path, encoding: str, separator: str, above: list[list[str]], quoting: Any
+) -> list[list[str]]:
+    """The rows after `above`, which ends with the header. A row that may have slipped is not let by."""
+    names = above[-1]
+    width = max(i for i, name in enumerate(names) if name.strip()) + 1
+    first = 1 + len(above) + sum(cell.count("\n") for row in above for cell in row)
+    rows, doubtful = [], []
     with _open(path, encoding) as file:
         lines = islice(file, first - 1, None)
         reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
         line = first
         try:
             for row in reader:
-                if len(row) > len(header.names) and _filled(row[width:]):
+                if len(row) > len(names) and _filled(row[width:]):
                     raise ValueError(
-                        f"Line {line} has {len(row)} cells and the header has {len(header.names)}. "
+                        f"Line {line} has {len(row)} cells and the header has {len(names)}. "
                         f"Put a text that contains {separator!r} in double quotes."
                     )
                 swallowed = separator == "\t" and any("\n" in cell and "\t" in cell for cell in row)
