@@ -1,1 +1,62 @@
+"""See which concepts a Hugging Face text classifier decides by.
+
+Names are imported on first use, so that `import hf_concepts` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "Activations": "data.activations",
+    "AutoConceptModel": "modeling.auto",
+    "ClassifSAE": "methods.classifsae",
+    "ClassifSAEConfig": "methods.classifsae",
+    "Classifier": "classifier.classifier",
+    "Concept": "modeling.records",
+    "ConceptConfig": "modeling.config",
+    "ConceptModel": "modeling.model",
+    "Evaluation": "analysis.evaluation",
+    "Explainer": "explainer.explainer",
+    "discover": "explainer.discovery",
+    "fit": "explainer.fitting",
+    "load_texts": "data.loading",
+    "register": "modeling.auto",
+    "score": "analysis.scores",
+}
+__all__ = sorted(_EXPORTS)
+
+if TYPE_CHECKING:
+    from .analysis.evaluation import Evaluation as Evaluation
+    from .analysis.scores import score as score
+    from .classifier.classifier import Classifier as Classifier
+    from .data.activations import Activations as Activations
+    from .data.loading import load_texts as load_texts
+    from .explainer.discovery import discover as discover
+    from .explainer.explainer import Explainer as Explainer
+    from .explainer.fitting import fit as fit
+    from .methods.classifsae import ClassifSAE as ClassifSAE
+    from .methods.classifsae import ClassifSAEConfig as ClassifSAEConfig
+    from .modeling.auto import AutoConceptModel as AutoConceptModel
+    from .modeling.auto import register as register
+    from .modeling.config import ConceptConfig as ConceptConfig
+    from .modeling.model import ConceptModel as ConceptModel
+    from .modeling.records import Concept as Concept
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_EXPORTS[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+@wrapt.when_imported("transformers")
+def _register_methods(_: object) -> None:
+    import_module(".methods", __name__)

@@ -1,0 +1,1 @@
+"""Scores, names and explanations, for any method and any classifier."""

@@ -1,0 +1,77 @@
+"""A model's scores, beside those of the random control."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+# The headline scores: a title for each, and whether it is a share.
+HEADLINE = {
+    "recovery_accuracy": ("Recovery accuracy", True),
+    "flip_rate": ("Flip rate", True),
+    "live_flip_rate": ("Live flip rate", True),
+    "conceptsim": ("ConceptSim", False),
+    "std_conceptsim": ("Std ConceptSim", False),
+    "activation_rate": ("Activation rate", True),
+    "concepts_per_text": ("Concepts per text", False),
+    "variance_explained": ("Variance explained", False),
+    "coverage": ("Coverage", True),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """What `hc.score` returns. Shares are fractions, and a score that could not be measured is None.
+
+    Attributes:
+        summary: The scores by name.
+        control: The same scores for a random split of each predicted class, which means nothing.
+        per_concept: A row for each concept, dead ones included.
+        intervals: 95% intervals over the scored texts, for the main scores of `summary`.
+        sentencesim, control_sentencesim: SentenceSim for k = 0..5 shared concepts.
+        problems: What is poor about the fit, and what to change.
+    """
+
+    summary: dict[str, Any]
+    control: dict[str, Any]
+    per_concept: pd.DataFrame
+    n_texts: int
+    intervals: dict[str, list[float]] = field(default_factory=dict)
+    sentencesim: list[float | None] | None = None
+    control_sentencesim: list[float | None] | None = None
+    problems: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        frame = self.per_concept.reset_index().astype(object)
+        return vars(self) | {"per_concept": frame.where(frame.notna(), None).to_dict("records")}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Evaluation":
+        frame = pd.DataFrame(values["per_concept"]).set_index("index")
+        empty = {name: float for name in frame if frame[name].isna().all()}
+        known = {name: value for name, value in values.items() if name in cls.__dataclass_fields__}
+        return cls(**known | {"per_concept": frame.astype(empty)})
+
+    def table(self) -> pd.DataFrame:
+        """The headline scores as text, for reading."""
+        rows = {
+            title: [
+                formatted(name, self.summary[name]),
+                " to ".join(formatted(name, bound) for bound in self.intervals.get(name, [])),
+                formatted(name, self.control[name]),
+            ]
+            for name, (title, _) in HEADLINE.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", "Random control"])
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *self.problems])
+
+    def _repr_html_(self) -> str:
+        return str(self.table().to_html(escape=True))
+
+
+def formatted(name: str, value: float | None) -> str:
+    """A headline score as text."""
+    return "n/a" if value is None else f"{value:.1%}" if HEADLINE[name][1] else f"{value:.3f}"

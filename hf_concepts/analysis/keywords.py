@@ -1,0 +1,72 @@
+"""The words that set a group of texts apart, in any script and with nothing to download."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import regex
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+N_KEYWORDS = 20
+_READ = 5000  # characters of a text; a classifier seldom sees more
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
+_TOKEN = regex.compile(
+    rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
+    rf"|(?P<word>{_LETTER}[{_LETTER}\d]*(?:'{_LETTER}+)?|\p{{Emoji_Presentation}})|[^\s-]"
+)
+# Words that scikit-learn's list drops, though they are what many classifiers decide by.
+_TELLING = {"not", "no", "never", "nothing", "cannot", "too", "well", "bill", "fire", "interest", "system"}
+_TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "call", "found", "off"}
+_STOP_WORDS = (ENGLISH_STOP_WORDS - _TELLING) | {"did", "does", "just", "got", "im", "ive", "quot", "amp"}
+
+
+def terms(text: str) -> set[str]:
+    """A text's content words, and its pairs of neighbouring ones. Unspaced scripts give character pairs."""
+    found: set[str] = set()
+    words: list[str | None] = []
+    for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text[:_READ]).lower().replace("’", "'")):
+        if token["run"]:
+            letters = regex.findall(r"\X", token["run"])
+            found.update(map("".join, pairwise(letters)) if len(letters) > 1 else letters)
+        word = token["word"] and regex.sub(r"'(s|m|d|ll|re|ve)$", "", token["word"])
+        words.append(word if word and word not in _STOP_WORDS and not (len(word) < 2 and word.isalpha()) else None)
+    found.update(word for word in words if word)
+    found.update(f"{first} {second}" for first, second in pairwise(words) if first and second)
+    return found
+
+
+class Vocabulary:
+    """How many of a corpus's texts hold each term. An English plural counts as its singular, if that occurs."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        documents = [terms(text) for text in texts]
+        seen = Counter(term for document in documents for term in document)
+        self._stem = {t: t[:-1] for t in seen if len(t) > 4 and t[-1] == "s" != t[-2] and t[:-1] in seen}
+        self._shown = {stem: term for term, stem in self._stem.items() if seen[term] > seen[stem]}
+        self._documents = [{self._stem.get(term, term) for term in document} for document in documents]
+        self._counts = Counter(term for document in self._documents for term in document)
+
+    def keywords(self, rows: Sequence[int]) -> dict[str, float]:
+        """The keywords of these texts, with weights down from 1.
+
+        A term's weight is its frequency among them times its inverse document frequency in the corpus,
+        less that in the group: a word that is as common everywhere weighs nothing, in any language.
+        One occurrence is discounted, so that a single text cannot name a concept.
+        """
+        counts = Counter(term for row in rows for term in self._documents[row])
+        weights = {}
+        for term, count in counts.items():
+            lift = math.log(count / len(rows) * len(self._documents) / self._counts[term])
+            if count > 1 and lift > 0:
+                weights[term] = (count - 1) * lift
+        # A phrase stands for a word that mostly occurs within it, and otherwise gives way to its words.
+        for phrase in sorted(term for term in weights if " " in term):
+            inside = [self._stem.get(word, word) for word in phrase.split()]
+            covered = [word for word in inside if counts[phrase] >= max(3, 0.6 * counts[word])]
+            weights[phrase] = max([weights[phrase], *(weights.pop(w, 0) for w in covered)]) if covered else 0
+        ranked = sorted((term for term in weights if weights[term]), key=lambda term: (-weights[term], term))
+        return {self._shown.get(term, term): weights[term] / weights[ranked[0]] for term in ranked[:N_KEYWORDS]}

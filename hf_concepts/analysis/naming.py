@@ -1,0 +1,84 @@
+"""Concept records: a class, a threshold, keywords and a name for each concept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.activations import Activations
+from ..data.texts import Text, joined
+from ..modeling.model import ACTIVE, ConceptModel
+from ..modeling.records import Concept, Concepts
+from .keywords import Vocabulary
+from .similarity import Array, members
+
+MAX_DESCRIBED = 50_000  # texts; more are sampled
+TOP_TEXTS = 100
+_BACKGROUND = 10_000
+_NAME_WORDS = 3
+
+
+def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS) -> Concepts:
+    """Describe each concept on `data`, taking keywords from its `top_texts` strongest members."""
+    rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:MAX_DESCRIBED].sort().values
+    codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows.split(2048)])
+    rates = (codes.abs() > ACTIVE).double().mean(0)
+    shares = class_scores(codes, data.task.membership(data.logits[rows]))
+    member, breaks = members(codes.numpy())
+    keywords: list[dict[str, float]] = [{} for _ in breaks]
+    if data.texts is not None:
+        keywords = _keywords([data.texts[row] for row in rows.tolist()], codes.numpy(), member, top_texts)
+    names = _names([list(words) for words in keywords])
+    return Concepts(
+        Concept(
+            index=index,
+            name=names[index] if rates[index] else f"dead concept {index}",
+            keywords=list(keywords[index]),
+            keyword_weights=[round(weight, 4) for weight in keywords[index].values()],
+            label=data.classes[int(shares[index].argmax())] if rates[index] and shares[index].any() else None,
+            class_scores=dict(zip(data.classes, shares[index].tolist(), strict=True)),
+            activation_rate=float(rates[index]),
+            threshold=breaks[index],
+        )
+        for index in range(len(breaks))
+    )
+
+
+def class_scores(codes: Tensor, membership: Tensor) -> Tensor:
+    """`[concepts, classes]`: a concept's mean magnitude in each class, over the sum of those means."""
+    means = codes.abs().double().T @ membership.double() / membership.sum(0).clamp(min=1)
+    return means / means.sum(1, keepdim=True).clamp(min=1e-300)
+
+
+def segments(concepts: Sequence[Concept], classes: Sequence[str]) -> dict[str, list[int]]:
+    """The live concepts of each class: those that are more active on it than on any other."""
+    return {name: [concept.index for concept in concepts if concept.label == name] for name in classes}
+
+
+def _keywords(texts: list[Text], codes: Array, member: Array, top_texts: int) -> list[dict[str, float]]:
+    tops = [
+        rows[np.argsort(-column[rows], kind="stable")[:top_texts]].tolist()
+        for column, rows in zip(codes.T, map(np.flatnonzero, member.T), strict=True)
+    ]
+    background = np.random.default_rng(0).permutation(len(texts))[:_BACKGROUND].tolist()
+    # Copies of a text count once, so that its wording does not pass for a theme.
+    corpus = list(dict.fromkeys(joined(texts[row]) for row in sorted(set(background).union(*tops))))
+    place = {text: index for index, text in enumerate(corpus)}
+    vocabulary = Vocabulary(corpus)
+    return [vocabulary.keywords(sorted({place[joined(texts[row])] for row in top})) for top in tops]
+
+
+def _names(keywords: list[list[str]]) -> list[str]:
+    """Each concept's leading keywords, without repeating a word, and with more where names would clash."""
+    names: list[str] = []
+    for index, candidates in enumerate(keywords):
+        chosen: list[str] = []
+        for keyword in candidates:
+            if len(chosen) >= _NAME_WORDS and ", ".join(chosen) not in names:
+                break
+            if set(keyword.split()).isdisjoint(" ".join(chosen).split()):
+                chosen.append(keyword)
+        name = ", ".join(chosen) or f"concept {index}"
+        names.append(f"{name} ({index})" if name in names else name)
+    return names

@@ -1,0 +1,186 @@
+"""Scoring a concept model on texts that it was not fitted on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..classifier.identity import same_weights
+from ..data.activations import Activations
+from ..data.task import is_labelled
+from ..modeling.model import ConceptModel
+from .ablation import Code, Effects, ablate, bind_tail
+from .control import random_split
+from .evaluation import Evaluation
+from .intervals import intervals
+from .similarity import Array, concept_sim, embed, members, sentence_sim, unit_rows
+
+_EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
+
+
+def score(
+    model: ConceptModel,
+    activations: Activations,
+    tail: Any = None,
+    encoder: Any = None,
+    *,
+    context: bool = True,
+    seed: int = 0,
+) -> Evaluation:
+    """Score `model` on `activations`, which should be held out from its fit. A poor fit warns.
+
+    Args:
+        tail: The `Classifier`, or a function from states `[n, d]` to logits.
+        encoder: The sentence encoder behind ConceptSim: a name, a `SentenceTransformer`, a function of a
+            list of texts, or ready embeddings. None means all-MiniLM-L6-v2, and False skips those scores.
+        context: Run later blocks with each text's real context. False runs the state as a sequence of
+            one token, as the paper's tables do; `identity_recovery` then shows what that alone costs.
+        seed: For the control and the intervals.
+    """
+    check_states(model, activations)
+    bound = bind_tail(tail, activations, context)
+    embeddings = embeddings_for(activations, encoder)
+    codes = [
+        Code(model.encode_all(activations.hidden), model.decode),
+        random_split(activations, model.config.n_concepts, seed),
+    ]
+    effects = ablate(codes, activations, bound, expect_exact=context)
+    ours, control = (_measure(*pair, activations, embeddings) for pair in zip(codes, effects, strict=True))
+    spread = intervals(effects[0], ours.member, embeddings, seed)
+    names = pd.DataFrame([(c.name, c.label) for c in model.concepts], columns=["name", "label"])
+    evaluation = Evaluation(
+        summary=ours.summary,
+        control=control.summary,
+        per_concept=pd.concat([names, ours.per_concept], axis=1).rename_axis("index"),
+        n_texts=len(activations),
+        intervals=spread,
+        sentencesim=ours.sentencesim,
+        control_sentencesim=control.sentencesim,
+        problems=_problems(ours.summary, control.summary, spread, model.config.n_concepts, activations),
+    )
+    for problem in evaluation.problems:
+        warnings.warn(problem, stacklevel=2)
+    return evaluation
+
+
+def check_states(model: ConceptModel, data: Activations) -> None:
+    """Refuse states of another shape than the model's, and warn of those from another classifier or layer."""
+    if not isinstance(data, Activations):
+        raise TypeError(f"Expected Activations, got {type(data).__name__}. Use classifier.activations(texts).")
+    if data.hidden.shape[1] != model.config.hidden_size:
+        raise ValueError(
+            f"These concepts take states of width {model.config.hidden_size}, not {data.hidden.shape[1]}. "
+            "Use the classifier that they were fitted on."
+        )
+    ours, theirs = model.config.source, data.source
+    if (
+        ours
+        and theirs
+        and not (same_weights(ours["fingerprint"], theirs["fingerprint"]) and ours["layer"] == theirs["layer"])
+    ):
+        warnings.warn(
+            "These states come from other weights or another layer than the concepts were fitted on "
+            f"({ours.get('id')}, layer {ours['layer']!r}), so the concepts may mean nothing here.",
+            stacklevel=3,
+        )
+
+
+def embeddings_for(data: Activations, encoder: Any) -> Array | None:
+    """Unit embeddings of the texts, for any `encoder` that `score` takes."""
+    if isinstance(encoder, np.ndarray | Tensor | list):
+        return unit_rows(encoder, len(data))
+    return None if encoder is False or data.texts is None else embed(data.texts, encoder)
+
+
+@dataclass(frozen=True)
+class _Measured:
+    summary: dict[str, Any]
+    per_concept: pd.DataFrame
+    member: Array
+    sentencesim: list[float | None] | None
+
+
+def _measure(code: Code, effects: Effects, data: Activations, embeddings: Array | None) -> _Measured:
+    values = code.values.numpy()
+    member, breaks = members(values)
+    similarity = {} if embeddings is None else concept_sim(values, embeddings)
+    frame = _per_concept(code, effects, data)
+    frame["conceptsim"] = np.array(similarity.get("per_concept", [None] * len(frame)), dtype=float)
+    frame["n_members"], frame["threshold"] = member.sum(0), np.array(breaks, dtype=float)
+    mean = sum(chunk.double().sum(0) for chunk in data.hidden.split(4096)) / len(data)
+    variance = sum(float((chunk - mean).square().sum()) for chunk in data.hidden.split(4096))
+    averaged = [*_EFFECTS, *(f"global_{name}" for name in _EFFECTS), "activation_rate"]
+    means = frame.loc[frame["alive"], averaged].mean()
+    summary = {
+        "recovery_accuracy": float(effects.recovered.double().mean()),
+        **{name: None if np.isnan(value) else float(value) for name, value in means.items()},
+        "conceptsim": similarity.get("conceptsim"),
+        "std_conceptsim": similarity.get("std_conceptsim"),
+        "concepts_per_text": len(effects.pair_row) / len(data),
+        "variance_explained": 1 - float(effects.squared_error.sum()) / variance if variance else None,
+        "coverage": float(member.any(1).mean()),
+        "n_alive": int(frame["alive"].sum()),
+        "identity_recovery": float(effects.intact.double().mean()),
+    }
+    return _Measured(summary, frame, member, None if embeddings is None else sentence_sim(values, embeddings))
+
+
+def _per_concept(code: Code, effects: Effects, data: Activations) -> pd.DataFrame:
+    """Each effect over the texts where a concept is active, and (global) over all. 0/0 leaves NaN."""
+
+    def total(values: Tensor) -> Tensor:
+        return torch.zeros(code.values.shape[1], dtype=torch.float64).index_add_(
+            0, effects.pair_concept, values.double()
+        )
+
+    active = code.active.sum(0)
+    labelled = torch.zeros(len(data), dtype=torch.bool) if data.labels is None else is_labelled(data.labels)
+    sums = [total(effects.flip), total(effects.live_flip), total(effects.tvd), total(effects.gain).abs()]
+    among = [(active, len(data))] * 3 + [(total(labelled[effects.pair_row]), labelled.sum())]
+    columns = {"alive": active > 0, "activation_rate": active.double() / len(data)}
+    for name, value, (conditional, everywhere) in zip(_EFFECTS, sums, among, strict=True):
+        columns |= {name: value / conditional, f"global_{name}": value / everywhere}
+    return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+
+
+def _problems(
+    ours: dict[str, Any],
+    control: dict[str, Any],
+    spread: dict[str, list[float]],
+    n_concepts: int,
+    data: Activations,
+) -> list[str]:
+    problems = []
+    commonest = float(data.task.groups(data.logits).bincount().max()) / len(data)
+    recovery = ours["recovery_accuracy"]
+    if ours["n_alive"] < 0.8 * n_concepts:
+        problems.append(
+            f"Only {ours['n_alive']} of {n_concepts} concepts are active on the scored texts. Ask for fewer "
+            "concepts, or fit on more texts."
+        )
+    if recovery < 0.9 or (commonest < 1 and recovery <= commonest):
+        problems.append(
+            f"The concepts recover {recovery:.0%} of the decisions, and always giving the commonest recovers "
+            f"{commonest:.0%}: they miss much of what the classifier uses. Try a later layer, more "
+            "concepts or more texts."
+        )
+    if (ours["variance_explained"] or 0) < 0:
+        problems.append(
+            "The concepts rebuild the states worse than their mean does, so removing one is a large, unnatural "
+            "edit. Use method='classifsae' with its default preset, or fit on more texts."
+        )
+    if (
+        "conceptsim" in spread
+        and control["conceptsim"] is not None
+        and spread["conceptsim"][0] <= control["conceptsim"]
+    ):
+        problems.append(
+            f"The concepts are not clearly more coherent than a random split of each class (ConceptSim "
+            f"{ours['conceptsim']:.3f} against {control['conceptsim']:.3f}), so do not read much into their names. "
+            "Use more texts, or try an earlier layer."
+        )
+    return problems

@@ -1,0 +1,5 @@
+"""Everything that depends on a classifier's architecture."""
+
+# Importing transformers registers the methods, which import this package's modules. It has to happen
+# before any of them is half-way through its own import.
+import transformers  # noqa: F401

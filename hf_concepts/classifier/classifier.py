@@ -1,0 +1,291 @@
+"""One interface over encoders, decoders, prompted language models and PEFT adapters."""
+
+import copy
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+
+from ..data.activations import Activations, checked_classes
+from ..data.atomic import staged_folder
+from ..data.cache import DiskStore, MemoryStore, cache_key
+from ..data.labels import match_labels
+from ..data.task import Task
+from ..data.texts import Text, as_texts
+from . import anatomy, loading
+from .extraction import extract
+from .identity import exact_identity, fingerprint
+from .locating import locate
+from .prompts import Prompt
+from .runner import Runner
+from .selfcheck import self_check
+from .site import is_edited
+from .tails import Tail
+
+Layer = int | str | None
+Folder = str | os.PathLike[str]
+
+
+class Classifier:
+    """A text classifier whose sentence states can be read, and whose later layers can be run on others.
+
+    The model and the tokenizer are left as they were. On first use a self-check compares this class
+    with the plain model, and raises `UnsupportedModelError` if they differ.
+
+    Args:
+        model: A sequence classifier, a causal language model, a `PeftModel` of either, or a `pipeline`.
+        tokenizer: Its tokenizer; a pipeline brings its own.
+        layer: A block, from 0 or from the end, or a module path. By default the last block, or the one
+            before it in a decoder-only model.
+        classes: The class names. A language model needs them; they rename a head's own.
+        template, label_tokens, chat, special_tokens: A language model's prompt: see `Prompt`.
+        task: "single_label", "binary" or "multi_label", where the model's config does not say.
+        max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
+        batch_tokens: The most tokens in a batch.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any = None,
+        layer: Layer = None,
+        *,
+        classes: Sequence[str] | None = None,
+        template: str | None = None,
+        label_tokens: Sequence[str] | None = None,
+        chat: bool = False,
+        special_tokens: bool = True,
+        task: str | None = None,
+        max_length: int | None = None,
+        batch_tokens: int | None = None,
+    ) -> None:
+        if hasattr(model, "tokenizer") and hasattr(model, "model"):
+            model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
+        if tokenizer is None:
+            raise TypeError("Pass the model's tokenizer too, or load both with Classifier.from_pretrained(name).")
+        if anatomy.is_language_model(model) and anatomy.core_of(model).config.is_encoder_decoder:
+            raise ValueError("Only causal language models can be prompted. Load this one with a classification head.")
+        self.model, self.tokenizer = model, tokenizer
+        self.site = locate(model, layer)
+        own = copy.deepcopy(tokenizer)  # a call changes a fast tokenizer's truncation and padding
+        prompt = None
+        if anatomy.is_language_model(model):
+            if classes is None or len(classes) < 2:
+                raise ValueError("A language model needs at least two class names: pass classes=[...].")
+            self.n_outputs, self.task = len(classes), Task.of(len(classes), task)
+            self.classes = checked_classes(classes, len(classes))
+            prompt = Prompt(own, self.classes, template, label_tokens, chat, special_tokens)
+        elif template is not None or label_tokens is not None or chat:
+            raise ValueError("This model has a classification head. Only a language model takes a prompt.")
+        else:
+            self.n_outputs, self.task, self.classes = _head(anatomy.core_of(model).config, task, classes)
+        self.runner = Runner(model, own, prompt, max_length, batch_tokens)
+        name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
+        # Where the weights can be loaded from again. Shared with the siblings that `at` makes.
+        self.origin: dict[str, str | None] = {"id": loading.place(name) if name else None, "revision": None}
+        self.metrics: dict[str, float] = {}
+        self._tail: type[Tail] | None = None
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: Folder,
+        layer: Layer = None,
+        *,
+        revision: str | None = None,
+        subfolder: str = "",
+        token: str | bool | None = None,
+        cache_dir: Folder | None = None,
+        local_files_only: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        device_map: Any = None,
+        model_kwargs: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> "Classifier":
+        """Load a classifier, a language model or a PEFT adapter with its base, from the Hub or a folder.
+
+        The device is CUDA, else MPS, else the CPU. The dtype is the stored one on CUDA and float32
+        elsewhere. `model_kwargs` go to the model's `from_pretrained`, and `settings` to the constructor.
+        """
+        name = loading.place(name)
+        hub = {
+            "subfolder": subfolder,
+            "token": token,
+            "cache_dir": cache_dir,
+            "local_files_only": local_files_only,
+        }
+        revision = loading.pinned(name, revision, hub)
+        hub["revision"] = revision
+        settings = loading.saved_settings(name, hub) | {k: v for k, v in settings.items() if v is not None}
+        options = loading.placement(device, dtype, device_map) | (model_kwargs or {})
+        model, tokenizer = loading.load(name, hub, options, len(settings.get("classes", ())) or None)
+        classifier = cls(model, tokenizer, layer, **settings)
+        classifier.origin.update(id=name, revision=revision, subfolder=subfolder)
+        return classifier
+
+    @property
+    def layer(self) -> int | str:
+        """The block that is read, counted from 0, or the module path."""
+        return self.site.layer
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that decide the logits."""
+        settings = {"classes": self.classes, "task": self.task.value, "max_length": self.runner.max_length}
+        if (prompt := self.runner.prompt) is not None:
+            settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
+        return settings
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """What a checkpoint keeps, to load this classifier again and to know it from another."""
+        base = anatomy.core_of(self.model).name_or_path if anatomy.is_peft(self.model) else None
+        weights = {
+            "base_model": loading.place(base) if base else None,
+            "fingerprint": fingerprint(self.model),
+        }
+        return self.origin | weights | {"layer": self.layer} | self.settings
+
+    def at(self, layer: Layer) -> "Classifier":
+        """The same classifier, read at another layer."""
+        sibling = copy.copy(self)
+        sibling.site, sibling._tail = locate(self.model, layer), None
+        return sibling
+
+    def activations(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
+        """The state and the logits of each text, in input order.
+
+        With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes.
+        """
+        return _read([self], texts, labels, cache_dir)[0]
+
+    def activations_at(
+        self, layers: Sequence[int | str], texts: Any, labels: Any = None, *, cache_dir: Folder | None = None
+    ) -> dict[int | str, Activations]:
+        """`activations` for each of `layers`, from one pass over the texts."""
+        if not len(layers):
+            raise ValueError("There are no layers to read. Pass a list such as [0, 2, -1].")
+        return dict(zip(layers, _read([self.at(layer) for layer in layers], texts, labels, cache_dir), strict=True))
+
+    def tail(self, texts: Any = None) -> Tail:
+        """The rest of the model, as a function from states to logits: see `Tail.__call__`.
+
+        With `texts` it equals a full pass over them with the state replaced. Without, later blocks see
+        the state as a sequence of one token, which is exact only after the last block.
+        """
+        if texts is not None:
+            texts = as_texts(texts)
+            return self._checked(texts)(self.runner, self.site, texts)
+        if not self.site.upstream:
+            raise ValueError(f"The model cannot be resumed from the module {self.layer!r} without the texts.")
+        return Tail(self.runner, self.site)
+
+    def save_pretrained(self, folder: Folder) -> None:
+        """Save the model (of a `PeftModel`, the adapter alone), the tokenizer and the settings."""
+        with staged_folder(folder) as stage:
+            self.write_files(stage)
+        self.origin.update(id=loading.place(folder), revision=None, subfolder="")
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
+        """Upload what `save_pretrained` writes, in one commit, and return the commit's address."""
+        api = huggingface_hub.HfApi(token=token)
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        with huggingface_hub.utils.SoftTemporaryDirectory() as stage:
+            self.write_files(stage)
+            commit = api.upload_folder(repo_id=repo_id, folder_path=stage, commit_message="Upload classifier")
+        self.origin.update(id=repo_id, revision=commit.oid, subfolder="")
+        return commit.commit_url
+
+    def write_files(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+        settings = {"format_version": loading.FORMAT_VERSION} | self.settings
+        if anatomy.is_peft(self.model):  # an adapter does not record it, and a decoder's head reads by it
+            settings["pad_token_id"] = getattr(anatomy.text_config(self.model), "pad_token_id", None)
+        (folder / loading.SETTINGS_FILE).write_text(json.dumps(settings, indent=2), encoding="utf-8")
+
+    def warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
+        if n_truncated:
+            limit = self.runner.max_length
+            warnings.warn(f"{n_truncated:,} of {n_texts:,} texts were truncated to {limit} tokens.", stacklevel=4)
+
+    def _checked(self, texts: Sequence[Text]) -> type[Tail]:
+        if self._tail is None:
+            self._tail = self_check(self.runner, self.site, texts)
+        return self._tail
+
+    def __repr__(self) -> str:
+        name = self.origin["id"] or type(anatomy.core_of(self.model)).__name__
+        return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes})"
+
+
+def as_classifier(classifier: Any, layer: Layer = None) -> Classifier:
+    """A `Classifier` from a Hub id, a folder, a pipeline or another `Classifier`."""
+    if isinstance(classifier, str | os.PathLike):
+        return Classifier.from_pretrained(classifier, layer)
+    if isinstance(classifier, Classifier):
+        return classifier if layer in (None, classifier.layer) else classifier.at(layer)
+    if not hasattr(classifier, "tokenizer"):
+        raise TypeError(
+            f"Expected a Hub id, a folder, a pipeline or a Classifier, got {type(classifier).__name__}. "
+            "Wrap a model as hc.Classifier(model, tokenizer)."
+        )
+    return Classifier(classifier, layer=layer)
+
+
+def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple[int, Task, list[str]]:
+    if task == "regression" or (task is None and config.problem_type == "regression"):
+        raise ValueError(
+            "This is a regression model: it makes no decision for concepts to explain. If its single output "
+            "is really a logit, pass task='binary'."
+        )
+    width = config.num_labels
+    if task is None and config.problem_type == "multi_label_classification" and width > 1:
+        task = Task.MULTI_LABEL
+    kind = Task.of(width, task)
+    if classes is None:
+        classes = [config.id2label[index] for index in range(width)]
+        if kind is Task.BINARY:
+            classes = None if classes == ["LABEL_0"] else [f"not {classes[0]}", classes[0]]
+    return width, kind, checked_classes(classes, kind.n_classes(width))
+
+
+def _read(classifiers: list[Classifier], texts: Any, labels: Any, cache_dir: Folder | None) -> list[Activations]:
+    """The activations of siblings, from one pass."""
+    first, texts = classifiers[0], as_texts(texts)
+    labels = checked_labels(first, texts, labels)
+    stores: list[MemoryStore | DiskStore] = []
+    if cache_dir is not None and is_edited(first.model):
+        raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
+    identity = {} if cache_dir is None else exact_identity(first.model, first.runner.tokenizer) | first.settings
+    for classifier in classifiers:
+        classifier._checked(texts)
+        shape = len(texts), classifier.site.width, classifier.n_outputs
+        if cache_dir is None:
+            stores.append(MemoryStore(*shape))
+        else:
+            stores.append(DiskStore(Path(cache_dir) / cache_key(texts, identity | {"layer": classifier.layer}), *shape))
+    extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
+    results = []
+    for classifier, store in zip(classifiers, stores, strict=True):
+        hidden, logits, n_truncated = store.read()
+        known = {"classes": first.classes, "task": first.task, "source": classifier.source}
+        results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))  # type: ignore[arg-type]
+        results[-1].labels = labels
+    first.warn_of_truncation(n_truncated, len(texts))
+    return results
+
+
+def checked_labels(classifier: Classifier, texts: Sequence[Text], labels: Any) -> Any:
+    """`labels` matched to the classifier's classes, before any slow work; None stays None."""
+    if labels is None:
+        return None
+    matched = match_labels(labels, classifier.classes, classifier.task is Task.MULTI_LABEL)
+    if len(matched) != len(texts):
+        raise ValueError(f"There are {len(matched)} labels for {len(texts)} texts. Give one for each, or none.")
+    return matched

@@ -1,0 +1,72 @@
+"""Reading the states of many texts, at one or several sites, into memory or a cache."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data.cache import DiskStore, MemoryStore, shard_rows
+from ..data.progress import progress
+from ..data.texts import Text
+from . import anatomy
+from .processes import any_process, share_out
+from .runner import Runner, Tokens
+from .site import Passing, Site
+
+
+def read_batch(runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens]) -> tuple[list[Tensor], Tensor]:
+    """One pass over texts of equal length: the states at each site, and the logits, on the CPU."""
+    states: dict[int, Tensor] = {}
+
+    def keep(index: int, passing: Passing) -> None:
+        states[index] = passing.state
+
+    with ExitStack() as hooks:
+        for index, site in enumerate(sites):
+            hooks.enter_context(site.hook(partial(keep, index)))
+        logits = runner.logits(**runner.collate(tokens)).cpu()
+    hidden = [states[index].cpu() for index in range(len(sites))]
+    if not all(values.isfinite().all() for values in (*hidden, logits)):
+        raise ValueError(
+            "The classifier gave NaN or infinity. Half precision overflows on some models: load it with "
+            "dtype='float32'. If it already is, its weights are damaged."
+        )
+    return hidden, logits
+
+
+@torch.no_grad()
+def extract(
+    runner: Runner, sites: Sequence[Site], texts: Sequence[Text], stores: Sequence[MemoryStore | DiskStore]
+) -> None:
+    """Fill each site's store with the shards that it lacks."""
+    with anatomy.borrowed(runner.model), progress("Reading states", len(texts), "text") as bar:
+        for rows in shard_rows(len(texts)):
+            if any_process(not all(store.has(rows) for store in stores)):
+                tokens, n_truncated = runner.tokenize(texts[rows])
+                hidden, logits = _read_shard(runner, sites, tokens, bar)
+                for store, states in zip(stores, hidden, strict=True):
+                    store.put(rows, states, logits, n_truncated)
+            bar.update(rows.stop - bar.n)
+
+
+def _read_shard(
+    runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], bar: Any
+) -> tuple[list[Tensor], Tensor]:
+    def read(rows: list[int]) -> list[tuple[list[int], list[Tensor], Tensor]]:
+        parts = []
+        for batch in runner.batches([tokens[row] for row in rows]):
+            chosen, length = [rows[place] for place in batch], len(tokens[rows[batch[0]]]["input_ids"])
+            parts += runner.fitting(
+                lambda part: (part, *read_batch(runner, sites, [tokens[row] for row in part])), chosen, length
+            )
+            bar.update(len(batch))
+        return parts
+
+    by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))
+    parts = share_out(read, by_length)
+    order = torch.tensor([row for rows, _, _ in parts for row in rows]).argsort()
+    hidden = [torch.cat([states[index] for _, states, _ in parts])[order] for index in range(len(sites))]
+    return hidden, torch.cat([logits for _, _, logits in parts])[order]

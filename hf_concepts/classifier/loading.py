@@ -1,0 +1,116 @@
+"""Loading a model, or an adapter with its base, from a folder or the Hub."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils.hub import cached_file, resolve_revision
+
+from .processes import default_device
+
+SETTINGS_FILE = "classifier.json"
+FORMAT_VERSION = 1
+SETTINGS = ("classes", "task", "template", "label_tokens", "special_tokens", "max_length")
+
+
+def place(name: str | os.PathLike[str]) -> str:
+    """A Hub id as it is, and a folder by its full path, so that it is found from anywhere."""
+    return str(Path(name).resolve()) if name and os.path.isdir(name) else str(name)
+
+
+def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
+    """The commit that a Hub id points to now."""
+    resolved = resolve_revision(name, revision, **{k: v for k, v in hub.items() if k != "subfolder"})
+    return getattr(resolved, "resolved", revision)
+
+
+def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | None:
+    path = cached_file(
+        name,
+        file,
+        **hub,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return None if path is None else dict(json.loads(Path(path).read_bytes()))
+
+
+def saved_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
+    """What `Classifier.save_pretrained` wrote beside the weights."""
+    settings = read_json(name, SETTINGS_FILE, hub) or {}
+    if settings.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        raise ValueError(f"{name} was saved by a newer hf_concepts. Upgrade hf_concepts to load it.")
+    return {key: settings[key] for key in SETTINGS if settings.get(key) is not None}
+
+
+def placement(device: Any = None, dtype: Any = None, device_map: Any = None) -> dict[str, Any]:
+    """Arguments for `from_pretrained`: the stored precision on a GPU, and float32 elsewhere."""
+    if device is not None and device_map is not None:
+        raise ValueError("Pass either device or device_map, not both.")
+    try:
+        chosen = default_device() if device is None else torch.device(device)
+        torch.empty(0, device=chosen)
+    except (AssertionError, RuntimeError) as error:
+        raise ValueError(f"The device {device!r} is not available ({error}). Leave it unset.") from error
+    if dtype is None:
+        dtype = "auto" if chosen.type == "cuda" else torch.float32
+    elif isinstance(dtype, str) and dtype not in ("auto", "float32", "float16", "bfloat16"):
+        raise ValueError(f"Unknown dtype {dtype!r}. Choose float32, float16, bfloat16 or auto.")
+    return {"dtype": dtype, "device_map": chosen if device_map is None else device_map}
+
+
+def is_causal_checkpoint(config: Any) -> bool:
+    return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or [])
+
+
+def load(name: str, hub: dict[str, Any], options: dict[str, Any], n_classes: int | None) -> tuple[Any, Any]:
+    """A model and its tokenizer. `hub` says where the files are, and `options` go to the model."""
+    remote = {"trust_remote_code": options.pop("trust_remote_code", False)}
+    adapter = read_json(name, "adapter_config.json", hub)
+    if adapter is None:
+        config = transformers.AutoConfig.from_pretrained(name, **hub, **remote)
+        model, missing = _load_model(name, is_causal_checkpoint(config), hub | remote | options)
+    else:
+        model, missing = _load_adapter(name, adapter, hub, remote | options, n_classes)
+    if missing:
+        raise ValueError(
+            f"{name} has no trained weights for {', '.join(sorted(missing)[:4])}, so its predictions would be "
+            "random. Use a fine-tuned classifier, or train one with hc.tune."
+        )
+    if adapter is not None and read_json(name, "tokenizer_config.json", hub) is None:
+        name, hub = adapter["base_model_name_or_path"], _base_hub(adapter, hub)
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(name, **hub, **remote)
+
+
+def _load_model(name: str, causal: bool, options: dict[str, Any]) -> tuple[Any, set[str]]:
+    auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSequenceClassification
+    with torch.random.fork_rng(devices=[]):  # a missing head is drawn at random
+        model, report = auto.from_pretrained(name, output_loading_info=True, **options)
+    return model, set(report["missing_keys"])
+
+
+def _base_hub(adapter: dict[str, Any], hub: dict[str, Any]) -> dict[str, Any]:
+    return hub | {"revision": adapter.get("revision"), "subfolder": ""}
+
+
+def _load_adapter(
+    name: str, adapter: dict[str, Any], hub: dict[str, Any], options: dict[str, Any], n_classes: int | None
+) -> tuple[Any, set[str]]:
+    import peft
+
+    files = {key: value for key, value in hub.items() if value}
+    saved = {key.removeprefix("base_model.model.").removeprefix("base_model."): tensor.shape
+             for key, tensor in peft.load_peft_weights(name, device="cpu", **files).items()}  # fmt: skip
+    base, causal = adapter["base_model_name_or_path"], adapter.get("task_type") == "CAUSAL_LM"
+    if not causal:
+        own = (read_json(name, "config.json", hub) or {}) | (read_json(name, SETTINGS_FILE, hub) or {})
+        options |= {key: own[key] for key in ("id2label", "problem_type", "pad_token_id") if key in own}
+        heads = [s[0] for key, s in saved.items() if key.startswith(("classifi", "score")) and "lora_" not in key]
+        if "id2label" not in options and (width := min(heads, default=n_classes)):
+            options |= {"num_labels": width, "ignore_mismatched_sizes": bool(heads)}
+    model, missing = _load_model(base, causal, _base_hub(adapter, hub) | options)
+    with torch.random.fork_rng(devices=[]):
+        return peft.PeftModel.from_pretrained(model, name, **files), missing - set(saved)

@@ -1,0 +1,82 @@
+"""A check, on a few real texts, that batching, reading and editing agree with the plain model."""
+
+import logging
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..data.texts import Text
+from . import anatomy
+from .anatomy import UnsupportedModelError
+from .extraction import read_batch
+from .locating import PATH_ADVICE
+from .runner import Runner, Tokens
+from .site import Passing, Site
+from .tails import Tail, tail_candidates
+
+logger = logging.getLogger(__name__)
+
+# As a share of the largest logit. Kernels round differently at different batch sizes.
+_TOLERANCE = {torch.float16: 0.02, torch.bfloat16: 0.1}
+_FULL_PRECISION_TOLERANCE = 1e-3
+
+
+@torch.no_grad()
+def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
+    """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`."""
+    texts, tokens = _sample(runner, texts)
+    with anatomy.borrowed(runner.model):
+        parts = [(batch, read_batch(runner, [site], [tokens[i] for i in batch])) for batch in runner.batches(tokens)]
+    order = torch.tensor([row for batch, _ in parts for row in batch]).argsort()
+    states = torch.cat([hidden[0] for _, (hidden, _) in parts])[order]
+    logits = torch.cat([logits for _, (_, logits) in parts])[order]
+
+    noise = torch.randn(states.shape, generator=torch.Generator().manual_seed(0))
+    deltas = noise * states.std(1, keepdim=True, correction=0)
+    plain = torch.cat([_alone(runner, site, inputs) for inputs in tokens])
+    edited = torch.cat([_alone(runner, site, inputs, delta) for inputs, delta in zip(tokens, deltas, strict=True)])
+    share = _TOLERANCE.get(next(anatomy.backbone_of(runner.model).parameters()).dtype, _FULL_PRECISION_TOLERANCE)
+    tolerance = share * float(torch.cat([plain, edited]).abs().max())
+
+    if not (gap := float((logits - plain).abs().max())) <= tolerance:
+        raise UnsupportedModelError(
+            f"In a batch the logits differ by {gap:.3g} from the model's on each text alone (allowed: "
+            f"{tolerance:.3g}). The model is random, or mixes its rows. Try dtype='float32' or batch_tokens=1."
+        )
+    if edited.equal(plain):
+        raise UnsupportedModelError(
+            f"An edit of the state at layer {site.layer!r} does not move the logits, so concepts found there "
+            "would explain nothing. Choose another layer."
+        )
+    for kind in tail_candidates(site):
+        try:
+            cheap = kind(runner, site, texts)(torch.cat([states, states + deltas]), torch.arange(len(texts)).repeat(2))
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            logger.info("%s does not run on this model.", kind.__name__, exc_info=True)
+            continue
+        if float((cheap - torch.cat([plain, edited])).abs().max()) <= tolerance:
+            return kind
+        logger.info("%s differs from a full pass on this model.", kind.__name__)
+    raise UnsupportedModelError(
+        f"Resuming the model from layer {site.layer!r} does not give its logits, so that output is not the "
+        f"whole state. {PATH_ADVICE}"
+    )
+
+
+def _sample(runner: Runner, texts: Sequence[Text]) -> tuple[list[Text], list[Tokens]]:
+    """Three cheap texts, two of which share a batch."""
+    texts = list(texts[:64])
+    tokens, _ = runner.tokenize(texts)
+    batches = runner.batches(tokens)[::-1]
+    shared = next((batch for batch in batches if len(batch) > 1), batches[0] * 2)
+    rows = [*shared[:2], batches[len(batches) // 4][-1]]
+    return [texts[row] for row in rows], [tokens[row] for row in rows]
+
+
+def _alone(runner: Runner, site: Site, tokens: Tokens, delta: Tensor | None = None) -> Tensor:
+    def edit(passing: Passing) -> object:
+        return None if delta is None else passing.shifted(delta[None])
+
+    with anatomy.evaluating(runner.model), site.hook(edit):
+        return runner.class_logits(runner.model(**runner.collate([tokens]))).cpu()

@@ -1,0 +1,105 @@
+"""Sentence states with the logits that followed from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .labels import match_labels
+from .task import Task
+from .texts import Text, as_texts
+
+_CHUNK = 4096
+
+
+class Activations:
+    """One state for each text, and the classifier's logits for it.
+
+    Args:
+        hidden: States `[n, d]`, as a tensor or an array. Float32 on the CPU is not copied, so a
+            memory-mapped array stays on disk.
+        logits: The classifier's output `[n, outputs]`.
+        texts: The texts or pairs. Keywords and ConceptSim need them.
+        labels: True labels, as class names or indices. They are never fitted on.
+        classes: The class names.
+        task: "single_label", "binary" (one logit) or "multi_label". The width of `logits` tells the
+            first two apart.
+        source: What `Classifier.source` says of the classifier that made the states.
+        n_truncated: How many texts were cut to the classifier's length.
+    """
+
+    def __init__(
+        self,
+        hidden: Any,
+        logits: Any,
+        texts: Any = None,
+        labels: Any = None,
+        *,
+        classes: Sequence[str] | None = None,
+        task: str | None = None,
+        source: dict[str, Any] | None = None,
+        n_truncated: int = 0,
+    ) -> None:
+        self.hidden = _matrix(hidden, "hidden")
+        self.logits = _matrix(logits, "logits")
+        self.task = Task.of(self.logits.shape[1], task)
+        self.classes = checked_classes(classes, self.task.n_classes(self.logits.shape[1]))
+        self.texts: list[Text] | None = None if texts is None else as_texts(texts)
+        multi_label = self.task is Task.MULTI_LABEL
+        self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
+        self.source = source
+        self.n_truncated = n_truncated
+        for name in ("logits", "texts", "labels"):
+            if (values := getattr(self, name)) is not None and len(values) != len(self):
+                raise ValueError(f"There are {len(values)} {name} for {len(self)} states. Give one for each.")
+
+    @property
+    def predictions(self) -> Tensor:
+        """The classifier's decisions: see `Task.predict`."""
+        return self.task.predict(self.logits)
+
+    def select(self, rows: Sequence[int] | Tensor) -> "Activations":
+        """A copy of some rows. It does not know which of them were truncated."""
+        index = torch.as_tensor(rows)
+        texts = None if self.texts is None else [self.texts[row] for row in index.tolist()]
+        subset = Activations(
+            self.hidden[index],
+            self.logits[index],
+            texts,
+            classes=self.classes,
+            task=self.task,
+            source=self.source,
+        )
+        subset.labels = None if self.labels is None else self.labels[index]
+        return subset
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def __repr__(self) -> str:
+        return f"Activations({len(self):,} states of width {self.hidden.shape[1]}, {len(self.classes)} classes)"
+
+
+def checked_classes(classes: Sequence[str] | None, count: int) -> list[str]:
+    """`count` distinct class names; the generic ones of transformers if none are given."""
+    if classes is None:
+        return [f"LABEL_{index}" for index in range(count)]
+    names = [str(name) for name in classes]
+    if isinstance(classes, str) or len(names) != count or len(set(names)) != count:
+        raise ValueError(f"Expected a list of {count} distinct class names, got {classes!r:.200}.")
+    return names
+
+
+def _matrix(values: Any, name: str) -> Tensor:
+    matrix = torch.as_tensor(values).detach().to("cpu", torch.float32)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(f"{name} must have a row for each text, [n, width]; its shape is {list(matrix.shape)}.")
+    for start in range(0, len(matrix), _CHUNK):
+        finite = matrix[start : start + _CHUNK].isfinite().all(1)
+        if not finite.all():
+            raise ValueError(
+                f"Row {start + int(finite.int().argmin())} of {name} holds NaN or infinity. Half precision "
+                "overflows on some models: run the classifier with dtype='float32', or remove that row."
+            )
+    return matrix

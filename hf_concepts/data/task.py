@@ -1,0 +1,78 @@
+"""How a head's logits become a decision."""
+
+from enum import StrEnum
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Task(StrEnum):
+    """The kinds of head. Every method takes logits `[n, outputs]`.
+
+    A binary head has one output and two classes; the others have a class for each output.
+    """
+
+    SINGLE_LABEL = "single_label"
+    BINARY = "binary"
+    MULTI_LABEL = "multi_label"
+
+    @classmethod
+    def of(cls, n_outputs: int, name: str | None = None) -> "Task":
+        """The task called `name`, or the usual one for a head of this width."""
+        if name is None:
+            return cls.BINARY if n_outputs == 1 else cls.SINGLE_LABEL
+        if name not in list(cls):
+            raise ValueError(f"Unknown task {name!r}. Choose one of: {', '.join(cls)}.")
+        if (name == cls.BINARY) != (n_outputs == 1):
+            raise ValueError(f"task={name!r} does not fit a head with {n_outputs} output(s). Leave it unset.")
+        return cls(name)
+
+    def n_classes(self, n_outputs: int) -> int:
+        return 2 if self is Task.BINARY else n_outputs
+
+    def class_logits(self, logits: Tensor) -> Tensor:
+        """A column for each class: a single logit is set against zero."""
+        return F.pad(logits, (1, 0)) if self is Task.BINARY else logits
+
+    def predict(self, logits: Tensor) -> Tensor:
+        """Class indices `[n]`, or for a multi-label head 0 and 1 in `[n, classes]`."""
+        return (logits > 0).long() if self is Task.MULTI_LABEL else self.class_logits(logits).argmax(-1)
+
+    def membership(self, logits: Tensor) -> Tensor:
+        """Whether each text is given each class, `[n, classes]`."""
+        if self is Task.MULTI_LABEL:
+            return logits > 0
+        return F.one_hot(self.predict(logits), self.n_classes(logits.shape[-1])).bool()
+
+    def groups(self, logits: Tensor) -> Tensor:
+        """A number from 0 for each distinct decision, `[n]`."""
+        return self.predict(logits).unique(dim=0, return_inverse=True)[1]
+
+    def matches(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Whether the decision is `labels` (shaped as `predict` returns them), `[n]`."""
+        same = self.predict(logits) == labels
+        return same.all(-1) if self is Task.MULTI_LABEL else same
+
+    def agree(self, logits: Tensor, other: Tensor) -> Tensor:
+        """Whether two sets of logits make the same decision, `[n]`."""
+        return self.matches(logits, self.predict(other))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self is Task.MULTI_LABEL else self.class_logits(logits).softmax(-1)
+
+    def distance(self, logits: Tensor, other: Tensor) -> Tensor:
+        """Total variation distance, `[n]`; for a multi-label head, its mean over the labels."""
+        gap = (self.probabilities(logits) - self.probabilities(other)).abs()
+        return gap.mean(-1) if self is Task.MULTI_LABEL else gap.sum(-1) / 2
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Mean cross-entropy against `labels`, shaped as `predict` returns them."""
+        if self is Task.MULTI_LABEL:
+            return F.binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
+        return F.cross_entropy(self.class_logits(logits), labels)
+
+
+def is_labelled(labels: Tensor) -> Tensor:
+    """Which rows of matched labels have one, `[n]`."""
+    return torch.all(labels.reshape(len(labels), -1) >= 0, dim=1)

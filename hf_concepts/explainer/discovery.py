@@ -1,0 +1,86 @@
+"""The whole job in one call: extract, fit, name and score."""
+
+import os
+import warnings
+from typing import Any
+
+from ..analysis.scores import embeddings_for, score
+from ..analysis.similarity import DEFAULT_ENCODER, load_encoder
+from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..data.activations import Activations
+from ..data.texts import Text, as_texts, split_rows
+from ..modeling.auto import method_named
+from .explainer import Explainer
+from .fitting import check_size, configure, fit
+
+MIN_TEXTS = 200
+
+
+def discover(
+    classifier: Any,
+    texts: Any,
+    labels: Any = None,
+    method: str = "classifsae",
+    n_concepts: int | None = None,
+    layer: int | str | None = None,
+    seed: int = 42,
+    *,
+    held_out: float = 0.2,
+    encoder: Any = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Explainer:
+    """Find the concepts that a classifier decides by, and score them on texts held out from the fit.
+
+    Args:
+        classifier: A Hub id, a folder, a `Classifier` or a `pipeline`.
+        texts: At least 200 texts or pairs of texts, like those the classifier is used on.
+        labels: True labels, if known. They serve to find errors, and are never fitted on.
+        n_concepts: By default 20, or two for each predicted class if that is more.
+        held_out: The share of the texts to score on, up to 10,000 texts.
+        encoder: The sentence encoder behind ConceptSim: see `score`.
+        cache_dir: A folder to keep the states in, so that another run does not read them again.
+        options: Fields of the method's config, such as `preset="paper"`.
+    """
+    texts = enough_texts(texts)
+    method_named(method).config_class.check_names(options)
+    classifier = as_classifier(classifier, layer)
+    options["n_concepts"] = n_concepts
+    config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
+    check_size(len(texts), config.n_concepts)
+    train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+    model = fit(train, method, classifier, seed, **options)
+    model.config.scores = score(model, test, classifier, embeddings).to_dict()
+    return Explainer(model, classifier, train=train, held_out=test)
+
+
+def enough_texts(texts: Any) -> list[Text]:
+    checked = as_texts(texts)
+    if len(checked) < MIN_TEXTS:
+        raise ValueError(
+            f"{len(checked)} texts are too few to find concepts in. Pass at least {MIN_TEXTS}, and a few "
+            "thousand if you can; they need no labels."
+        )
+    return checked
+
+
+def read_split(
+    classifier: Classifier, texts: list[Text], labels: Any, held_out: float, encoder: Any, cache_dir: Any
+) -> tuple[Activations, Activations, Any]:
+    """The activations to fit on, those to score on, and the `encoder` argument that scores the latter."""
+    labels = checked_labels(classifier, texts, labels)
+    sides = split_rows(texts, held_out)
+    if encoder is None or isinstance(encoder, str):
+        encoder = load_encoder(encoder or DEFAULT_ENCODER)  # now, so that it cannot fail after the slow part
+    elif hasattr(encoder, "shape"):
+        if len(encoder) != len(texts):
+            raise ValueError(f"There are {len(encoder)} embeddings for {len(texts)} texts. Give one for each.")
+        encoder = encoder[sides[1]]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
+        train, test = (classifier.activations([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
+    if labels is not None:
+        train.labels, test.labels = labels[sides[0]], labels[sides[1]]
+    classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
+    embeddings = embeddings_for(test, encoder)
+    return train, test, False if embeddings is None else embeddings

@@ -1,0 +1,100 @@
+"""From activations to a fitted, described concept model."""
+
+import warnings
+from typing import Any
+
+import torch
+
+from ..analysis.naming import describe
+from ..classifier.classifier import Classifier
+from ..classifier.processes import default_device
+from ..data.activations import Activations
+from ..modeling.auto import method_named
+from ..modeling.config import MAX_CONCEPTS
+from ..modeling.model import ConceptModel
+
+DEFAULT_CONCEPTS = 20
+TEXTS_PER_CONCEPT = 5
+FEW_TEXTS = 800  # what is left to fit on when `discover` is given 1,000
+
+
+def fit(
+    activations: Activations,
+    method: str = "classifsae",
+    tail: Any = None,
+    seed: int = 42,
+    *,
+    device: Any = None,
+    **options: Any,
+) -> ConceptModel:
+    """Fit concepts to the classifier's own decisions, and name them. True labels play no part.
+
+    Args:
+        tail: The `Classifier`, or a differentiable function from states to logits, for the methods that
+            train through the rest of the model. The others need only states and logits.
+        device: Where to train; by default a GPU if there is one. The model is returned on the CPU.
+        options: Fields of the method's config, such as `n_concepts` and `preset`. `n_concepts` is by
+            default 20, or two for each predicted class if that is more.
+    """
+    if not isinstance(activations, Activations):
+        raise TypeError(f"Expected Activations, got {type(activations).__name__}. Use classifier.activations(texts).")
+    n_predicted = int(activations.task.membership(activations.logits).any(0).sum())
+    room = len(activations) // TEXTS_PER_CONCEPT
+    if options.get("n_concepts") is None:
+        options["n_concepts"] = max(DEFAULT_CONCEPTS, min(2 * n_predicted, room, MAX_CONCEPTS))
+    config = configure(
+        method, activations.hidden.shape[1], activations.logits.shape[1], activations.task, seed, options
+    )
+    config.source = activations.source
+    model_class = method_named(method)
+    if model_class.needs_tail and tail is None:
+        raise TypeError(f"{method} trains through the classifier. Pass tail=classifier.")
+    _check_data(activations, config.n_concepts, n_predicted)
+    if model_class.needs_tail and isinstance(tail, Classifier):
+        tail = tail.tail()
+    with torch.inference_mode(False):
+        model = model_class(config).to(default_device() if device is None else device)
+        model.learn(activations, tail if model_class.needs_tail else None, torch.Generator().manual_seed(config.seed))
+        model.eval().requires_grad_(False)
+        model.set_concepts(describe(model, activations))
+        return model.cpu()  # type: ignore[no-any-return]
+
+
+def configure(method: str, width: int, n_outputs: int, task: str, seed: int, options: dict[str, Any]) -> Any:
+    """The method's config, or an error that names the wrong option."""
+    config_class = method_named(method).config_class
+    config_class.check_names(options)
+    given = {name: value for name, value in options.items() if value is not None}
+    return config_class(hidden_size=width, n_outputs=n_outputs, task=task, seed=seed, **given)
+
+
+def check_size(n_texts: int, n_concepts: int) -> None:
+    if n_texts < TEXTS_PER_CONCEPT * n_concepts:
+        raise ValueError(
+            f"{n_texts} texts are too few to fit {n_concepts} concepts: it takes at least {TEXTS_PER_CONCEPT} "
+            "for each. Pass more texts (200 at the least, a few thousand if you can), or lower n_concepts."
+        )
+
+
+def _check_data(data: Activations, n_concepts: int, n_predicted: int) -> None:
+    check_size(len(data), n_concepts)
+    if all((chunk == data.hidden[0]).all() for chunk in data.hidden.split(4096)):
+        raise ValueError("Every text has the same state, so there is nothing to find. Check the texts and the layer.")
+    notes = []
+    if len(data) < FEW_TEXTS:
+        notes.append(
+            f"Only {len(data)} texts to fit on: with so few, concepts and keywords change from sample to sample. "
+            "Pass a few thousand texts if you can; they need no labels."
+        )
+    if not data.task.groups(data.logits).any():
+        names = [
+            name for name, given in zip(data.classes, data.task.membership(data.logits[:1])[0], strict=True) if given
+        ]
+        notes.append(
+            f"The classifier predicts one class, {', '.join(names) or 'no label'}, for every text, so the concepts "
+            "cannot show what decides between classes. Add texts of the other classes, or check that it is trained."
+        )
+    if n_concepts < n_predicted:
+        notes.append(f"{n_concepts} concepts cannot cover {n_predicted} predicted classes. Raise n_concepts.")
+    for note in notes:
+        warnings.warn(note, stacklevel=3)

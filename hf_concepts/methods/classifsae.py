@@ -1,0 +1,88 @@
+"""ClassifSAE: a sparse autoencoder whose concept latents must reproduce the classifier's decision."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..data.activations import Activations
+from ..modeling.auto import register
+from ..modeling.config import setting
+from ..modeling.model import Batch
+from . import classifsae_fast
+from .sae import SAEConfig, SparseAutoencoder, uniform
+from .sparse import SparseCode
+
+
+class ClassifSAEConfig(SAEConfig):
+    """The settings of `ClassifSAE`. Those left as None come from the preset, "fast" or "paper".
+
+    Attributes:
+        reconstruction_weight, label_weight, rate_weight: The weights λ₁, λ₂ and λ₃ of the losses.
+        max_rate: The share of a batch, γ, on which a latent may be active free of charge.
+    """
+
+    model_type = "classifsae"
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": classifsae_fast.DEFAULTS,
+        "paper": SAEConfig.presets["paper"]
+        | {"reconstruction_weight": 0.02, "label_weight": 1.0, "rate_weight": 0.02, "max_rate": 0.1},
+    }
+
+    label_weight: float | None = setting(None)
+    rate_weight: float | None = setting(None)
+    max_rate: float | None = setting(None, 0, 1)
+
+    def complete(self) -> None:
+        if self.preset == "fast":
+            if self.n_latents not in (None, self.n_concepts):
+                raise ValueError("The fast preset has a latent for each concept. Leave n_latents unset.")
+            self.n_latents = self.n_concepts
+        super().complete()
+
+
+@register
+class ClassifSAE(SparseAutoencoder):
+    """A TopK autoencoder with a linear head on its first `n_concepts` latents, z_class. The paper's loss is
+
+        λ₁ (reconstruction + revival) + λ₂ CE(head(z_class), predicted label) + λ₃ rate
+
+    where `rate` sums each latent's activations outside its ⌊γB⌋ largest in a batch of B, over B.
+    """
+
+    config_class = ClassifSAEConfig
+
+    def __init__(self, config: ClassifSAEConfig) -> None:
+        super().__init__(config)
+        self.head = nn.Parameter(torch.empty(config.n_outputs, config.n_concepts))
+        self.head_bias = nn.Parameter(torch.empty(config.n_outputs))
+        self.post_init()
+
+    @torch.no_grad()
+    def reset(self, generator: torch.Generator) -> None:
+        super().reset(generator)
+        self.head.copy_(uniform(self.head.shape, math.sqrt(6 / self.config.n_concepts), generator))
+        self.head_bias.zero_()
+
+    def classify(self, concepts: Tensor) -> Tensor:
+        """The joint head's logits `[n, outputs]`. Scores use the real classifier, never these."""
+        return F.linear(self.as_input(concepts, self.config.n_concepts), self.head, self.head_bias)
+
+    def learn(self, data: Activations, tail: Callable[[Tensor], Tensor] | None, generator: torch.Generator) -> None:
+        if self.config.preset == "fast":
+            classifsae_fast.learn(self, data, generator)
+        else:
+            super().learn(data, tail, generator)
+
+    def code_losses(self, batch: Batch, code: SparseCode, inputs: Tensor, dense: Tensor) -> dict[str, Tensor]:
+        config, size = self.config, len(batch.hidden)
+        # In the second half, reconstruction no longer shapes what the concepts respond to.
+        decoded = code.detached_below(config.n_concepts) if batch.progress >= 0.5 else code
+        label = self.task.loss(self.classify(code.columns(config.n_concepts)), self.task.predict(batch.logits))
+        return super().code_losses(batch, decoded, inputs, dense) | {
+            "label": config.label_weight * label,
+            "rate": config.rate_weight * code.sum_beyond(int(config.max_rate * size)) / size,
+        }

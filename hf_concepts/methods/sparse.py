@@ -1,0 +1,108 @@
+"""Products with a code that has `k` entries a row, at a cost that grows with `k` and not with its width."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass
+class Pattern:
+    """Which of `width` latents each row holds: `indices` is `[n, k]`."""
+
+    indices: Tensor
+    width: int
+
+    @cached_property
+    def by_latent(self) -> tuple[Tensor, Tensor]:
+        """The flat entries in order of their latent, and where each latent's run starts."""
+        latents, order = self.indices.flatten().sort(stable=True)
+        return order, torch.searchsorted(latents, torch.arange(self.width, device=latents.device))
+
+    def transposed_product(self, values: Tensor, rows: Tensor) -> Tensor:
+        """`Zᵀ @ rows`, `[width, d]`, where `Z` holds `values` in this pattern."""
+        order, starts = self.by_latent
+        members = order // self.indices.shape[1]
+        return F.embedding_bag(members, rows, starts, mode="sum", per_sample_weights=values.flatten()[order])
+
+
+@dataclass(frozen=True)
+class SparseCode:
+    """Non-negative `values` `[n, k]` at a pattern's places."""
+
+    values: Tensor
+    pattern: Pattern
+
+    def columns(self, count: int) -> Tensor:
+        """The first `count` latents, dense."""
+        slots = self.pattern.indices.clamp(max=count)
+        return self.values.new_zeros(len(slots), count + 1).scatter_add(1, slots, self.values)[:, :count]
+
+    def detached_below(self, count: int) -> "SparseCode":
+        """The same code, with no gradient through the first `count` latents."""
+        return replace(self, values=torch.where(self.pattern.indices < count, self.values.detach(), self.values))
+
+    def times(self, matrix: Tensor) -> Tensor:
+        """`Z @ matrix`, `[n, d]`."""
+        return _Decode.apply(self.values, matrix, self.pattern)  # type: ignore[no-any-return]
+
+    def sum_beyond(self, keep: int) -> Tensor:
+        """The sum of all the activations outside each latent's `keep` largest."""
+        flat = self.values.flatten()
+        by_size = flat.detach().argsort(descending=True, stable=True)
+        latents, order = self.pattern.indices.flatten()[by_size].sort(stable=True)
+        rank = torch.arange(len(flat), device=flat.device) - self.pattern.by_latent[1][latents]
+        return (flat[by_size[order]] * (rank >= keep)).sum()
+
+
+def top_k_code(inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[SparseCode, Tensor]:
+    """`relu(topk(inputs @ weight.T + bias))`, and the dense pre-activations without a gradient.
+
+    The code is differentiable in `weight` and `bias`, not in `inputs`.
+    """
+    with torch.no_grad():
+        dense = F.linear(inputs, weight, bias)
+        values, indices = dense.topk(k, sorted=False)
+    pattern = Pattern(indices, len(weight))
+    return SparseCode(_Encode.apply(values, weight, bias, inputs, pattern).relu(), pattern), dense
+
+
+class _Encode(torch.autograd.Function):
+    """Gives pre-activations that are already worked out their gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, inputs: Tensor, pattern: Pattern) -> Tensor:
+        ctx.save_for_backward(inputs)
+        ctx.pattern = pattern
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs,), pattern = ctx.saved_tensors, ctx.pattern
+        bias = gradient.new_zeros(pattern.width).index_add_(0, pattern.indices.flatten(), gradient.flatten())
+        return None, pattern.transposed_product(gradient, inputs), bias, None, None
+
+
+class _Decode(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, matrix: Tensor, pattern: Pattern) -> Tensor:
+        ctx.save_for_backward(values, matrix)
+        ctx.pattern = pattern
+        return F.embedding_bag(pattern.indices, matrix.detach(), mode="sum", per_sample_weights=values.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (values, matrix), pattern = ctx.saved_tensors, ctx.pattern
+        gradient = gradient.contiguous()
+        # Embedding bag's own gradient for its weights takes the k dot products a row without a gather.
+        with torch.enable_grad():
+            weights = values.detach().requires_grad_()
+            product = F.embedding_bag(pattern.indices, matrix.detach(), mode="sum", per_sample_weights=weights)
+        return (
+            torch.autograd.grad(product, weights, gradient)[0],
+            pattern.transposed_product(values, gradient),
+            None,
+        )

@@ -1,0 +1,191 @@
+"""The contract that every concept method fulfils."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from ..data.activations import Activations
+from ..data.atomic import staged_folder
+from ..data.task import Task
+from .attachment import Attachment
+from .config import ConceptConfig
+from .records import Concept, Concepts
+
+ACTIVE = 1e-6  # a concept is active on a text where its magnitude is above this
+_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A training step's rows. `tail` maps states to logits, for the methods that need one."""
+
+    hidden: Tensor
+    logits: Tensor
+    progress: float = 0.0  # the share of the steps that are done
+    tail: Callable[[Tensor], Tensor] | None = None
+    generator: torch.Generator | None = None
+
+
+class ConceptModel(PreTrainedModel):
+    """Sentence states to concept activations and back.
+
+    A method defines `encode`, `decode` and `learn`; a gradient method's `learn` calls `train`, which
+    needs `losses`. Tensors are made in `__init__` with shapes that follow from the config, and get
+    their values in `reset`.
+    """
+
+    config_class: ClassVar[Any] = ConceptConfig
+    config: Any
+    main_input_name = "hidden"
+    needs_tail: ClassVar[bool] = False  # whether `learn` runs the rest of the classifier
+
+    def encode(self, hidden: Tensor) -> Tensor:
+        """Concept activations `[n, n_concepts]` for states `[n, d]`. Rows do not affect each other."""
+        raise NotImplementedError
+
+    def decode(self, concepts: Tensor, norm: Tensor | None = None) -> Tensor:
+        """States `[n, d]` rebuilt from concepts, in the units of the originals, whose norms are `norm` `[n]`."""
+        raise NotImplementedError
+
+    def preactivations(self, hidden: Tensor) -> Tensor:
+        """`encode` before any gate, so that it has a gradient where a concept is off."""
+        return self.encode(hidden)
+
+    def reset(self, generator: torch.Generator) -> None:
+        """Give every parameter and buffer its starting value."""
+        raise NotImplementedError
+
+    def learn(self, data: Activations, tail: Callable[[Tensor], Tensor] | None, generator: torch.Generator) -> None:
+        """Fit to `data`, drawing any randomness from `generator`. `hc.fit` calls this."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The weighted terms of the training loss, by name."""
+        raise NotImplementedError
+
+    def project_gradients(self) -> None:
+        """Called by `train` after each backward pass."""
+
+    def project_weights(self) -> None:
+        """Called by `train` after each update."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.encode(hidden)
+
+    def post_init(self) -> None:
+        super().post_init()
+        self.requires_grad_(False)
+        if self.device.type != "meta":  # loading builds on the meta device, then fills every tensor
+            self.reset(torch.Generator().manual_seed(self.config.seed))
+
+    def _init_weights(self, module: torch.nn.Module) -> None:
+        """Nothing: `reset` does this, without touching the global random state."""
+
+    @property
+    def task(self) -> Task:
+        return Task(self.config.task)
+
+    @property
+    def concepts(self) -> Concepts:
+        """The records that `hc.fit` wrote; unnamed ones for a model that has not been fitted."""
+        if self.config.concepts is None:
+            return Concepts(Concept(index=i, name=f"concept {i}") for i in range(self.config.n_concepts))
+        known = {spec.name for spec in fields(Concept)}
+        return Concepts(Concept(**{k: v for k, v in r.items() if k in known}) for r in self.config.concepts)
+
+    def set_concepts(self, concepts: list[Concept]) -> None:
+        self.config.concepts = [asdict(concept) for concept in concepts]
+
+    def index_of(self, concept: int | str) -> int:
+        """The index of a concept that is given by index or by name."""
+        if isinstance(concept, str):
+            found = [record.index for record in self.concepts if record.name == concept]
+            if len(found) != 1:
+                names = [record.name for record in self.concepts]
+                raise ValueError(f"{len(found)} concepts are named {concept!r}. Give an index or one of {names}.")
+            return found[0]
+        if isinstance(concept, bool) or concept not in range(self.config.n_concepts):
+            raise ValueError(f"There is no concept {concept!r}. Choose from 0 to {self.config.n_concepts - 1}.")
+        return int(concept)
+
+    def as_input(self, values: Any, width: int | None = None) -> Tensor:
+        """States (or other rows of `width` values) on this model's device and in its dtype."""
+        width = self.config.hidden_size if width is None else width
+        tensor = torch.as_tensor(values).to(self.device, self.dtype)
+        if tensor.ndim != 2 or tensor.shape[1] != width:
+            raise ValueError(f"Expected rows of width {width}, [n, {width}]; got the shape {list(tensor.shape)}.")
+        return tensor
+
+    @torch.no_grad()
+    def encode_all(self, hidden: Tensor) -> Tensor:
+        """`encode` for any number of rows, a chunk at a time, returned on the CPU."""
+        return torch.cat([self.encode(chunk).float().cpu() for chunk in hidden.split(_CHUNK)])
+
+    def factors(self, scale: Mapping[Any, float]) -> Tensor:
+        """A factor for each concept `[n_concepts]`, from a mapping of indices or names to factors."""
+        if not isinstance(scale, Mapping):
+            raise TypeError(f"scale is {scale!r}. Map concepts to factors, as in {{3: 0.0}}.")
+        factors = torch.ones(self.config.n_concepts)
+        for concept, factor in scale.items():
+            factors[self.index_of(concept)] = float(factor)
+        if not factors.isfinite().all():
+            raise ValueError(f"Every factor must be a finite number; got {dict(scale)}.")
+        return factors
+
+    def difference(self, hidden: Tensor, concepts: Tensor, edited: Tensor) -> Tensor:
+        """What to add to `hidden` so that it holds `edited` for `concepts`; what they miss is kept."""
+        norm = self.as_input(hidden).norm(dim=1)
+        return self.decode(edited, norm) - self.decode(concepts, norm)
+
+    def attach(
+        self, model: Any, scale: Mapping[Any, float] | None = None, *, layer: int | str | None = None
+    ) -> Attachment:
+        """Read, and optionally scale, the concepts in every forward pass of `model`.
+
+        Use the result in a `with` block, or call its `remove`. Outside a `with` block, attaching to the
+        same model again replaces the earlier attachment.
+
+        Args:
+            model: A transformers model, a `PeftModel`, a pipeline or a `Classifier`.
+            scale: Concepts, by index or name, and their factors: 0 removes one. Without it, only reads.
+            layer: Needed only if the states were not made by a `Classifier` at its default layer.
+        """
+        return Attachment(self, model, None if not scale else self.factors(scale), layer)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+        """Write the checkpoint. One that is already there is replaced only once the new one is whole."""
+        with staged_folder(save_directory, last="config.json") as stage:
+            self.write_files(stage, **kwargs)
+
+    def write_files(self, folder: Path, **kwargs: Any) -> None:
+        super().save_pretrained(folder, **kwargs)
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        """Load a checkpoint from a folder or the Hub. One with missing or damaged tensors is refused."""
+        with_report = kwargs.pop("output_loading_info", False)
+        kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
+        try:
+            model, report = super().from_pretrained(name, *args, **kwargs)
+        except SafetensorError as error:
+            raise OSError(f"model.safetensors in {name} is damaged ({error}). Save or download it again.") from error
+        faults = [
+            *report["missing_keys"],
+            *report["unexpected_keys"],
+            *(m[0] for m in report["mismatched_keys"]),
+        ]
+        faults = faults or [key for key, tensor in model.state_dict().items() if not tensor.isfinite().all()]
+        if faults:
+            raise OSError(
+                f"model.safetensors in {name} is damaged or does not belong to its config.json "
+                f"({', '.join(sorted(faults))}). Save or download it again."
+            )
+        model.requires_grad_(False)
+        return (model, report) if with_report else model
