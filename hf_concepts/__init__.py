@@ -16,25 +16,39 @@ _EXPORTS = {
     "ClassifSAE": "methods.classifsae",
     "ClassifSAEConfig": "methods.classifsae",
     "Classifier": "classifier.classifier",
+    "Comparison": "explainer.comparison",
     "Concept": "modeling.records",
     "ConceptConfig": "modeling.config",
     "ConceptModel": "modeling.model",
     "Evaluation": "analysis.evaluation",
     "Explainer": "explainer.explainer",
+    "Explanation": "analysis.explanation",
+    "UnsupportedModelError": "classifier.anatomy",
+    "compare": "explainer.comparison",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
     "load_texts": "data.loading",
     "register": "modeling.auto",
     "score": "analysis.scores",
+    "sweep_layers": "explainer.comparison",
+    "tune": "classifier.tuning",
+    "tune_prompt": "classifier.tuning",
 }
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
     from .analysis.evaluation import Evaluation as Evaluation
+    from .analysis.explanation import Explanation as Explanation
     from .analysis.scores import score as score
+    from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
+    from .classifier.tuning import tune as tune
+    from .classifier.tuning import tune_prompt as tune_prompt
     from .data.activations import Activations as Activations
     from .data.loading import load_texts as load_texts
+    from .explainer.comparison import Comparison as Comparison
+    from .explainer.comparison import compare as compare
+    from .explainer.comparison import sweep_layers as sweep_layers
     from .explainer.discovery import discover as discover
     from .explainer.explainer import Explainer as Explainer
     from .explainer.fitting import fit as fit
@@ -60,3 +74,8 @@ def __dir__() -> list[str]:
 @wrapt.when_imported("transformers")
 def _register_methods(_: object) -> None:
     import_module(".methods", __name__)
+
+
+@wrapt.when_imported("evaluate")
+def _register_metrics(evaluate: Any) -> None:
+    import_module("._metric_names", __name__).install(evaluate)

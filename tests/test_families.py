@@ -15,8 +15,8 @@ CLOSE = {"atol": 2e-4, "rtol": 1e-3}
 
 
 def blocks_of(network):
-    lists = [m for name, m in network.named_modules() if isinstance(m, torch.nn.ModuleList) and len(m) == 3]
-    return lists[-1]
+    lists = {name: m for name, m in network.named_modules() if isinstance(m, torch.nn.ModuleList) and len(m) == 3}
+    return lists.get("transformer.decoder.block") or list(lists.values())[-1]
 
 
 def full_pass(classifier, family, text, delta=None):
@@ -87,9 +87,10 @@ def check_attached(classifier, family):
             assert run().equal(plain)
         # Only the right position can be set to a state that gives the head's own logits for it.
         target = torch.randn(len(TEXTS), 32, generator=torch.Generator().manual_seed(1))
+        expected = classifier.at(-1).tail()(target)
         concepts.difference = lambda hidden, *_: target - hidden
         with concepts.attach(classifier.model, {0: 0.0}, layer=-1):
-            torch.testing.assert_close(run(), classifier.at(-1).tail()(target), **CLOSE)
+            torch.testing.assert_close(run(), expected, **CLOSE)
         assert run().equal(plain)
 
 

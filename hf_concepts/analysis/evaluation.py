@@ -17,6 +17,19 @@ HEADLINE = {
     "variance_explained": ("Variance explained", False),
     "coverage": ("Coverage", True),
 }
+EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
+GLOBAL_EFFECTS = tuple(f"global_{name}" for name in EFFECTS)
+COLUMNS = (
+    "name",
+    "label",
+    "alive",
+    "activation_rate",
+    *EFFECTS,
+    "conceptsim",
+    "n_members",
+    "threshold",
+    *GLOBAL_EFFECTS,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,7 +64,8 @@ class Evaluation:
         frame = pd.DataFrame(values["per_concept"]).set_index("index")
         empty = {name: float for name in frame if frame[name].isna().all()}
         known = {name: value for name, value in values.items() if name in cls.__dataclass_fields__}
-        return cls(**known | {"per_concept": frame.astype(empty)})
+        order = [name for name in COLUMNS if name in frame]  # a saved config has its keys sorted
+        return cls(**known | {"per_concept": frame.astype(empty)[order]})
 
     def table(self) -> pd.DataFrame:
         """The headline scores as text, for reading."""

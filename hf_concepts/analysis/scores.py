@@ -15,11 +15,9 @@ from ..data.task import is_labelled
 from ..modeling.model import ConceptModel
 from .ablation import Code, Effects, ablate, bind_tail
 from .control import random_split
-from .evaluation import Evaluation
+from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
 from .intervals import intervals
 from .similarity import Array, concept_sim, embed, members, sentence_sim, unit_rows
-
-_EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
 
 
 def score(
@@ -55,7 +53,7 @@ def score(
     evaluation = Evaluation(
         summary=ours.summary,
         control=control.summary,
-        per_concept=pd.concat([names, ours.per_concept], axis=1).rename_axis("index"),
+        per_concept=pd.concat([names, ours.per_concept], axis=1).rename_axis("index")[list(COLUMNS)],
         n_texts=len(activations),
         intervals=spread,
         sentencesim=ours.sentencesim,
@@ -113,7 +111,7 @@ def _measure(code: Code, effects: Effects, data: Activations, embeddings: Array 
     frame["n_members"], frame["threshold"] = member.sum(0), np.array(breaks, dtype=float)
     mean = sum(chunk.double().sum(0) for chunk in data.hidden.split(4096)) / len(data)
     variance = sum(float((chunk - mean).square().sum()) for chunk in data.hidden.split(4096))
-    averaged = [*_EFFECTS, *(f"global_{name}" for name in _EFFECTS), "activation_rate"]
+    averaged = [*EFFECTS, *GLOBAL_EFFECTS, "activation_rate"]
     means = frame.loc[frame["alive"], averaged].mean()
     summary = {
         "recovery_accuracy": float(effects.recovered.double().mean()),
@@ -142,7 +140,7 @@ def _per_concept(code: Code, effects: Effects, data: Activations) -> pd.DataFram
     sums = [total(effects.flip), total(effects.live_flip), total(effects.tvd), total(effects.gain).abs()]
     among = [(active, len(data))] * 3 + [(total(labelled[effects.pair_row]), labelled.sum())]
     columns = {"alive": active > 0, "activation_rate": active.double() / len(data)}
-    for name, value, (conditional, everywhere) in zip(_EFFECTS, sums, among, strict=True):
+    for name, value, (conditional, everywhere) in zip(EFFECTS, sums, among, strict=True):
         columns |= {name: value / conditional, f"global_{name}": value / everywhere}
     return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
 

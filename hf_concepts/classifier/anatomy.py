@@ -32,6 +32,12 @@ def is_language_model(model: Any) -> bool:
     return bool(getattr(core_of(model), "can_generate", bool)())
 
 
+def entry_of(model: Any) -> Any:
+    """The module that is handed the ids and the mask, inside any wrapper or soft prompt."""
+    # Some language models call past their backbone, straight to the decoder in it.
+    return core_of(model).get_decoder() if is_language_model(model) else backbone_of(model)
+
+
 def text_config(model: Any) -> Any:
     config = core_of(model).config
     return getattr(config, "text_config", None) or config

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from . import anatomy
 from .anatomy import UnsupportedModelError, backbone_of, core_of, hidden_of, text_config
 from .positions import Position, ordinary_ids, token_id
-from .site import Passing, Site
+from .site import Passing, Site, probing
 
 PATH_ADVICE = "Pass as `layer` the path of a module whose output is the sentence's vector, such as the pooler."
 
@@ -27,7 +27,7 @@ def locate(model: Any, layer: int | str | None = None) -> Site:
         raise TypeError(f"Expected a transformers model or a PeftModel, got {type(model).__name__}.")
     if isinstance(layer, bool) or not isinstance(layer, numbers.Integral | str | None):
         raise TypeError(f"layer is {layer!r}. Give a block's index or a module path.")
-    with torch.no_grad(), anatomy.evaluating(model):
+    with torch.no_grad(), probing(), anatomy.evaluating(model):
         return _at_path(model, layer) if isinstance(layer, str) else _at_block(model, layer)
 
 
@@ -88,10 +88,23 @@ def _last_block(model: Any) -> Site:
         n_extras=None if isinstance(output, Tensor) else len(output) - 1,
         final=True,
     )
-    if not anatomy.is_language_model(model):
+    if anatomy.is_language_model(model):
+        _check_mask_is_seen(site)
+    else:
         site = _as_the_head_reads(site, hidden_of(output))
     last_token = site.position in (Position.LAST_NON_PAD, Position.LAST_UNMASKED)
     return replace(site, causal=last_token and not core_of(model).config.is_encoder_decoder)
+
+
+def _check_mask_is_seen(site: Site) -> None:
+    masks: list[Tensor | None] = []
+    with anatomy.skipping(site.upstream, site.n_extras), site.hook(lambda passing: masks.append(passing.seen.mask)):
+        site.model(**_probe(site.model))
+    if not masks or masks[0] is None:
+        raise UnsupportedModelError(
+            f"{type(core_of(site.model)).__name__} does not hand its attention mask to its decoder, so the last "
+            "token of a padded text cannot be told. Load its text model alone."
+        )
 
 
 def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
@@ -131,7 +144,7 @@ def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
     tolerance = max(errors) * (1e-3 if sample.dtype == torch.float32 else 0.05)
     for candidate, error in zip(candidates, errors, strict=True):
         # A single position is copied exactly; only a mean is rounded.
-        suffices = error <= (tolerance if candidate.position is Position.MEAN else 0)
+        suffices = error <= (tolerance if candidate.position is Position.MEAN else 1e-5 * max(errors))
         # An output that the head never reads (a backbone may have its own pooler) would also pass.
         if suffices and not logits(candidate, lambda p: p.filled(-p.state)).equal(reference):
             return candidate

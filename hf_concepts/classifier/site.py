@@ -1,8 +1,9 @@
 """The place in a model where the sentence state is read and edited."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,10 +11,11 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from .anatomy import backbone_of, hidden_of, text_config, with_hidden
+from .anatomy import backbone_of, entry_of, hidden_of, text_config, with_hidden
 from .positions import Position, Seen, pooled
 
 _EDITS: WeakKeyDictionary[nn.Module, list[object]] = WeakKeyDictionary()
+_PROBING = ContextVar("probing", default=False)
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,11 @@ class Site:
     final: bool = False
     causal: bool = False
 
-    def hook(self, visit: Callable[[Passing], Any], lasting_edit: bool = False) -> ExitStack:
+    def hook(self, visit: Callable[[Passing], Any], attached: bool = False, edits: bool = False) -> ExitStack:
         """Call `visit` in every forward pass until the returned stack is closed.
 
-        What it returns, unless None, replaces the module's output. A `lasting_edit` shows in `is_edited`.
+        What it returns, unless None, replaces the module's output. A hook that stays `attached` for a
+        user sits out the passes of `probing`, and if it `edits`, shows in `is_edited`.
         """
         current = threading.local()
 
@@ -83,18 +86,18 @@ class Site:
         def after(_module: nn.Module, _args: Any, output: Any) -> Any:
             calls = getattr(current, "calls", 0)
             current.calls = calls + 1
-            if calls % self.n_calls != self.call:
+            if calls % self.n_calls != self.call or (attached and _PROBING.get()):
                 return None
             return visit(self.passing(output, getattr(current, "seen", Seen())))
 
         hooks = ExitStack()
-        hooks.enter_context(backbone_of(self.model).register_forward_pre_hook(before, with_kwargs=True))
+        hooks.enter_context(entry_of(self.model).register_forward_pre_hook(before, with_kwargs=True))
         # First in line, so that the hooks behind `output_hidden_states` see an edit.
         hooks.enter_context(self.module.register_forward_hook(after, prepend=True))
-        if lasting_edit:
-            edits = _EDITS.setdefault(backbone_of(self.model), [])
-            edits.append(id(hooks))
-            hooks.callback(edits.remove, id(hooks))
+        if edits:
+            editors = _EDITS.setdefault(backbone_of(self.model), [])
+            editors.append(id(hooks))
+            hooks.callback(editors.remove, id(hooks))
         return hooks
 
     def passing(self, output: Any, seen: Seen) -> Passing:
@@ -106,6 +109,16 @@ class Site:
 
         hidden = hidden[:, None] if flat else hidden.transpose(0, 1) if swap else hidden
         return Passing(output, hidden, self.position.where(hidden, seen, text_config(self.model)), seen, restore)
+
+
+@contextmanager
+def probing() -> Iterator[None]:
+    """Mark passes that only examine the model, so that attachments neither record nor disturb them."""
+    token = _PROBING.set(True)
+    try:
+        yield
+    finally:
+        _PROBING.reset(token)
 
 
 def is_edited(model: Any) -> bool:

@@ -1,25 +1,18 @@
 """A concept model together with the classifier that it explains."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 from ..analysis.evaluation import Evaluation
 from ..analysis.naming import segments
 from ..analysis.scores import score
-from ..classifier import loading
-from ..classifier.anatomy import is_peft
-from ..classifier.classifier import Classifier, as_classifier
+from ..classifier.classifier import as_classifier
 from ..data.activations import Activations
-from ..data.atomic import staged_folder
 from ..modeling.attachment import check_match
-from ..modeling.auto import AutoConceptModel
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concepts
-
-ADAPTER_FOLDER = "adapter"
-_SHARED = ("token", "cache_dir", "local_files_only")
+from . import checkpoints
 
 
 class Explainer:
@@ -64,72 +57,28 @@ class Explainer:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
         return score(self.model, self.classifier.activations(texts, labels), self.classifier, **options)
 
-    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it."""
-        with staged_folder(folder, last="config.json") as stage:
-            self.write_files(stage)
+    def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
+        """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
+        from .reporting import write_report
 
-    def write_files(self, folder: Path) -> None:
-        # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
-        fitted = self.model.config.source or {}
-        source = self.classifier.source | {key: fitted[key] for key in ("fingerprint",) if key in fitted}
-        if source["id"] is None and is_peft(self.classifier.model) and source["base_model"]:
-            (folder / ADAPTER_FOLDER).mkdir()
-            self.classifier.write_files(folder / ADAPTER_FOLDER)
-            source["bundled"] = True
-        elif source["id"] is None:
-            warnings.warn(
-                "The classifier is not saved anywhere, so this checkpoint cannot name it. Call "
-                "classifier.save_pretrained(folder) first, or pass classifier= when loading.",
-                stacklevel=3,
-            )
-        self.model.config.source = source
-        self.model.write_files(folder)
+        return write_report(self, path, texts, labels)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Upload the checkpoint in one commit, and return the commit's address. See `checkpoints.push`."""
+        return checkpoints.push(self, repo_id, **options)
+
+    def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
+        """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it."""
+        checkpoints.save(self, folder, **options)
 
     @classmethod
-    def from_pretrained(
-        cls,
-        name: str | os.PathLike[str],
-        classifier: Any = None,
-        *,
-        device: Any = None,
-        dtype: Any = None,
-        device_map: Any = None,
-        **hub: Any,
-    ) -> "Explainer":
+    def from_pretrained(cls, name: str | os.PathLike[str], classifier: Any = None, **options: Any) -> "Explainer":
         """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
 
-        `hub` may hold `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`.
+        The options are `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`, and for the
+        classifier `device`, `dtype` and `device_map`.
         """
-        model = AutoConceptModel.from_pretrained(name, **hub)
-        if classifier is not None and not isinstance(classifier, str | os.PathLike):
-            return cls(model, classifier)
-        source = model.config.source or {}
-        if classifier is not None:
-            where = {"name": classifier}
-        elif source.get("bundled"):
-            subfolder = "/".join(filter(None, [hub.get("subfolder"), ADAPTER_FOLDER]))
-            where = {"name": name, "revision": hub.get("revision"), "subfolder": subfolder}
-        elif source.get("id"):
-            where = {
-                "name": source["id"],
-                "revision": source.get("revision"),
-                "subfolder": source.get("subfolder", ""),
-            }
-        else:
-            raise ValueError(f"The checkpoint {name} names no classifier. Pass it as classifier=.")
-        options = {key: hub[key] for key in _SHARED if key in hub}
-        options |= {key: source[key] for key in ("layer", *loading.SETTINGS) if key in source}
-        try:
-            loaded = Classifier.from_pretrained(**where, **options, device=device, dtype=dtype, device_map=device_map)
-        except OSError as error:
-            raise OSError(
-                f"The classifier {where['name']} could not be loaded: {error}\nIf it has moved, pass its new "
-                "place as classifier= (--classifier)."
-            ) from error
-        if classifier is None and source.get("bundled"):
-            loaded.origin["id"] = None  # so that another copy of the checkpoint holds the adapter too
-        return cls(model, loaded)
+        return cls(*checkpoints.load(name, classifier, **options))
 
     def __repr__(self) -> str:
         return f"Explainer of {self.classifier!r}\n{self.concepts!r}"

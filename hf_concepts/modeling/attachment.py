@@ -40,7 +40,7 @@ class Attachment:
         self._key = id(concept_model), id(backbone_of(model))
         if (earlier := _UNSCOPED.get(self._key)) is not None:
             earlier.remove()
-        self._hooks = site.hook(self._visit, lasting_edit=factors is not None)
+        self._hooks = site.hook(self._visit, attached=True, edits=factors is not None)
         _UNSCOPED[self._key] = self
 
     def remove(self) -> None:

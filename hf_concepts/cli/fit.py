@@ -1,0 +1,134 @@
+"""The commands that fit and score concepts."""
+
+import math
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+import hf_concepts as hc
+
+from . import common as c
+
+DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+REPORT = "report.html"
+
+Out = Annotated[Path, Option(help="The folder for the checkpoint and the report.")]
+
+
+@c.app.command()
+def demo(
+    out: Out = Path("out/demo"), overwrite: c.Overwrite = False, device: c.Device = None, as_json: c.AsJson = False
+) -> None:
+    """Explain a sentiment classifier on 1,500 model-written reviews that come with the package."""
+    c.check_output(out, overwrite, folder=True)
+    c.say("The demo's reviews and labels are model-written. They show the tool; they are no measure of quality.")
+    data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
+    classifier = hc.Classifier.from_pretrained(DEMO_MODEL, device=device)
+    _finish(hc.discover(classifier, data, data["label"]), out, as_json)
+
+
+@c.app.command()
+def fit(
+    ctx: Context,
+    model: c.Model,
+    data: c.Data,
+    out: Out,
+    method: Annotated[str, Option(help="The concept method.")] = "classifsae",
+    preset: Annotated[str | None, Option(help="'paper' selects the published recipe.")] = None,
+    n_concepts: Annotated[int | None, Option(help="By default 20, or two for each class if that is more.")] = None,
+    settings: c.Settings = None,
+    seed: c.Seed = 42,
+    encoder: c.Encoder = None,
+    overwrite: c.Overwrite = False,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    label_column: c.LabelColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    layer: c.Layer = None,
+    classes: c.Classes = None,
+    template: c.Template = None,
+    chat: c.Chat = False,
+    max_length: c.MaxLength = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+    cache_dir: c.CacheDir = None,
+) -> None:
+    """Find, name and score the concepts of MODEL on DATA, and write a checkpoint and a report."""
+    c.check_output(out, overwrite, folder=True)
+    options = {"preset": preset, "n_concepts": n_concepts, "seed": seed} | c.parse_settings(settings)
+    texts, labels = c.read_data(data, ctx)
+    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}
+    _finish(hc.discover(classifier, texts, labels, method, **options), out, as_json)
+
+
+@c.app.command()
+def score(
+    ctx: Context,
+    checkpoint: c.Checkpoint,
+    data: c.Data,
+    encoder: c.Encoder = None,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    label_column: c.LabelColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    classifier: c.OtherClassifier = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+) -> None:
+    """Score the concepts of CHECKPOINT on DATA, which they should not have been fitted on."""
+    from ..classifier.processes import is_main_process
+
+    texts, labels = c.read_data(data, ctx)
+    evaluation = c.load_explainer(checkpoint, ctx).score(texts, labels, encoder=c.encoder_option(encoder))
+    if is_main_process():
+        c.print_json(evaluation.to_dict()) if as_json else _print_scores(evaluation, "texts")
+
+
+def _finish(explainer: Any, out: Path, as_json: bool) -> None:
+    from ..classifier.processes import is_main_process
+
+    if not is_main_process():
+        return
+    explainer.save_pretrained(out)
+    explainer.report(out / REPORT)
+    if as_json:
+        places = {"checkpoint": str(out), "report": str(out / REPORT)}
+        c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})
+    else:
+        _print_scores(explainer.scores, "held-out texts")
+    c.say(f"Checkpoint: {out}\nReport: {out / REPORT}")
+
+
+def _print_scores(evaluation: Any, scored: str) -> None:
+    def shown(value: float, style: str) -> str:
+        return "n/a" if math.isnan(value) else format(value, style)
+
+    frame = evaluation.per_concept.fillna({"label": ""}).sort_values(["label", "activation_rate"], ascending=False)
+    numeric = ("Active on", "Removal flips", "ConceptSim")
+    rows = [
+        [
+            str(index),
+            row["name"],
+            row["label"],
+            shown(row["activation_rate"], ".0%"),
+            shown(row["live_flip_rate"], ".0%"),
+            shown(row["conceptsim"], ".2f"),
+        ]
+        for index, row in frame.iterrows()
+    ]
+    c.print_table("Concepts", ["#", "Name", "Class", *numeric], rows, ("#", *numeric))
+    table = evaluation.table()
+    title = f"Scores on {evaluation.n_texts:,} {scored}"
+    c.print_table(title, ["Score", *table.columns], table.reset_index().to_numpy().tolist(), tuple(table.columns))

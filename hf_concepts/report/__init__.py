@@ -1,0 +1,1 @@
+"""Figures, and the report as one HTML file."""
