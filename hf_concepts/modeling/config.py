@@ -19,6 +19,7 @@ MAX_WEIGHTS = 2**31  # in one matrix
 
 # Arguments that transformers itself hands to a config.
 _FROM_TRANSFORMERS = {"name_or_path", "attn_implementation", "experts_implementation", "output_attentions"}
+_DERIVED = {"format_version", "hidden_size", "n_outputs", "task", "source", "concepts", "scores", "edit", "checksum"}
 
 
 def setting(default: Any, low: float = 0, high: float = math.inf) -> Any:
@@ -35,6 +36,8 @@ class ConceptConfig(PreTrainedConfig):
         source: What `Classifier.source` said of the classifier, or None for states from elsewhere.
         concepts: The `Concept` records.
         scores: The held-out scores, as `Evaluation.to_dict` gives them.
+        edit: A saved edit: factors by concept index, as in `{"3": 0.0}`. JSON's keys are text.
+        checksum: Of the model.safetensors that was saved with this config.
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": {}}
@@ -49,6 +52,8 @@ class ConceptConfig(PreTrainedConfig):
     source: dict[str, Any] | None = None
     concepts: list[dict[str, Any]] | None = None
     scores: dict[str, Any] | None = None
+    edit: dict[str, Any] | None = None
+    checksum: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         self.check_names(kwargs.keys() - _FROM_TRANSFORMERS)
@@ -63,6 +68,7 @@ class ConceptConfig(PreTrainedConfig):
         self.task = Task.of(self.n_outputs, self.task).value
         self.complete()
         self._check_records()
+        self._check_edit()
 
     def complete(self) -> None:
         """Fill in the fields that follow from others, and check those that constrain each other."""
@@ -75,8 +81,7 @@ class ConceptConfig(PreTrainedConfig):
     @classmethod
     def options(cls) -> list[str]:
         """The fields that a user may set when fitting."""
-        derived = {"format_version", "hidden_size", "n_outputs", "task", "source", "concepts", "scores"}
-        return [f.name for f in cls.own_fields() if f.name not in derived]
+        return [f.name for f in cls.own_fields() if f.name not in _DERIVED]
 
     @classmethod
     def check_names(cls, names: Any) -> None:
@@ -124,3 +129,12 @@ class ConceptConfig(PreTrainedConfig):
             for spec in fields(Concept):
                 if spec.name in record or (spec.default is MISSING and spec.default_factory is MISSING):
                     type_validator(spec.name, record.get(spec.name), spec.type)
+
+    def _check_edit(self) -> None:
+        indices = set(map(str, range(self.n_concepts))) if self.edit else set()
+        for index, factor in (self.edit or {}).items():
+            if index not in indices or type(factor) not in (int, float) or not math.isfinite(factor):
+                raise ValueError(
+                    f"edit maps {index!r:.60} to {factor!r:.60}. Map indices from '0' to "
+                    f"'{self.n_concepts - 1}' to finite factors."
+                )
