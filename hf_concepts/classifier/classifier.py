@@ -189,6 +189,8 @@ class Classifier:
         """Save the model (of a `PeftModel`, the adapter alone), the tokenizer and the settings."""
         with staged_folder(folder) as stage:
             self.write_files(stage)
+        if not anatomy.is_peft(self.model):  # an earlier adapter's would be loaded in this model's place
+            Path(folder, "adapter_config.json").unlink(missing_ok=True)
         self.origin.update(id=loading.place(folder), revision=None, subfolder="")
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:

@@ -72,7 +72,7 @@ def load(name: str, hub: dict[str, Any], options: dict[str, Any], n_classes: int
     adapter = read_json(name, "adapter_config.json", hub)
     if adapter is None:
         config = transformers.AutoConfig.from_pretrained(name, **hub, **remote)
-        model, missing = _load_model(name, is_causal_checkpoint(config), hub | remote | options)
+        model, missing = load_model(name, is_causal_checkpoint(config), hub | remote | options)
     else:
         model, missing = _load_adapter(name, adapter, hub, remote | options, n_classes)
     if missing:
@@ -85,7 +85,8 @@ def load(name: str, hub: dict[str, Any], options: dict[str, Any], n_classes: int
     return model.eval(), transformers.AutoTokenizer.from_pretrained(name, **hub, **remote)
 
 
-def _load_model(name: str, causal: bool, options: dict[str, Any]) -> tuple[Any, set[str]]:
+def load_model(name: str, causal: bool, options: dict[str, Any]) -> tuple[Any, set[str]]:
+    """A language model or a classifier, and the weights that its checkpoint lacked."""
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSequenceClassification
     with torch.random.fork_rng(devices=[]):  # a missing head is drawn at random
         model, report = auto.from_pretrained(name, output_loading_info=True, **options)
@@ -111,6 +112,6 @@ def _load_adapter(
         heads = [s[0] for key, s in saved.items() if key.startswith(("classifi", "score")) and "lora_" not in key]
         if "id2label" not in options and (width := min(heads, default=n_classes)):
             options |= {"num_labels": width, "ignore_mismatched_sizes": bool(heads)}
-    model, missing = _load_model(base, causal, _base_hub(adapter, hub) | options)
+    model, missing = load_model(base, causal, _base_hub(adapter, hub) | options)
     with torch.random.fork_rng(devices=[]):
         return peft.PeftModel.from_pretrained(model, name, **files), missing - set(saved)

@@ -1,0 +1,150 @@
+"""Running transformers' `Trainer` on a classifier's own logits."""
+
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ..data.progress import progress
+from ..data.texts import Text
+from . import anatomy
+from .classifier import Classifier
+from .positions import Position, token_id
+
+_RECIPES: dict[str, dict[str, Any]] = {
+    "prompt": {"learning_rate": 5e-3, "per_device_train_batch_size": 2, "max_steps": 2000},
+    "lora": {"learning_rate": 3e-4, "per_device_train_batch_size": 16, "num_train_epochs": 3, "warmup_steps": 0.05},
+    "full": {"learning_rate": 3e-5, "per_device_train_batch_size": 16, "num_train_epochs": 2, "warmup_steps": 0.05},
+}
+_PAPER_FULL = {"learning_rate": 2e-6, "lr_scheduler_type": "cosine", "weight_decay": 0.01, "warmup_steps": 500}
+
+
+def training_arguments(method: str, preset: str | None, causal: bool, options: dict[str, Any]) -> dict[str, Any]:
+    """The method's recipe with the user's fields of `TrainingArguments` over it."""
+    if preset not in (None, "paper") or (preset and method == "lora"):
+        raise ValueError(f"There is no preset {preset!r} for {method}. Soft prompts and full tuning have 'paper'.")
+    if unknown := sorted(options.keys() - {spec.name for spec in fields(transformers.TrainingArguments)}):
+        raise ValueError(f"Unknown option {unknown[0]!r}. Pass settings of Classifier or fields of TrainingArguments.")
+    recipe = dict(_RECIPES[method])
+    if preset and method == "full":
+        recipe |= _PAPER_FULL | {"per_device_train_batch_size": 2 if causal else 4}
+    if method == "prompt" and "lr_scheduler_type" not in options:  # a straight line down to a fiftieth
+        last = options.get("learning_rate", recipe["learning_rate"]) / 50
+        recipe |= {"lr_scheduler_type": "polynomial", "lr_scheduler_kwargs": {"lr_end": last, "power": 1.0}}
+    if "num_train_epochs" in options:
+        recipe.pop("max_steps", None)
+    return recipe | options
+
+
+@contextmanager
+def own_randomness(seed: int) -> Iterator[None]:
+    """Seed the global generators, which `Trainer` uses, and afterwards put back the caller's states."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+            transformers.set_seed(seed)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def train_classifier(classifier: Classifier, texts: Sequence[Text], targets: Tensor, options: dict[str, Any]) -> None:
+    """Train the classifier's model in place, on the tokens that it will later be run on."""
+    model, core = classifier.model, anatomy.core_of(classifier.model)
+    tokens, n_truncated = classifier.runner.tokenize(texts)
+    classifier.warn_of_truncation(n_truncated, len(texts))
+    on_cpu = anatomy.input_device(model).type == "cpu"
+    use_cache = getattr(core.config, "use_cache", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        quiet = {"output_dir": scratch, "save_strategy": "no", "logging_strategy": "no", "report_to": "none"}
+        device = {
+            "use_cpu": on_cpu,
+            "bf16": not on_cpu and torch.cuda.is_available() and torch.cuda.is_bf16_supported(),
+        }
+        arguments = transformers.TrainingArguments(**quiet | device | options | {"remove_unused_columns": False})
+        trainer = _Trainer(
+            classifier,
+            model=model,
+            args=arguments,
+            train_dataset=list(zip(tokens, targets, strict=True)),
+            data_collator=_Collator(classifier),
+            callbacks=[_Bar()],
+        )
+        for printer in (transformers.ProgressCallback, transformers.PrinterCallback):
+            trainer.remove_callback(printer)
+        trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+    # Take off what training put on: the mixed-precision wrapper, checkpointing, and the cache setting.
+    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    if core.is_gradient_checkpointing:
+        core.gradient_checkpointing_disable()
+        core.disable_input_require_grads()
+    if use_cache is not None:
+        core.config.use_cache = use_cache
+    model.eval().zero_grad()
+
+
+class _Collator:
+    """Pads a shuffled batch on the side that leaves the position read, and every position id, unchanged."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        config = anatomy.text_config(classifier.model)
+        pad = token_id(config, "pad")
+        if pad is None:
+            known = (classifier.tokenizer.pad_token_id, classifier.tokenizer.eos_token_id, 0)
+            pad = next(value for value in known if value is not None)
+            if classifier.site.position is Position.LAST_NON_PAD:  # the head finds the last token by it
+                config.pad_token_id = pad
+        self._pad = pad
+        self._side = "left" if classifier.site.position is Position.LAST_COLUMN else "right"
+
+    def __call__(self, examples: list[tuple[dict[str, list[int]], Tensor]]) -> dict[str, Tensor]:
+        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs, _ in examples]
+        batch = {
+            name: pad_sequence(
+                [torch.tensor(row[name]) for row in rows], True, self._pad if name == "input_ids" else 0, self._side
+            )
+            for name in rows[0]
+        }
+        return batch | {"targets": torch.stack([target for _, target in examples])}
+
+
+class _Trainer(transformers.Trainer):
+    def __init__(self, classifier: Classifier, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._classifier = classifier
+        self.model_accepts_loss_kwargs = False  # the loss is a batch's mean, for Trainer to accumulate
+
+    def compute_loss(self, model: Any, inputs: dict[str, Tensor], *_: Any, **__: Any) -> Tensor:
+        targets, prompt = inputs.pop("targets"), self._classifier.runner.prompt
+        if prompt is None:
+            logits = model(**inputs).logits
+        else:  # only the label tokens count, and only at each prompt's end
+            padding = (inputs["attention_mask"] == 0).sum(1)
+            logits = model(**inputs, logits_to_keep=int(padding.max()) + 1).logits
+            logits = logits[torch.arange(len(logits)), -1 - padding.to(logits.device)][:, prompt.label_ids]
+        loss = self._classifier.task.loss(logits.float(), targets.to(logits.device))
+        if not loss.isfinite():
+            raise FloatingPointError(
+                f"At step {self.state.global_step} the loss is not finite. Lower learning_rate, or use dtype='float32'."
+            )
+        return loss
+
+
+class _Bar(transformers.TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar = progress("Tuning", state.max_steps, "step")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar.update(state.global_step - self._bar.n)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar.close()
