@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.activations import Activations
+from ..data.task import Task
 from ..modeling.auto import register
 from ..modeling.config import setting
 from ..modeling.model import Batch
@@ -23,6 +24,7 @@ class ClassifSAEConfig(SAEConfig):
     Attributes:
         reconstruction_weight, label_weight, rate_weight: The weights λ₁, λ₂ and λ₃ of the losses.
         max_rate: The share of a batch, γ, on which a latent may be active free of charge.
+        overlap_weight: In the fast preset, the cost of a text's concepts beyond its strongest.
     """
 
     model_type = "classifsae"
@@ -35,12 +37,19 @@ class ClassifSAEConfig(SAEConfig):
     label_weight: float | None = setting(None)
     rate_weight: float | None = setting(None)
     max_rate: float | None = setting(None, 0, 1)
+    overlap_weight: float | None = setting(None)
 
     def complete(self) -> None:
         if self.preset == "fast":
             if self.n_latents not in (None, self.n_concepts):
                 raise ValueError("The fast preset has a latent for each concept. Leave n_latents unset.")
             self.n_latents = self.n_concepts
+            if self.k is None:  # a text with several labels needs a concept for each
+                self.k = min(self.n_outputs + 1, 5) if self.task == Task.MULTI_LABEL else 2
+            if self.max_rate is None:  # what each concept has if they share the texts evenly
+                self.max_rate = min(1.0, max(0.1, self.k / self.n_concepts))
+        elif self.overlap_weight is not None:
+            raise ValueError("The paper's recipe has no overlap loss. Leave overlap_weight unset.")
         super().complete()
 
 
