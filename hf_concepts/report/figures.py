@@ -1,14 +1,73 @@
-"""Figures of a concept model."""
+"""Figures of a concept model. matplotlib is imported only to draw one, and pyplot never."""
 
+import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..analysis.evaluation import Evaluation
+from ..analysis.scores import check_states
+from ..data.activations import Activations
+from ..modeling.model import ConceptModel
 from ..modeling.records import Concept
 from .palette import NEUTRAL
+from .projection import project
 from .reliance import class_colours, ranked
 from .rendering import render
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_CLOUDS = 200
 _BARS = 20
+
+
+def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> "Figure":
+    """A panel for each of `concepts` that has keywords, each word sized by its weight."""
+    from matplotlib.figure import Figure
+
+    from .plots import CLOUD, draw_cloud, text_style
+
+    shown = [concept for concept in concepts if concept.keywords]
+    if not shown:
+        raise ValueError("None of these concepts has keywords. Fit on Activations that hold their texts.")
+    if len(shown) > MAX_CLOUDS:
+        raise ValueError(f"{len(shown)} word clouds are too many for one figure. Pass at most {MAX_CLOUDS} concepts.")
+    if not isinstance(columns, int) or columns < 1:
+        raise ValueError(f"columns is {columns!r}. Give a whole number from 1.")
+    columns = min(columns, len(shown))
+    rows, (width, height) = math.ceil(len(shown) / columns), (CLOUD[0] + 16, CLOUD[1] + 32)
+    figure = Figure((columns * width / 72, rows * height / 72), layout="none")
+    colours = class_colours(concepts)
+    style = text_style(text for concept in shown for text in (concept.name, concept.label or "", *concept.keywords))
+    for place, concept in enumerate(shown):
+        row, column = divmod(place, columns)
+        corner = ((column + 8 / width) / columns, (rows - 1 - row + 8 / height) / rows)
+        axes = figure.add_axes((*corner, CLOUD[0] / width / columns, CLOUD[1] / height / rows))
+        draw_cloud(axes, concept, colours.get(concept.label or "", NEUTRAL), style)
+    return figure
+
+
+def concept_map(model: ConceptModel, activations: Activations, position: str = "decoder") -> "Figure":
+    """The states' first two principal components, with each concept as a pie of its class scores.
+
+    A pie's radius follows its mean activation. A triangle marks the mean of each true class, or without
+    labels of each predicted class.
+
+    Args:
+        position: "decoder" projects each concept's unit direction, as the paper does. "texts" puts it at
+            the mean of its texts, as the report does, which also suits a decoder that is not linear.
+    """
+    from matplotlib.figure import Figure
+
+    from .plots import draw_map
+
+    check_states(model, activations)
+    projection = project(model, activations, model.encode_all(activations.hidden), position)
+    if projection is None:
+        raise ValueError(f"These {len(activations)} states do not span a plane. Pass at least three different texts.")
+    figure = Figure((10, 6.5), layout="constrained")
+    draw_map(figure.add_subplot(), projection, class_colours(model.concepts, activations.classes))
+    return figure
 
 
 def reliance_svg(concepts: Sequence[Concept], evaluation: Evaluation | None) -> str:

@@ -1,0 +1,131 @@
+"""What the matplotlib figures of `figures` are drawn with."""
+
+from collections.abc import Iterable
+from functools import cache
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.font_manager import FontProperties
+from matplotlib.ft2font import FT2Font
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Wedge
+from matplotlib.textpath import text_to_path
+
+from ..modeling.records import Concept
+from .clouds import middle_out, weighted_words
+from .map_layout import spread
+from .palette import NEUTRAL
+from .projection import Projection, pie
+from .rendering import fitted, printable
+
+CLOUD = (230.0, 140.0)  # in points
+_INK = "#1b1f24"
+_GAP = 7.0
+_LEADING = 1.25
+_NUMBERED = 100  # concepts, the largest
+_LISTED = 30  # concepts whose names fit beside the map
+
+
+def text_style(texts: Iterable[str]) -> dict[str, Any]:
+    """Arguments that draw these texts as they are: never as mathematics, and in installed fonts that have them."""
+    default = FontProperties()
+    families = list(default.get_family())
+    missing = {ord(letter) for text in texts for letter in text if letter.isprintable()}
+    missing -= _letters(font_manager.findfont(default))
+    for family in sorted({font.name for font in font_manager.fontManager.ttflist if font.style == "normal"}):
+        if missing and not family.startswith("Last Resort"):  # which has a box for every letter
+            weights = {font.weight for font in font_manager.fontManager.ttflist if font.name == family}
+            if 400 in weights and (found := missing & _letters(font_manager.findfont(FontProperties([family])))):
+                families.append(family)
+                missing -= found
+    return {"family": families, "parse_math": False, "usetex": False}
+
+
+@cache
+def _letters(path: str) -> frozenset[int]:
+    return frozenset(FT2Font(path).get_charmap())
+
+
+def draw_cloud(axes: Axes, concept: Concept, colour: str, style: dict[str, Any]) -> None:
+    """Draw in axes that are `CLOUD` points in size. Words shrink together until they fit."""
+    width, height = CLOUD
+    words = []
+    for word, weight in weighted_words(concept):
+        font = FontProperties(style["family"], size=9 + 17 * weight)
+        words.append((word, font.get_size(), text_to_path.get_text_width_height_descent(word, font, False)[0]))
+    for scale in 0.93 ** np.arange(40):
+        room, lines = (width - _GAP) / scale, []
+        for entry in words:
+            line = next((line for line in lines if _length([*line, entry]) <= room), None)
+            lines.append([entry]) if line is None else line.append(entry)
+        tall = sum(line[0][1] for line in lines) * _LEADING * scale
+        if tall <= height - _GAP and all(_length(line) <= room for line in lines):
+            break
+    y, inks = (height + tall) / 2, cycle([_INK, tuple(0.75 * np.array(to_rgb(colour)))])  # so that phrases stand apart
+    for line in middle_out(lines):
+        x, step = (width - _length(line) * scale) / 2, line[0][1] * _LEADING * scale
+        for (word, size, length), ink in zip(middle_out(line), inks, strict=False):
+            axes.text(x + length * scale / 2, y - 0.75 * step, word, size=size * scale, ha="center", c=ink, **style)
+            x += (length + _GAP) * scale
+        y -= step
+    axes.set(xlim=(0, width), ylim=(0, height), xticks=[], yticks=[])
+    axes.spines[:].set(color=colour, linewidth=1.5)
+    title = f"{concept.index}  {fitted(concept.name, 28)}" + (
+        f" ({fitted(concept.label, 12)})" if concept.label else ""
+    )
+    axes.set_title(printable(title), size=9, loc="left", **style)
+
+
+def _length(line: list[tuple[str, float, float]]) -> float:
+    return sum(length for _, _, length in line) + _GAP * (len(line) - 1)
+
+
+def draw_map(axes: Axes, projection: Projection, colours: dict[str, str]) -> None:
+    concepts, places = projection.concepts, projection.places
+    dots = [colours.get(name or "", NEUTRAL) for name in projection.text_classes]
+    axes.scatter(*projection.texts.T, c=dots, s=5, alpha=0.25, linewidths=0)
+    extent = np.concatenate([projection.texts, places, *([centre] for centre in projection.prototypes.values())])
+    unit = np.ptp(extent, axis=0).max() / 600  # about a pixel
+    radii = 22 * projection.sizes
+    for at in np.argsort(-radii):
+        centre, radius = tuple(places[at]), unit * radii[at]
+        for colour, start, end in pie(concepts[at], colours):
+            axes.add_patch(Wedge(centre, radius, 90 - 360 * end, 90 - 360 * start, facecolor=colour))
+        axes.add_patch(Circle(centre, radius, fill=False, edgecolor=_INK, linewidth=0.5))
+    # The pies stay in their places, and their numbers make room.
+    numbered, corner = np.argsort(-radii)[:_NUMBERED], extent.min(0) - 50 * unit
+    origins = np.tile((places[numbered] - corner) / unit, (2, 1))
+    spots = spread(origins, np.array([*[6] * len(numbered), *radii[numbered]]), len(numbered), np.array([700, 700]))
+    for at, spot in zip(numbered, corner + unit * spots, strict=False):
+        line = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0}
+        number = axes.annotate(
+            str(concepts[at].index), places[at], spot, size=8, ha="center", va="center", arrowprops=line
+        )
+        number.set_bbox({"pad": 0, "alpha": 0})
+    axes.update_datalim(corner + unit * spots)
+    for name, (x, y) in projection.prototypes.items():
+        axes.scatter(x, y, marker="^", s=110, color=colours[name], edgecolors=_INK, zorder=3)
+    _draw_legend(axes, concepts, colours)
+    first, second = (f"Component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(projection.explained))
+    axes.set(xlabel=first, ylabel=second)
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_legend(axes: Axes, concepts: list[Concept], colours: dict[str, str]) -> None:
+    style = text_style([*colours, *(concept.name for concept in concepts)])
+    named = {name: colour for name, colour in colours.items() if colour != NEUTRAL}
+    keys = [("^", colour, name) for name, colour in named.items()]
+    keys += [("^", NEUTRAL, "other classes")] * (len(named) < len(colours))
+    if len(concepts) <= _LISTED:
+        keys += [("o", colours.get(c.label or "", NEUTRAL), f"{c.index}  {c.name}") for c in concepts]
+    handles = [Line2D([], [], marker=marker, color=colour, linestyle="") for marker, colour, _ in keys]
+    legend = axes.legend(
+        handles, ["key"] * len(keys), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
+    )
+    for text, (*_, name) in zip(legend.get_texts(), keys, strict=True):
+        text.set(text=printable(fitted(name, 36)), **style)
