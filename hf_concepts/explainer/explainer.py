@@ -1,18 +1,26 @@
 """A concept model together with the classifier that it explains."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from ..analysis import attribution, drift, editing, explaining, renaming, slices
 from ..analysis.evaluation import Evaluation
+from ..analysis.explanation import Explanation, table
 from ..analysis.naming import segments
 from ..analysis.scores import score
 from ..classifier.classifier import as_classifier
+from ..classifier.site import probing
 from ..data.activations import Activations
-from ..modeling.attachment import check_match
+from ..data.texts import as_texts
+from ..modeling.attachment import Attachment, check_match
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concepts
 from . import checkpoints
+from .reporting import write_report
 
 
 class Explainer:
@@ -57,10 +65,93 @@ class Explainer:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
         return score(self.model, self.classifier.activations(texts, labels), self.classifier, **options)
 
+    def explain(self, text: Any, *, label: str | int | None = None, words: bool = False) -> Any:
+        """Why the classifier labels a text, or a tuple of two, as it does: an `Explanation`, or a list for a list.
+
+        Args:
+            label: The class to explain; by default the one with the highest logit.
+            words: Also trace the three leading concepts to words, at some hundreds of times the cost.
+        """
+        single = isinstance(text, str) or (isinstance(text, tuple) and [isinstance(t, str) for t in text] == [True] * 2)
+        found = self._explain([text] if single else text, label, words)
+        return found[0] if single else found
+
+    def explain_table(self, texts: Any, *, label: str | int | None = None, words: bool = False) -> pd.DataFrame:
+        """`explain` as a table, with a row for each text and columns for its three leading concepts."""
+        return table(self._explain(texts, label, words))
+
+    def attribute(self, text: Any, concept: int | str, *, steps: int | None = None) -> attribution.Attribution:
+        """What each word of a text or pair adds to a concept, by integrated gradients in `steps` steps."""
+        return attribution.attribute(
+            self.model, self.classifier, *as_texts([text]), self.model.index_of(concept), steps
+        )
+
+    def errors(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+        """The classifier's error rate on each concept's texts, by default the held-out ones.
+
+        `mistakes` counts rows of `texts`, or of `held_out.texts`. See `slices.errors_by_concept`.
+        """
+        return slices.errors_by_concept(self.model, self._data(texts, labels, self.held_out))
+
+    def shortcuts(self, texts: Any = None) -> pd.DataFrame:
+        """Concepts that one word or pattern nearly determines and that move the label, strongest first.
+
+        By default on the texts of the fit, with the held-out effects. See `slices.shortcut_hints`.
+        """
+        data, scores = self._data(texts, None, self.train), self.scores
+        if texts is not None or scores is None:
+            with probing():
+                scores = score(self.model, data, self.classifier, encoder=False)
+        return slices.shortcut_hints(self.model, data, scores)
+
+    def drift(self, before: Any, after: Any) -> pd.DataFrame:
+        """Each concept's rate in two sets of texts, and the change with its interval. See `drift.drift`."""
+        return drift.drift(self.model, self._data(before), self._data(after))
+
+    def try_edit(self, scale: Mapping[Any, float], texts: Any = None, labels: Any = None) -> editing.EditResult:
+        """How many predictions an edit fixes and breaks, by default on the held-out texts. Nothing is kept.
+
+        `scale` maps concepts, by index or name, to factors: 0 removes one.
+        """
+        self.model.factors(scale)  # a wrong name fails before the texts are read
+        return editing.try_edit(self.model, self._data(texts, labels, self.held_out), self.classifier, scale)
+
+    @property
+    def edit(self) -> dict[int, float]:
+        """The edit that is saved with the checkpoint, as factors by concept index."""
+        return {int(index): float(factor) for index, factor in (self.model.config.edit or {}).items()}
+
+    def set_edit(self, scale: Mapping[Any, float] | None) -> None:
+        """Keep this edit in the checkpoint, in place of any other; None keeps none. Only `apply_edit` acts on it."""
+        scale = {} if scale is None else scale
+        self.model.factors(scale)
+        self.model.config.edit = {str(self.model.index_of(key)): float(value) for key, value in scale.items()} or None
+
+    def apply_edit(self, target: Any = None) -> Attachment:
+        """Turn the kept edit on in a pipeline or a model, by default the classifier's own.
+
+        It lasts until the result's `remove` is called, or to the end of a `with` block.
+        """
+        if not self.edit:
+            raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
+        return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
+
+    def rename(self, names: Mapping[Any, str]) -> None:
+        """Give concepts, by index or name, your own names. They are saved with the checkpoint."""
+        renaming.rename(self.model, names)
+
+    def name_concepts(
+        self, namer: renaming.Namer, texts: Any = None, *, concepts: Sequence[int | str] | None = None
+    ) -> None:
+        """Name concepts by a function from a list of examples to a name, such as `hc.ChatNamer()`.
+
+        The names are marked as model-written. By default the examples come from the texts of the fit,
+        and every live concept is named but those that were renamed by hand.
+        """
+        renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
+
     def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
         """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
-        from .reporting import write_report
-
         return write_report(self, path, texts, labels)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
@@ -79,6 +170,26 @@ class Explainer:
         classifier `device`, `dtype` and `device_map`.
         """
         return cls(*checkpoints.load(name, classifier, **options))
+
+    def _explain(self, texts: Any, label: str | int | None, words: bool) -> list[Explanation]:
+        classes = self.classifier.classes
+        if label is not None and label not in classes and (isinstance(label, bool) or label not in range(len(classes))):
+            raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
+        index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
+        return explaining.explain(self.model, self.classifier, as_texts(texts), index, words)
+
+    def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
+        """The states of `texts`, which may be `Activations` already, with any attached edit left out."""
+        if labels is not None and (texts is None or isinstance(texts, Activations)):
+            raise ValueError("There are labels but no texts. Pass the texts that they belong to.")
+        if texts is None and default is not None:
+            return default
+        if texts is None:
+            raise ValueError(
+                "Pass texts. Only an explainer fresh from `discover` has its own: a checkpoint holds none."
+            )
+        with probing():
+            return texts if isinstance(texts, Activations) else self.classifier.activations(texts, labels)
 
     def __repr__(self) -> str:
         return f"Explainer of {self.classifier!r}\n{self.concepts!r}"

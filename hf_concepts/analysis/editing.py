@@ -1,0 +1,85 @@
+"""What scaling or removing concepts does to a classifier's predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from scipy import stats
+from torch import Tensor
+
+from ..classifier.site import probing
+from ..data.activations import Activations
+from ..data.progress import progress
+from ..data.task import is_labelled
+from ..modeling.model import ConceptModel
+from .ablation import bind_tail
+from .scores import check_states
+
+_CHUNK = 1024
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class EditResult:
+    """An edit's effect on some texts. What needs true labels is None without them.
+
+    Attributes:
+        logits: The edited classifier's output `[n, outputs]`.
+        changed: The rows whose decision changed.
+        fixed, broken: The rows that went from wrong to right, and from right to wrong.
+        accuracy_before, accuracy_after: On the labelled rows.
+        p_value: McNemar's exact test: the chance of so uneven a count if fixing and breaking were equally likely.
+    """
+
+    logits: Tensor
+    changed: list[int]
+    fixed: list[int] | None = None
+    broken: list[int] | None = None
+    accuracy_before: float | None = None
+    accuracy_after: float | None = None
+    p_value: float | None = None
+
+    def __repr__(self) -> str:
+        changed = f"The edit changes {len(self.changed):,} of {len(self.logits):,} predictions"
+        if self.fixed is None or self.broken is None:
+            return f"{changed}. With true labels it would show how many are fixed and how many broken."
+        return (
+            f"{changed}: {len(self.fixed):,} fixed, {len(self.broken):,} broken (p = {self.p_value:.2g}). "
+            f"Accuracy goes from {self.accuracy_before:.1%} to {self.accuracy_after:.1%}."
+        )
+
+
+@torch.no_grad()
+@probing()
+def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[Any, float]) -> EditResult:
+    """Run the rest of the classifier on the states of `data`, edited as `model.attach(..., scale)` would."""
+    check_states(model, data)
+    factors, bound, logits = model.factors(scale), bind_tail(tail, data), data.logits.clone()
+    with progress("Editing", len(data), "text") as bar:
+        for rows in torch.arange(len(data)).split(_CHUNK):
+            hidden = data.hidden[rows]
+            code = model.encode(model.as_input(hidden))
+            shift = model.difference(hidden, code, code * factors.to(code)).to(hidden)
+            if (moved := shift.ne(0).any(1)).any():
+                logits[rows[moved]] = bound((hidden + shift)[moved], rows[moved])
+            bar.update(len(rows))
+    if not logits.isfinite().all():
+        raise ValueError(f"The classifier gave NaN or infinity under the edit {dict(scale)}. Use smaller factors.")
+    changed = _rows(~data.task.agree(logits, data.logits))
+    if data.labels is None or not (labelled := is_labelled(data.labels)).any():
+        return EditResult(logits=logits, changed=changed)
+    before, after = (data.task.matches(values, data.labels) for values in (data.logits, logits))
+    fixed, broken = _rows(after & ~before), _rows(before & ~after)
+    return EditResult(
+        logits=logits,
+        changed=changed,
+        fixed=fixed,
+        broken=broken,
+        accuracy_before=float(before[labelled].double().mean()),
+        accuracy_after=float(after[labelled].double().mean()),
+        p_value=float(stats.binomtest(len(fixed), len(fixed + broken)).pvalue) if fixed or broken else 1.0,
+    )
+
+
+def _rows(chosen: Tensor) -> list[int]:
+    return chosen.nonzero()[:, 0].tolist()

@@ -1,0 +1,137 @@
+"""One prediction, told as words, concepts and a label."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from ..data.texts import Text, joined
+from .attribution import Attribution
+from .display import DOWN, UP, plain
+
+_SHOWN = 8  # concepts; the rest share a line
+_BAR = 12  # characters
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Explanation:
+    """Why a text gets its label: `margin == baseline + sum(contributions.values()) + remainder`.
+
+    Attributes:
+        label, probability: The class explained, by default the predicted one.
+        predicted: Whether the classifier gives the text that label.
+        against: The strongest other class; None for a multi-label head.
+        margin: The label's logit minus that of `against`. A single logit or a multi-label one is set against 0.
+        baseline: The margin on the state that is decoded from no concept at all.
+        in_context: Whether later layers read the other tokens too. What they find there is in `baseline`.
+        contributions: Each active concept's Shapley value in logits, by index, largest in size first. They
+            add up to the margin on the state decoded from all of them, less `baseline`.
+        remainder: The real margin minus that on the decoded state: what the concepts miss.
+        activations, names: Those of the active concepts.
+        flip_set: The fewest concepts found whose removal changes whether the real model gives the label, or
+            None. `flips_to` is then its decision.
+        exhaustive: Whether the search rules out any smaller set or, with none found, any set.
+        words: The `Attribution` of the leading concepts, if asked for.
+    """
+
+    text: Text
+    label: str
+    probability: float
+    predicted: bool
+    against: str | None
+    margin: float
+    baseline: float
+    in_context: bool
+    contributions: dict[int, float]
+    remainder: float
+    activations: dict[int, float]
+    names: dict[int, str]
+    flip_set: list[int] | None
+    flips_to: str | None
+    exhaustive: bool
+    words: dict[int, Attribution] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, as values that `json` can write."""
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        largest, lines = max(abs(value) for _, value, _ in rows) or 1, []
+        for title, value, words in rows:
+            bar = ("█" if value > 0 else "░") * round(_BAR * abs(value) / largest)
+            lines.append(f"{value:+7.2f}  {bar:<{_BAR}}  {title}")
+            if words is not None:
+                lines.append(f"{'':{_BAR + 13}}from: {words!r}")
+        return "\n".join([plain(joined(self.text)), self._headline(), "", *lines, "", *self._notes()])
+
+    def _repr_html_(self) -> str:
+        rows = self._rows()
+        largest, lines = max(abs(value) for _, value, _ in rows) or 1, []
+        for title, value, words in rows:
+            style = f"height:.8em;width:{8 * abs(value) / largest:.2f}em;background:rgb({UP if value > 0 else DOWN})"
+            below = "" if words is None else f"<br>{words._repr_html_()}"
+            lines.append(
+                f'<tr><td style="text-align:right">{value:+.2f}</td><td><div style="{style}"></div></td>'
+                f'<td style="text-align:left">{escape(title)}{below}</td></tr>'
+            )
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        # The classes keep a notebook from typesetting what lies between dollar signs.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{escape(plain(joined(self.text), 2000))}</p>'
+            f"<p><b>{escape(self._headline())}</b></p><table>{''.join(lines)}</table>{notes}</div>"
+        )
+
+    def _headline(self) -> str:
+        verdict = f"{plain(self.label)} ({self.probability:.1%}{'' if self.predicted else ', not predicted'})"
+        over = "" if self.against is None else f" over {plain(self.against)}"
+        return f"{verdict}: a margin of {self.margin:+.2f} logits{over}"
+
+    def _rows(self) -> list[tuple[str, float, Attribution | None]]:
+        ranked = list(self.contributions.items())
+        rows = [(self._title(index), value, self.words.get(index)) for index, value in ranked[:_SHOWN]]
+        if rest := ranked[_SHOWN:]:
+            rows.append((f"{len(rest)} more", sum(value for _, value in rest), None))
+        baseline = "baseline: no concept" + (", and what later layers read from other tokens" * self.in_context)
+        return [*rows, (baseline, self.baseline, None), ("remainder: what the concepts miss", self.remainder, None)]
+
+    def _title(self, index: int) -> str:
+        return f"#{index} {plain(self.names[index], 60)}"
+
+    def _notes(self) -> list[str]:
+        if not self.contributions:
+            return ["No concept is active on this text, so the concepts do not explain it."]
+        if self.flip_set is not None:
+            removed = " and ".join(f"#{index}" for index in self.flip_set)
+            notes = [f"Removing {removed} changes the decision to: {plain(self.flips_to or '')}."]
+        elif self.exhaustive:
+            notes = ["No set of these concepts changes the decision when removed."]
+        else:
+            notes = ["No set was found that changes the decision when removed; not every set was tried."]
+        if abs(self.remainder) > max(abs(self.margin), sum(map(abs, self.contributions.values()))) / 2:
+            notes.append("The remainder is large: the concepts miss much of what decides this text.")
+        return notes
+
+
+def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame:
+    """A row for each explanation, with its `n_shown` leading concepts. The numbers still add up to the margin."""
+    rows, with_words = [], any(each.words for each in explanations)
+    for each in explanations:
+        texts = [each.text] if isinstance(each.text, str) else each.text
+        row: dict[str, Any] = dict(zip(("text", "text_pair"), texts, strict=False))
+        row |= {name: getattr(each, name) for name in ("label", "predicted", "probability", "against", "margin")}
+        ranked = list(each.contributions)
+        for place in range(1, n_shown + 1):
+            index = ranked[place - 1] if place <= len(ranked) else -1
+            row[f"concept_{place}"] = None if index < 0 else index
+            row[f"name_{place}"] = each.names.get(index)
+            row[f"contribution_{place}"] = each.contributions.get(index, 0.0)
+            if with_words:
+                row[f"words_{place}"] = repr(each.words[index]) if index in each.words else None
+        row["other_concepts"] = float(sum(each.contributions[index] for index in ranked[n_shown:]))
+        row |= {"baseline": each.baseline, "remainder": each.remainder}
+        row["flip_set"] = each.flip_set and " ".join(map(str, each.flip_set))
+        rows.append(row | {"flips_to": each.flips_to, "exhaustive": each.exhaustive})
+    return pd.DataFrame(rows).astype({f"concept_{place + 1}": "Int64" for place in range(n_shown)})

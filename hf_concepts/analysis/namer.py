@@ -1,0 +1,71 @@
+"""A namer that asks a local chat model what a concept's texts have in common."""
+
+import os
+from typing import Any
+
+import torch
+import transformers
+
+from ..classifier import anatomy, loading
+
+# Small enough for a laptop, multilingual, openly licensed and not gated, and it answers without reasoning first.
+DEFAULT_MODEL = "Qwen/Qwen2.5-1.5B-Instruct"
+_EXAMPLE_LENGTH = 300  # characters
+_NEW_TOKENS = 16
+_REQUEST = (
+    "Here are texts from one group.\n\n{examples}\n\n"
+    "What specific topic or wording do they share? Answer with a name for the group, of two to five words, "
+    "and nothing else."
+)
+
+
+class ChatNamer:
+    """Names a concept from its examples, for `Explainer.name_concepts`. The texts stay on this machine.
+
+    Args:
+        model: A chat model: a Hub id, a folder, or a loaded model together with its `tokenizer`.
+        device, dtype, device_map: As for `Classifier.from_pretrained`.
+    """
+
+    def __init__(
+        self,
+        model: Any = DEFAULT_MODEL,
+        tokenizer: Any = None,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+        device_map: Any = None,
+    ) -> None:
+        named = isinstance(model, str | os.PathLike)
+        if tokenizer is None and not named:
+            raise TypeError("Pass the model's tokenizer too, or give the model by name.")
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model) if tokenizer is None else tokenizer
+        if not self.tokenizer.chat_template:
+            raise ValueError(f"The tokenizer has no chat template. Use a chat model, such as {DEFAULT_MODEL}.")
+        if named:
+            where = loading.placement(device, dtype, device_map)
+            model = transformers.AutoModelForCausalLM.from_pretrained(model, **where)
+        self.model = model
+
+    def __call__(self, examples: list[str]) -> str:
+        """The first line of the model's most likely answer."""
+        lines = "\n".join(f"- {self._quoted(text)}" for text in examples)
+        inputs = self.tokenizer.apply_chat_template(
+            [{"role": "user", "content": _REQUEST.format(examples=lines)}],
+            add_generation_prompt=True,
+            enable_thinking=False,
+            return_dict=True,
+            return_tensors="pt",
+        ).to(anatomy.input_device(self.model))
+        with torch.no_grad(), anatomy.evaluating(self.model):
+            output = self.model.generate(**inputs, max_new_tokens=_NEW_TOKENS, do_sample=False)
+        answer: str = self.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return answer.strip().partition("\n")[0].strip(" \"'“”*`#-.。")
+
+    def _quoted(self, text: str) -> str:
+        """A text on one line, without the tokens that would end its turn in the chat."""
+        text = text[:_EXAMPLE_LENGTH]
+        for token in self.tokenizer.added_tokens_decoder.values():
+            if token.special:
+                text = text.replace(token.content, " ")
+        return " ".join(text.split())

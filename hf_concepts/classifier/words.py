@@ -1,0 +1,100 @@
+"""Which of a classifier's input tokens make up each word of a text."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+import regex
+
+from ..data.texts import Text, joined
+from .prompts import Prompt
+from .runner import Runner, Tokens
+
+Span = tuple[int, int]
+
+# In scripts without spaces a word is whatever the tokenizer makes one token of.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"[\w--{_UNSPACED}]"
+_WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|(?=\S)\X")
+_STAND_INS = ("\U000f0000", "\U000f0001")  # private characters that mark the texts' places in a prompt
+
+
+@dataclass(frozen=True)
+class Words:
+    """A text as the model reads it.
+
+    Attributes:
+        spans: Where each word lies in `joined(text)`. Words that were truncated away are not listed.
+        of_token: Each token's word, or -1 for special tokens, white space and a prompt's template.
+    """
+
+    tokens: Tokens
+    spans: list[Span]
+    of_token: list[int]
+
+
+def words_of(runner: Runner, text: Text) -> Words:
+    """The text's tokens, grouped into words. A token that reaches into two words joins them."""
+    if not runner.tokenizer.is_fast:
+        raise ValueError("This tokenizer cannot say where its tokens lie in a text. Load it with use_fast=True.")
+    [tokens], _ = runner.tokenize([text])
+    if runner.prompt is None:
+        places = _places(runner, text)
+    else:
+        places = _places_in_prompt(runner.tokenizer, runner.prompt, text, tokens["input_ids"])
+    word_at = {place: word.span() for word in _WORD.finditer(joined(text)) for place in range(*word.span())}
+    touched = [[word_at[place] for place in range(*span) if place in word_at] for span in places]
+    spans: list[Span] = []
+    of_token = [-1] * len(places)
+    for start, end, token in sorted((words[0][0], words[-1][1], i) for i, words in enumerate(touched) if words):
+        if spans and start < spans[-1][1]:
+            start, earlier_end = spans.pop()
+            end = max(end, earlier_end)
+        spans.append((start, end))
+        of_token[token] = len(spans) - 1
+    return Words(tokens, spans, of_token)
+
+
+def _parts(text: Text) -> tuple[list[str], list[int]]:
+    """The one or two texts, and where each starts in `joined(text)`."""
+    return ([text], [0]) if isinstance(text, str) else (list(text), [0, len(text[0]) + 1])
+
+
+def _places(runner: Runner, text: Text) -> list[Span]:
+    parts, starts = _parts(text)
+    columns = [[part] for part in parts]
+    encoded = runner.tokenizer(*columns, truncation=True, max_length=runner.max_length, return_offsets_mapping=True)
+    return [
+        (0, 0) if part is None else (starts[part] + start, starts[part] + end)
+        for part, (start, end) in zip(encoded.sequence_ids(0), encoded["offset_mapping"][0], strict=True)
+    ]
+
+
+def _places_in_prompt(tokenizer: Any, prompt: Prompt, text: Text, ids: list[int]) -> list[Span]:
+    parts, starts = _parts(text)
+    encoded = tokenizer(
+        prompt.render(text), add_special_tokens=prompt.special_tokens, return_offsets_mapping=True, verbose=False
+    )
+    whole, offsets = encoded["input_ids"], encoded["offset_mapping"]
+    places, cut, position = [(0, 0)] * len(whole), set(), 0
+    frame = prompt.render(_STAND_INS[0] if len(parts) == 1 else _STAND_INS)
+    for piece in regex.split(f"([{''.join(_STAND_INS)}])", frame):
+        if piece not in _STAND_INS:
+            position += len(piece)
+            continue
+        part = _STAND_INS.index(piece)
+        end, shift = position + len(parts[part]), starts[part] - position
+        inside = [token for token, span in enumerate(offsets) if span[0] < end and span[1] > position]
+        for token in inside:
+            places[token] = (max(offsets[token][0], position) + shift, min(offsets[token][1], end) + shift)
+        cut.update(inside[: -len(ids)])
+        position = end
+    if whole[: len(ids)] == ids and len(whole) <= len(ids) + 1:  # all of it, but for an appended end token
+        return places[: len(ids)]
+    # A long text has lost its start, so what is left is matched from the end.
+    candidates = [token for token in reversed(range(len(whole))) if token not in cut]
+    matcher = SequenceMatcher(None, [whole[token] for token in candidates], ids[::-1], autojunk=False)
+    kept = [(0, 0)] * len(ids)
+    for there, here, size in matcher.get_matching_blocks():
+        kept[here : here + size] = [places[token] for token in candidates[there : there + size]]
+    return kept[::-1]
