@@ -141,4 +141,4 @@ def _bands(values: Array) -> dict[str, Array]:
 def decision_name(decision: Tensor, classes: Sequence[str]) -> str:
     """One text's class, or its set of labels."""
     indices = decision.nonzero()[:, 0].tolist() if decision.ndim else [int(decision)]
-    return clipped(" + ".join(classes[index] for index in indices) or "no label", 48)
+    return clipped(" + ".join(classes[index] for index in indices) or "no label", 40)

@@ -14,7 +14,6 @@ from .rendering import columns, fitted
 _MARGIN = 28
 _MARKER = 9  # a prototype's radius
 _LETTER, _LINE = 7, 15  # the size of a name's letters
-_NAMED = 40  # concepts, of those that matter most
 
 Name = tuple[str, float, float, str]  # the text, a point, and whether that is its "start", "middle" or "end"
 
@@ -71,7 +70,7 @@ def lay_out(
             Disc(concept, rounded[at], started[at], round(float(radii[at]), 1), pie(concept, colours))
             for at, concept in enumerate(concepts)
         ],
-        names=list(_names(concepts[: _NAMED * named], centres, radii, size)),
+        names=list(_names(concepts, centres, radii, size)) if named else [],
     )
 
 

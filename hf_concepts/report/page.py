@@ -25,9 +25,10 @@ from .sample import Sample
 
 # These bound the size of the page, whatever the texts and however many.
 MAX_CARDS = 200
-_CHARACTERS = 360_000  # of all the examples together
+_CHARACTERS = 300_000  # of all the examples together
 _LONGEST = 360  # characters of one
 _CLASS_SCORES = 4
+_MAPPED = 60  # concepts; more cannot be read
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def report_html(model: ConceptModel, sample: Sample | None, evaluation: Evaluati
         n_searched=n_searched,
         edit={int(index): factor for index, factor in (model.config.edit or {}).items()},
         projection=projection,
-        maps={name: lay_out(projection, order, colours, *size) for name, size in sizes.items() if projection},
+        maps={name: lay_out(projection, order[:_MAPPED], colours, *size) for name, size in sizes.items() if projection},
         colours=colours,
         neutral=NEUTRAL,
         headline=HEADLINE,

@@ -13,6 +13,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Wedge
+from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
 from ..modeling.records import Concept
@@ -24,6 +25,7 @@ from .rendering import fitted, printable
 
 CLOUD = (230.0, 140.0)  # in points
 _INK = "#1b1f24"
+_HALO = withStroke(linewidth=3, foreground="white")
 _GAP = 7.0
 _LEADING = 1.25
 _NUMBERED = 100  # concepts, the largest
@@ -36,12 +38,12 @@ def text_style(texts: Iterable[str]) -> dict[str, Any]:
     families = list(default.get_family())
     missing = {ord(letter) for text in texts for letter in text if letter.isprintable()}
     missing -= _letters(font_manager.findfont(default))
-    for family in sorted({font.name for font in font_manager.fontManager.ttflist if font.style == "normal"}):
-        if missing and not family.startswith("Last Resort"):  # which has a box for every letter
-            weights = {font.weight for font in font_manager.fontManager.ttflist if font.name == family}
-            if 400 in weights and (found := missing & _letters(font_manager.findfont(FontProperties([family])))):
-                families.append(family)
-                missing -= found
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
+        regular = (font.style, font.weight, font.stretch) == ("normal", 400, "normal")
+        real = not font.name.startswith("Last Resort")  # which has a box for every letter
+        if missing and regular and real and font.name not in families and (found := missing & _letters(font.fname)):
+            families.append(font.name)
+            missing -= found
     return {"family": families, "parse_math": False, "usetex": False}
 
 
@@ -55,7 +57,7 @@ def draw_cloud(axes: Axes, concept: Concept, colour: str, style: dict[str, Any])
     width, height = CLOUD
     words = []
     for word, weight in weighted_words(concept):
-        font = FontProperties(style["family"], size=9 + 17 * weight)
+        font = FontProperties(family=style["family"], size=9 + 17 * weight)
         words.append((word, font.get_size(), text_to_path.get_text_width_height_descent(word, font, False)[0]))
     for scale in 0.93 ** np.arange(40):
         room, lines = (width - _GAP) / scale, []
@@ -99,14 +101,10 @@ def draw_map(axes: Axes, projection: Projection, colours: dict[str, str]) -> Non
     # The pies stay in their places, and their numbers make room.
     numbered, corner = np.argsort(-radii)[:_NUMBERED], extent.min(0) - 50 * unit
     origins = np.tile((places[numbered] - corner) / unit, (2, 1))
-    spots = spread(origins, np.array([*[6] * len(numbered), *radii[numbered]]), len(numbered), np.array([700, 700]))
+    spots = spread(origins, np.array([*[8] * len(numbered), *radii[numbered]]), len(numbered), np.array([700, 700]))
     for at, spot in zip(numbered, corner + unit * spots, strict=False):
-        line = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0}
-        number = axes.annotate(
-            str(concepts[at].index), places[at], spot, size=8, ha="center", va="center", arrowprops=line
-        )
-        number.set_bbox({"pad": 0, "alpha": 0})
-    axes.update_datalim(corner + unit * spots)
+        axes.plot(*np.stack([places[at], spot]).T, color=NEUTRAL, linewidth=0.6, zorder=0.5)
+        axes.text(*spot, str(concepts[at].index), size=8, ha="center", va="center", path_effects=[_HALO])
     for name, (x, y) in projection.prototypes.items():
         axes.scatter(x, y, marker="^", s=110, color=colours[name], edgecolors=_INK, zorder=3)
     _draw_legend(axes, concepts, colours)
