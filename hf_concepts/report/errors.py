@@ -68,4 +68,4 @@ def find_shortcuts(model: ConceptModel, data: Activations, evaluation: Evaluatio
 
 def _records(frame: pd.DataFrame) -> Records:
     """Rows by their index, with None for NaN."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("index")  # type: ignore[no-any-return]
+    return frame.astype(object).where(frame.notna(), None).to_dict("index")

@@ -36,7 +36,7 @@ def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> "Figure":
         raise ValueError(f"columns is {columns!r}. Give a whole number from 1.")
     columns = min(columns, len(shown))
     rows, (width, height) = math.ceil(len(shown) / columns), (CLOUD[0] + 16, CLOUD[1] + 32)
-    figure = Figure((columns * width / 72, rows * height / 72), layout="none")
+    figure = Figure((columns * width / 72, rows * height / 72))
     colours = class_colours(concepts)
     style = text_style(text for concept in shown for text in (concept.name, concept.label or "", *concept.keywords))
     for place, concept in enumerate(shown):

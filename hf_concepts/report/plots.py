@@ -31,6 +31,8 @@ _LEADING = 1.25
 _NUMBERED = 100  # concepts, the largest
 _LISTED = 30  # concepts whose names fit beside the map
 
+Word = tuple[str, float, float]  # with its size and its length, in points
+
 
 def text_style(texts: Iterable[str]) -> dict[str, Any]:
     """Arguments that draw these texts as they are: never as mathematics, and in installed fonts that have them."""
@@ -60,7 +62,8 @@ def draw_cloud(axes: Axes, concept: Concept, colour: str, style: dict[str, Any])
         font = FontProperties(family=style["family"], size=9 + 17 * weight)
         words.append((word, font.get_size(), text_to_path.get_text_width_height_descent(word, font, False)[0]))
     for scale in 0.93 ** np.arange(40):
-        room, lines = (width - _GAP) / scale, []
+        room = (width - _GAP) / scale
+        lines: list[list[Word]] = []
         for entry in words:
             line = next((line for line in lines if _length([*line, entry]) <= room), None)
             lines.append([entry]) if line is None else line.append(entry)
@@ -82,14 +85,14 @@ def draw_cloud(axes: Axes, concept: Concept, colour: str, style: dict[str, Any])
     axes.set_title(printable(title), size=9, loc="left", **style)
 
 
-def _length(line: list[tuple[str, float, float]]) -> float:
+def _length(line: list[Word]) -> float:
     return sum(length for _, _, length in line) + _GAP * (len(line) - 1)
 
 
 def draw_map(axes: Axes, projection: Projection, colours: dict[str, str]) -> None:
     concepts, places = projection.concepts, projection.places
     dots = [colours.get(name or "", NEUTRAL) for name in projection.text_classes]
-    axes.scatter(*projection.texts.T, c=dots, s=5, alpha=0.25, linewidths=0)
+    axes.scatter(projection.texts[:, 0], projection.texts[:, 1], c=dots, s=5, alpha=0.25, linewidths=0)
     extent = np.concatenate([projection.texts, places, *([centre] for centre in projection.prototypes.values())])
     unit = np.ptp(extent, axis=0).max() / 600  # about a pixel
     radii = 22 * projection.sizes
@@ -104,7 +107,7 @@ def draw_map(axes: Axes, projection: Projection, colours: dict[str, str]) -> Non
     spots = spread(origins, np.array([*[8] * len(numbered), *radii[numbered]]), len(numbered), np.array([700, 700]))
     for at, spot in zip(numbered, corner + unit * spots, strict=False):
         axes.plot(*np.stack([places[at], spot]).T, color=NEUTRAL, linewidth=0.6, zorder=0.5)
-        axes.text(*spot, str(concepts[at].index), size=8, ha="center", va="center", path_effects=[_HALO])
+        axes.text(spot[0], spot[1], str(concepts[at].index), size=8, ha="center", va="center", path_effects=[_HALO])
     for name, (x, y) in projection.prototypes.items():
         axes.scatter(x, y, marker="^", s=110, color=colours[name], edgecolors=_INK, zorder=3)
     _draw_legend(axes, concepts, colours)
