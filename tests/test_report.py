@@ -71,7 +71,9 @@ def test_without_an_encoder_coherence_is_not_claimed(case):
 
 def test_a_handful_of_changed_decisions_makes_no_headline(case):
     case.evaluation.per_concept["global_live_flip_rate"] = [0, 2 / 420, 0, 0, 0, 0]
-    assert "No one concept decides. Removing any single one changes at most 2" in read(case.html(), "finding-reliance")
+    assert "None of these concepts decides alone. Removing any single one changes at most 2" in read(
+        case.html(), "finding-reliance"
+    )
 
 
 def test_notices():
