@@ -1,46 +1,104 @@
 """An explainer's files: the concept model, and what it takes to load its classifier again."""
 
+import logging
 import os
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..analysis.evaluation import Evaluation
 from ..classifier import loading
 from ..classifier.anatomy import is_peft
 from ..classifier.classifier import Classifier
-from ..data.atomic import staged_folder
+from ..data.texts import joined
+from ..modeling import saving
 from ..modeling.auto import AutoConceptModel
-from ..modeling.model import ConceptModel
+from ..modeling.files import take_location
+from ..modeling.hub import is_hub_id
+from ..modeling.model import ACTIVE, ConceptModel
+from ..modeling.saving import ADAPTER_FOLDER
+from ..report.figures import reliance_svg
 
 if TYPE_CHECKING:
     from .explainer import Explainer
 
-ADAPTER_FOLDER = "adapter"
+logger = logging.getLogger(__name__)
+
+MAX_EXAMPLES = 20
 _SHARED = ("token", "cache_dir", "local_files_only")
 
 
-def save(explainer: "Explainer", folder: str | os.PathLike[str]) -> None:
-    """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it."""
-    with staged_folder(folder, last="config.json") as stage:
-        write_files(explainer, stage)
+def save(explainer: "Explainer", folder: str | os.PathLike[str], *, examples: int = 0, **card: Any) -> None:
+    """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it.
 
-
-def write_files(explainer: "Explainer", folder: Path) -> None:
-    # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
-    fitted = explainer.model.config.source or {}
-    source = explainer.classifier.source | {key: fitted[key] for key in ("fingerprint",) if key in fitted}
-    if source["id"] is None and is_peft(explainer.classifier.model) and source["base_model"]:
-        (folder / ADAPTER_FOLDER).mkdir()
-        explainer.classifier.write_files(folder / ADAPTER_FOLDER)
-        source["bundled"] = True
-    elif source["id"] is None:
+    The card quotes `examples` texts for each concept. `card` may hold `datasets`, `license`, `tags` and `card`.
+    """
+    source = _source(explainer)
+    bundle = source["id"] is None and is_peft(explainer.classifier.model) and source["base_model"]
+    if source["id"] is None and not bundle:
         warnings.warn(
             "The classifier is not saved anywhere, so this checkpoint cannot name it. Call "
             "classifier.save_pretrained(folder) first, or pass classifier= when loading.",
             stacklevel=3,
         )
-    explainer.model.config.source = source
-    explainer.model.write_files(folder)
+    card |= {"figure": _figure(explainer.model), "example_texts": _examples(explainer, examples)}
+    saving.save(explainer.model, folder, source, explainer.classifier.write_files if bundle else None, **card)
+
+
+def push(explainer: "Explainer", repo_id: str, *, examples: int = 0, **options: Any) -> str:
+    """Upload what `save` writes, in one commit, with the options of `ConceptModel.push_to_hub`.
+
+    An adapter that is not on the Hub goes along if its base model is there. No local path is uploaded.
+    """
+    source = _source(explainer)
+    bundle = not is_hub_id(source["id"]) and is_hub_id(source["base_model"])
+    if bundle:
+        logger.warning("The classifier's adapter is not on the Hub, so it is uploaded with the concepts.")
+    options |= {"figure": _figure(explainer.model), "example_texts": _examples(explainer, examples)}
+    return saving.push(
+        explainer.model, repo_id, source, explainer.classifier.write_files if bundle else None, **options
+    )
+
+
+def push_saved(name: str, repo_id: str, classifier: str | None = None, **options: Any) -> str:
+    """Push a saved checkpoint. Its classifier is loaded only if it is replaced or has to go along."""
+    from .explainer import Explainer
+
+    model = AutoConceptModel.from_pretrained(name)
+    source = model.config.source or {}
+    if classifier is not None or (is_hub_id(source.get("base_model")) and not is_hub_id(source.get("id"))):
+        return push(Explainer.from_pretrained(name, classifier, device="cpu"), repo_id, **options)
+    return model.push_to_hub(repo_id, figure=_figure(model), **options)
+
+
+def _source(explainer: "Explainer") -> dict[str, Any]:
+    # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
+    fitted = explainer.model.config.source or {}
+    return explainer.classifier.source | {key: fitted[key] for key in ("fingerprint",) if key in fitted}
+
+
+def _figure(model: ConceptModel) -> str | None:
+    if model.config.concepts is None:
+        return None
+    scores = model.config.scores
+    return reliance_svg(model.concepts, None if scores is None else Evaluation.from_dict(scores))
+
+
+def _examples(explainer: "Explainer", count: int) -> dict[int, list[str]]:
+    """The strongest texts of each concept."""
+    if not isinstance(count, int) or not 0 <= count <= MAX_EXAMPLES:
+        raise ValueError(f"examples is {count!r:.60}. Give the texts to quote for each concept: 0 to {MAX_EXAMPLES}.")
+    if not count:
+        return {}
+    data = explainer.held_out if explainer.train is None else explainer.train
+    if data is None or data.texts is None:
+        raise ValueError(
+            "This explainer holds no texts to quote. Set explainer.train = explainer.classifier.activations(texts)."
+        )
+    values, rows = explainer.model.encode_all(data.hidden).T.topk(min(int(count), len(data)))
+    return {
+        index: [joined(data.texts[row]) for row in rows[index][values[index] > ACTIVE].tolist()]
+        for index in range(len(rows))
+    }
 
 
 def load(
@@ -56,6 +114,7 @@ def load(
 
     `hub` may hold `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`.
     """
+    hub |= take_location(name, dict(hub))  # one commit for the concepts and their adapter
     model = AutoConceptModel.from_pretrained(name, **hub)
     if classifier is not None and not isinstance(classifier, str | os.PathLike):
         return model, classifier
@@ -65,7 +124,7 @@ def load(
     elif source.get("bundled"):
         subfolder = "/".join(filter(None, [hub.get("subfolder"), ADAPTER_FOLDER]))
         where = {"name": name, "revision": hub.get("revision"), "subfolder": subfolder}
-    elif source.get("id"):
+    elif isinstance(source.get("id"), str):
         where = {
             "name": source["id"],
             "revision": source.get("revision"),

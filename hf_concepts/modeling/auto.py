@@ -5,12 +5,13 @@ from typing import Any, TypeVar
 
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
+from .config import check_version
+from .files import take_location
 from .model import ConceptModel
 
 Method = TypeVar("Method", bound=type[ConceptModel])
 
 METHODS: dict[str, type[ConceptModel]] = {}
-_WHERE = ("revision", "subfolder", "token", "cache_dir", "local_files_only", "force_download")
 
 
 def register(model_class: Method) -> Method:
@@ -37,14 +38,18 @@ class AutoConceptModel:
     @staticmethod
     def from_pretrained(name: str | os.PathLike[str], **kwargs: Any) -> ConceptModel:
         """Load from a folder or the Hub, with the arguments of transformers' `from_pretrained`."""
-        config, _ = PreTrainedConfig.get_config_dict(name, **{key: kwargs[key] for key in _WHERE if key in kwargs})
-        if not config:
-            raise OSError(f"{name} holds no config.json. Give the folder that save_pretrained wrote.")
+        where = take_location(name, kwargs)
+        config, _ = PreTrainedConfig.get_config_dict(name, **where)
+        if not config or not isinstance(config, dict):
+            raise OSError(
+                f"{name} holds no usable config.json. Give the folder that save_pretrained wrote, or its subfolder=."
+            )
+        check_version(config)
         if config.get("model_type") not in list(METHODS):
             raise ValueError(
                 f"{name} holds a {config.get('model_type')!r} model, and the known concept methods are "
                 f"{', '.join(sorted(METHODS))}. For a classifier, use hc.Classifier.from_pretrained; for a "
                 "method of your own, import it first; for a newer one, upgrade hf_concepts."
             )
-        model: ConceptModel = METHODS[config["model_type"]].from_pretrained(name, **kwargs)
+        model: ConceptModel = METHODS[config["model_type"]].from_pretrained(name, **where, **kwargs)
         return model

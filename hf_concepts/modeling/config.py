@@ -19,12 +19,22 @@ MAX_WEIGHTS = 2**31  # in one matrix
 
 # Arguments that transformers itself hands to a config.
 _FROM_TRANSFORMERS = {"name_or_path", "attn_implementation", "experts_implementation", "output_attentions"}
+_DTYPES: tuple[Any, ...] = (None, "float32", "float64", "float16", "bfloat16")
 _DERIVED = {"format_version", "hidden_size", "n_outputs", "task", "source", "concepts", "scores", "edit", "checksum"}
 
 
 def setting(default: Any, low: float = 0, high: float = math.inf) -> Any:
     """A numeric field of a config, with the range that it must lie in."""
     return field(default=default, metadata={"range": (low, high)})
+
+
+def check_version(config: dict[str, Any]) -> None:
+    version = config.get("format_version", FORMAT_VERSION)
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
+        raise ValueError(
+            f"This checkpoint has format version {version}, and this hf_concepts reads up to "
+            f"{FORMAT_VERSION}. Upgrade hf_concepts to load it."
+        )
 
 
 class ConceptConfig(PreTrainedConfig):
@@ -92,12 +102,9 @@ class ConceptConfig(PreTrainedConfig):
 
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
-        version = config_dict.get("format_version", FORMAT_VERSION)
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise ValueError(
-                f"This checkpoint has format version {version}, and this hf_concepts reads up to "
-                f"{FORMAT_VERSION}. Upgrade hf_concepts to load it."
-            )
+        check_version(config_dict)
+        if (dtype := config_dict.get("dtype")) not in _DTYPES:  # transformers would look any name up in torch
+            raise ValueError(f"dtype in config.json is {dtype!r:.60}. Expected one of {', '.join(_DTYPES[1:])}.")
         if (kind := config_dict.get("model_type", cls.model_type)) != cls.model_type:
             raise ValueError(f"This is a {kind!r} checkpoint, not a {cls.model_type!r} one.")
         # Other releases of transformers write keys of their own.

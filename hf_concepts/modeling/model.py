@@ -3,17 +3,15 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..data.activations import Activations
-from ..data.atomic import staged_folder
 from ..data.task import Task
+from . import files, saving
 from .attachment import Attachment
 from .config import ConceptConfig
 from .records import Concept, Concepts
@@ -159,33 +157,54 @@ class ConceptModel(PreTrainedModel):
         """
         return Attachment(self, model, None if not scale else self.factors(scale), layer)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
-        """Write the checkpoint. One that is already there is replaced only once the new one is whole."""
-        with staged_folder(save_directory, last="config.json") as stage:
-            self.write_files(stage, **kwargs)
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], *, safe_serialization: bool = True, **card: Any
+    ) -> None:
+        """Write config.json, model.safetensors and README.md. Old ones are replaced only once all are whole.
 
-    def write_files(self, folder: Path, **kwargs: Any) -> None:
-        super().save_pretrained(folder, **kwargs)
+        `card` may hold `datasets` (Hub ids), `license` and `tags`, or as `card` the text of your own.
+        """
+        if not safe_serialization:
+            raise ValueError("Concept models are saved only as safetensors. Leave safe_serialization out.")
+        saving.save(self, save_directory, self.config.source, **card)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        token: str | bool | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+        subfolder: str = "",
+        commit_message: str | None = None,
+        commit_description: str | None = None,
+        **card: Any,
+    ) -> str:
+        """Upload what `save_pretrained` writes, in one commit, and return the commit's address.
+
+        Names and keywords are words from your texts. No whole text and no local path is uploaded.
+
+        Args:
+            private: For a new repo. True is refused if the repo exists and is public.
+            revision: A branch, which is created if need be.
+            subfolder: A folder in the repo, so that it can hold several checkpoints.
+        """
+        where = {"private": private, "token": token, "revision": revision, "create_pr": create_pr}
+        commit = {"subfolder": subfolder, "commit_message": commit_message, "commit_description": commit_description}
+        return saving.push(self, repo_id, self.config.source, None, **where, **commit, **card)
 
     @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, config: Any = None, **kwargs: Any) -> Any:
         """Load a checkpoint from a folder or the Hub. One with missing or damaged tensors is refused."""
-        with_report = kwargs.pop("output_loading_info", False)
-        kwargs |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
-        try:
-            model, report = super().from_pretrained(name, *args, **kwargs)
-        except SafetensorError as error:
-            raise OSError(f"model.safetensors in {name} is damaged ({error}). Save or download it again.") from error
-        faults = [
-            *report["missing_keys"],
-            *report["unexpected_keys"],
-            *(m[0] for m in report["mismatched_keys"]),
-        ]
-        faults = faults or [key for key, tensor in model.state_dict().items() if not tensor.isfinite().all()]
-        if faults:
-            raise OSError(
-                f"model.safetensors in {name} is damaged or does not belong to its config.json "
-                f"({', '.join(sorted(faults))}). Save or download it again."
-            )
+        name, where = os.fspath(name), files.take_location(name, kwargs)
+        if not isinstance(config, ConceptConfig):
+            config = cls.config_class.from_pretrained(config or name, **where)
+        tensors = files.read_weights(cls, config, name, where)
+        # Handed the tensors and no name, transformers opens no other file: no pickle, shard or adapter.
+        kwargs.pop("adapter_kwargs", None)
+        loaded = super().from_pretrained(None, *args, config=config, state_dict=tensors, **kwargs)
+        model = loaded[0] if kwargs.get("output_loading_info") else loaded
+        model.name_or_path = model.config.name_or_path = name
         model.requires_grad_(False)
-        return (model, report) if with_report else model
+        return loaded

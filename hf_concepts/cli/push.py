@@ -1,0 +1,61 @@
+"""The commands that upload to the Hub. They take the token from `hf auth login` or HF_TOKEN."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import common as c
+
+Private = Annotated[bool, Option("--private", help="Create the repo as private; refuse one that is public.")]
+
+
+@c.app.command()
+def push(
+    checkpoint: c.Checkpoint,
+    repo_id: Annotated[str, Argument(help="The repo to push to, such as your-name/your-concepts.")],
+    private: Private = False,
+    revision: Annotated[str | None, Option(help="A branch, which is created if need be.")] = None,
+    create_pr: Annotated[bool, Option("--create-pr", help="Open a pull request.")] = False,
+    subfolder: Annotated[str, Option(help="A folder in the repo, so that it can hold several checkpoints.")] = "",
+    message: Annotated[str | None, Option(help="The commit message.")] = None,
+    dataset: Annotated[list[str] | None, Option(help="For the card: the texts' Hub data set; repeatable.")] = None,
+    license: Annotated[str | None, Option(help="For the card: a licence, such as apache-2.0.")] = None,
+    card: Annotated[Path | None, Option(help="Upload this file as the card, in place of a generated one.")] = None,
+    classifier: Annotated[str | None, Option(help="The classifier's Hub id, if the checkpoint names a folder.")] = None,
+    as_json: c.AsJson = False,
+) -> None:
+    """Upload CHECKPOINT with a model card, in one commit. Keywords are words from your texts; the report stays here."""
+    from ..explainer.checkpoints import push_saved
+
+    commit = push_saved(
+        checkpoint,
+        repo_id,
+        classifier,
+        private=private or None,
+        revision=revision,
+        create_pr=create_pr,
+        subfolder=subfolder,
+        commit_message=message,
+        datasets=dataset,
+        license=license,
+        card=card and card.read_text(encoding="utf-8"),
+    )
+    pull_request = getattr(commit, "pr_url", None)
+    if as_json:
+        c.print_json({"commit": str(commit), "pull_request": pull_request})
+    else:
+        print(c.inert(pull_request or commit))
+
+
+@c.app.command()
+def publish_metrics(
+    owner: Annotated[str | None, Option(help="An organisation; by default your own name.")] = None,
+    private: Private = False,
+    as_json: c.AsJson = False,
+) -> None:
+    """Publish ConceptSim and SentenceSim as two Spaces, each with a copy of this package."""
+    from ..modeling.spaces import publish
+
+    commits = {name: str(commit) for name, commit in publish(owner, private=private or None).items()}
+    c.print_json(commits) if as_json else print(c.inert("\n".join(commits.values())))

@@ -1,0 +1,87 @@
+"""A whole checkpoint, card included, written to a folder or pushed to the Hub."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..data.atomic import staged_folder
+from . import files, hub
+from .card import Card
+
+logger = logging.getLogger(__name__)
+
+ADAPTER_FOLDER = "adapter"
+_UPLOAD = ("commit_message", "commit_description", "private", "token", "revision", "create_pr", "subfolder")
+
+Source = dict[str, Any] | None
+Writer = Callable[[Path], None]
+
+
+def save(
+    model: Any, folder: str | os.PathLike[str], source: Source, adapter: Writer | None = None, **card_options: Any
+) -> None:
+    """Save `model` as the concepts of the classifier `source`. `adapter` writes one that goes along."""
+    card = Card(**card_options)
+    files.check_target(folder)
+    in_place = source is not None and source.get("bundled", False) and Path(folder, ADAPTER_FOLDER).is_dir()
+    source = _marked(source, bundled=adapter is not None or in_place)
+    with staged_folder(folder, last=files.CONFIG) as stage:
+        written = _write(model, stage, source, adapter)
+        card.write(stage, written, os.fspath(folder))
+    for name in ("source", "checksum", "dtype", "architectures"):
+        setattr(model.config, name, getattr(written, name))
+
+
+def push(model: Any, repo_id: str, source: Source, adapter: Writer | None = None, **options: Any) -> str:
+    """`save`, to the Hub and with no local path. `options` are those of `hub.upload` and of `Card`."""
+    upload = {key: value for key in _UPLOAD if (value := options.pop(key, None)) is not None}
+    subfolder = upload["subfolder"] = str(upload.get("subfolder", "")).rstrip("/")
+    card = Card(**options)
+    public = _public(source, bundled=adapter is not None)
+    if any(concept.keywords for concept in model.concepts):
+        logger.warning(
+            "The concepts' names and keywords are words from your texts. Whoever can read the repo sees them."
+        )
+
+    def write(stage: Path, full_id: str) -> None:
+        if public and (public.get("id"), public.get("subfolder") or "") == (full_id, subfolder):
+            raise ValueError(f"{full_id} holds the classifier, which this would overwrite. Pass subfolder='concepts'.")
+        revision = None if upload.get("create_pr") else upload.get("revision")
+        card.write(stage, _write(model, stage, public, adapter), full_id, subfolder=subfolder, revision=revision)
+
+    return hub.upload(repo_id, write, **{"commit_message": "Upload concepts"} | upload)
+
+
+def _write(model: Any, stage: Path, source: Source, adapter: Writer | None) -> Any:
+    if adapter is not None:
+        (stage / ADAPTER_FOLDER).mkdir()
+        adapter(stage / ADAPTER_FOLDER)
+    return files.write(model, stage, source)
+
+
+def _marked(source: Source, bundled: bool) -> Source:
+    if source is None:
+        return None
+    rest = {key: value for key, value in source.items() if key != "bundled"}
+    return rest | {"id": None, "revision": None, "subfolder": "", "bundled": True} if bundled else rest
+
+
+def _public(source: Source, bundled: bool) -> Source:
+    """`source` without the paths of this machine. The fingerprint stays, so a wrong classifier is noticed."""
+    if (public := _marked(source, bundled)) is None:
+        return None
+    if not hub.is_hub_id(public.get("id")):
+        public |= {"id": None, "revision": None, "subfolder": ""}
+    if not hub.is_hub_id(public.get("base_model")):
+        public["base_model"] = None
+    if public["id"] is None and not bundled:
+        warnings.warn(
+            "The classifier is not on the Hub, so others cannot load it and the pushed checkpoint does not name "
+            "it: whoever loads the checkpoint must pass classifier=. To name it, call classifier.push_to_hub(id) "
+            "and then explainer.push_to_hub (or push with --classifier ID).",
+            stacklevel=4,
+        )
+    return public

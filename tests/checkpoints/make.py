@@ -1,0 +1,56 @@
+"""Store a tiny checkpoint, with its outputs, of each method and preset that has none yet.
+
+    python tests/checkpoints/make.py
+
+Stored ones are never made again: that later releases still load them is their purpose.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+from safetensors.torch import save_file
+
+import hf_concepts as hc
+from hf_concepts.modeling.auto import METHODS
+from hf_concepts.modeling.config import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+
+
+def wanted():
+    """The folder of each built-in method and preset in today's format."""
+    return {
+        HERE / f"v{FORMAT_VERSION}-{method}-{preset}": (method, preset)
+        for method, model_class in METHODS.items()
+        if model_class.__module__.startswith("hf_concepts.")
+        for preset in model_class.config_class.presets
+    }
+
+
+def store(folder, method, preset):
+    import tiny
+
+    data, head, _ = tiny.planted(300, n_concepts=4, width=8)
+    options = METHODS[method].config_class.options()
+    short = {name: value for name, value in {"steps": 200, "epochs": 5}.items() if name in options}
+    model = hc.fit(data, method, head, n_concepts=4, preset=preset, device="cpu", **short)
+    new, _, _ = tiny.planted(400, n_concepts=4, width=8)
+    model.config.scores = hc.score(model, new, head, encoder=False).to_dict()
+    hidden = new.hidden[:8].clone()
+    concepts = model.encode(hidden)
+    if not concepts.any():
+        raise ValueError(f"No concept of {folder.name} is active, so its outputs would test nothing.")
+    model.save_pretrained(folder)
+    (folder / "README.md").unlink()
+    outputs = {"hidden": hidden, "concepts": concepts, "rebuilt": model.decode(concepts, hidden.norm(dim=1))}
+    save_file({name: tensor.contiguous() for name, tensor in outputs.items()}, folder / "outputs.safetensors")
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(HERE.parent))
+    warnings.simplefilter("ignore")  # fits this small are poor, and say so
+    for folder, (method, preset) in wanted().items():
+        if not folder.exists():
+            store(folder, method, preset)
+            print(folder.name)

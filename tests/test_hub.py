@@ -1,0 +1,268 @@
+"""Pushing and pulling through the real client, against a Hub on loopback."""
+
+import json
+import re
+import socket
+import sys
+import tomllib
+import warnings
+
+import evaluate
+import loopback_hub
+import peft
+import pytest
+import tiny
+import torch
+import transformers
+from huggingface_hub import ModelCard, constants
+
+import hf_concepts as hc
+from hf_concepts import cli
+from hf_concepts.explainer import checkpoints
+
+FILES = {"config.json", "model.safetensors", "README.md"}
+TEXTS = tiny.reviews(6, seed=5)[0]
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with loopback_hub.serving(monkeypatch, tmp_path / "home") as server:
+        yield server
+
+
+@pytest.fixture
+def public(explainer, hub, classifier_folder):
+    """The explainer, with its classifier on the Hub as org/moods."""
+    sha = hub.seed("org/moods", classifier_folder)
+    explainer.classifier.origin.update(id="org/moods", revision=sha)
+    explainer.model.config.source = explainer.classifier.source
+    return explainer
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hf-concepts", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+    assert first.concepts == second.concepts
+
+
+def logits(explainer):
+    return explainer.classifier.activations(TEXTS).logits
+
+
+def test_a_push_is_one_commit_that_every_loader_reads(public, hub, caplog):
+    commit = public.push_to_hub("concepts", datasets="org/reviews")
+    repo = hub.repos["me/concepts"]
+    assert commit == f"{hub.url}/me/concepts/commit/{repo.refs['main']}"
+    assert len(repo.commits) == 2 and set(repo.files()) == FILES | {"reliance.svg"}
+    assert "words from your texts" in caplog.text
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        loaded = hc.Explainer.from_pretrained("me/concepts")
+    torch.testing.assert_close(logits(loaded), logits(public))
+    assert_same(loaded.model, public.model)
+    for loader in (hc.AutoConceptModel, transformers.AutoModel, hc.ClassifSAE):
+        assert_same(loader.from_pretrained("me/concepts"), public.model)
+    card = ModelCard(repo.files()["README.md"].decode())
+    assert (card.data.base_model, card.data.datasets) == ("org/moods", ["org/reviews"])
+
+
+@pytest.mark.parametrize("where", [{}, {"subfolder": "layers/2", "revision": "draft"}])
+def test_the_snippet_of_a_pushed_card_runs(public, hub, where, capsys):
+    public.push_to_hub("concepts", **where)
+    files = hub.repos["me/concepts"].files(where.get("revision", "main"))
+    card = next(data for path, data in files.items() if path.endswith("README.md")).decode()
+    exec(re.search(r"```python\n(.*?)```", card, re.S)[1], {})
+    assert public.concepts[0].name in capsys.readouterr().out
+
+
+def test_subfolders_branches_and_pull_requests_keep_checkpoints_apart(public, hub):
+    places = {
+        "a": {"subfolder": "a"},
+        "b": {"subfolder": "b/"},
+        "branch": {"revision": "v2"},
+        "pr": {"create_pr": True},
+    }
+    commits = {}
+    for name, where in places.items():
+        public.model.config.concepts[0]["name"] = name
+        commits[name] = public.model.push_to_hub("me/layers", **where)
+    assert commits["pr"].pr_revision == "refs/pr/1"
+    assert set(hub.repos["me/layers"].files()) == {f"{folder}/{file}" for folder in "ab" for file in FILES}
+    for name, where in (places | {"b": {"subfolder": "b"}, "pr": {"revision": "refs/pr/1"}}).items():
+        assert hc.AutoConceptModel.from_pretrained("me/layers", **where).concepts[0].name == name
+    with pytest.raises(OSError):
+        hc.AutoConceptModel.from_pretrained("me/layers", subfolder="b", revision=commits["a"].oid)
+
+
+def test_the_classifier_is_loaded_at_the_commit_it_was_fitted_on(public, hub):
+    public.push_to_hub("me/concepts")
+    hub.repos["org/moods"].commit("main", {"model.safetensors": b"retrained"})
+    torch.testing.assert_close(logits(hc.Explainer.from_pretrained("me/concepts")), logits(public))
+
+
+def test_a_private_repo_needs_the_token_and_then_loads_from_the_cache(public, hub, tmp_path, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    public.push_to_hub("me/secret", private=True, token=loopback_hub.TOKEN)
+    with pytest.raises(OSError, match="token"):
+        hc.Explainer.from_pretrained("me/secret")
+    hc.Explainer.from_pretrained("me/secret", token=loopback_hub.READ_TOKEN, cache_dir=tmp_path / "own")
+    assert {"models--me--secret", "models--org--moods"} <= {path.name for path in (tmp_path / "own").iterdir()}
+    hub.requests.clear()
+    loaded = hc.Explainer.from_pretrained("me/secret", local_files_only=True, cache_dir=tmp_path / "own")
+    assert_same(loaded.model, public.model)
+    assert not hub.requests
+
+
+def test_pushes_that_would_expose_or_overwrite_are_refused(public, hub):
+    public.model.push_to_hub("me/open")
+    for repo_id, options, message in [
+        ("me/open", {"private": True}, "exists and is public"),
+        ("org/moods", {}, "holds the classifier"),
+        ("me/open", {"subfolder": "../up"}, "inside the repo"),
+        ("a/b/c", {}, "not a repo id"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            public.push_to_hub(repo_id, **options)
+    assert [len(repo.commits) for repo in hub.repos.values()] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("token", "fault", "message"),
+    [
+        (False, None, "hf auth login"),
+        ("hf_wrong", None, "missing or not valid"),
+        (loopback_hub.READ_TOKEN, None, "may not write"),
+        (None, 400, "Storage is full"),
+        (None, 503, "Try again later"),
+        (None, "drop", "did not finish"),
+    ],
+)
+def test_a_failed_push_says_why_and_changes_nothing(public, hub, token, fault, message):
+    before, hub.commit_fault = public.model.config.to_dict(), fault
+    with pytest.raises(OSError, match=message):
+        public.push_to_hub("me/concepts", token=token)
+    assert public.model.config.to_dict() == before
+    assert "me/concepts" not in hub.repos or not hub.repos["me/concepts"].files()
+    hub.commit_fault = None
+    public.push_to_hub("me/concepts")
+    assert set(hub.repos["me/concepts"].files()) > FILES
+
+
+def test_a_hub_that_does_not_answer(public, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(ConnectionError, match="Check the connection"):
+            public.push_to_hub("me/concepts")
+
+
+def test_a_local_classifier_is_not_named_and_the_user_is_told(explainer, hub, classifier_folder, capsys):
+    for pusher in (explainer.model, explainer):
+        with pytest.warns(UserWarning, match="others cannot load it"):
+            pusher.push_to_hub("me/concepts")
+        files = hub.repos["me/concepts"].files()
+        assert not any(classifier_folder.name.encode() in data for data in files.values())
+    assert explainer.model.config.source["id"] == str(classifier_folder)
+    card = ModelCard(files["README.md"].decode())
+    assert card.data.base_model is None
+    exec(re.search(r"```python\n(.*?)```", card.text, re.S)[1], {})
+    assert "tensor" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="classifier="):
+        hc.Explainer.from_pretrained("me/concepts")
+    torch.testing.assert_close(
+        logits(hc.Explainer.from_pretrained("me/concepts", classifier_folder)), logits(explainer)
+    )
+
+
+def test_a_pushed_classifier_is_named_by_the_next_push(explainer, hub):
+    explainer.classifier.push_to_hub("moods", private=True)
+    explainer.push_to_hub("me/concepts")
+    assert hub.repos["me/moods"].private and len(hub.repos["me/moods"].commits) == 2
+    loaded = hc.Explainer.from_pretrained("me/concepts")
+    assert loaded.classifier.origin["id"] == "me/moods"
+    torch.testing.assert_close(logits(loaded), logits(explainer))
+
+
+def adapted(base):
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(base)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = peft.get_peft_model(network, peft.LoraConfig(task_type="SEQ_CLS", r=2, init_lora_weights=False))
+    classifier = hc.Classifier(network.eval(), tiny.tokenizer())
+    config = hc.ClassifSAEConfig(hidden_size=32, n_concepts=4, source=classifier.source)
+    return hc.Explainer(hc.ClassifSAE(config), classifier)
+
+
+def test_an_adapter_goes_along_if_its_base_is_on_the_hub(public, hub, tmp_path):
+    explainer = adapted("org/moods")
+    assert not torch.allclose(logits(explainer), logits(public))
+    explainer.classifier.save_pretrained(tmp_path / "adapter")
+    explainer.save_pretrained(tmp_path / "saved")
+    checkpoints.push_saved(str(tmp_path / "saved"), "me/tuned", subfolder="one", revision="draft")
+    files = hub.repos["me/tuned"].files("draft")
+    assert not any(str(tmp_path).encode() in data for data in files.values())
+    assert ModelCard(files["one/README.md"].decode()).data.base_model == "org/moods"
+    loaded = hc.Explainer.from_pretrained("me/tuned", subfolder="one", revision="draft")
+    torch.testing.assert_close(logits(loaded), logits(explainer))
+    with pytest.warns(UserWarning, match="others cannot load it"):
+        loaded.model.push_to_hub("me/bare")
+    assert "bundled" not in hc.AutoConceptModel.from_pretrained("me/bare").config.source
+
+
+def test_an_adapter_of_a_local_base_stays_here(hub, classifier_folder, tmp_path):
+    explainer = adapted(classifier_folder)
+    explainer.save_pretrained(tmp_path / "saved")
+    loaded = hc.Explainer.from_pretrained(tmp_path / "saved")
+    torch.testing.assert_close(logits(loaded), logits(explainer))
+    with pytest.warns(UserWarning, match="others cannot load it"):
+        loaded.push_to_hub("me/tuned")
+    files = hub.repos["me/tuned"].files()
+    assert set(files) == FILES and not any(classifier_folder.name.encode() in data for data in files.values())
+
+
+def test_the_push_command_uploads_the_checkpoint_and_not_the_report(explainer, hub, classifier_folder, tmp_path, run):
+    out = tmp_path / "out"
+    explainer.save_pretrained(out, examples=2)
+    (out / "report.html").write_text("private texts")
+    status, printed, said = run("push", out, "concepts", "--private", "--dataset", "org/reviews", "--json")
+    repo = hub.repos["me/concepts"]
+    assert status == 0 and json.loads(printed)["commit"].endswith(repo.refs["main"]) and "not on the Hub" in said
+    assert repo.private and set(repo.files()) == FILES | {"reliance.svg"}
+    assert b"org/reviews" in repo.files()["README.md"] and b"Example texts" not in repo.files()["README.md"]
+
+    hub.seed("org/moods", classifier_folder)
+    (out / "README.md").write_text("Mine")
+    arguments = ["--classifier", "org/moods", "--card", out / "README.md", "--create-pr"]
+    assert run("push", out, "concepts", *arguments)[:2] == (0, f"{hub.url}/me/concepts/discussions/1\n")
+    assert repo.files("refs/pr/1")["README.md"] == b"Mine"
+    assert json.loads(repo.files("refs/pr/1")["config.json"])["source"]["id"] == "org/moods"
+
+    hub.commit_fault, before = "drop", {path: path.read_bytes() for path in out.iterdir()}
+    status, _, said = run("push", out, "concepts")
+    assert status == 1 and "Error: The push to me/concepts did not finish" in said
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_one_command_publishes_two_spaces_that_evaluate_loads(hub, run, tmp_path):
+    status, printed, _ = run("publish-metrics", "--json")
+    assert status == 0 and list(json.loads(printed)) == ["conceptsim", "sentencesim"]
+    inputs = {"activations": [[1, 0], [1, 0], [0, 1]], "embeddings": [[1, 0], [3, 4], [0, 1]]}
+    for name in ("conceptsim", "sentencesim"):
+        files = hub.repos[f"spaces/me/{name}"].files()
+        assert {"app.py", "hf_concepts/analysis/similarity.py", f"hf_concepts/_spaces/{name}/{name}.py"} < set(files)
+        assert f"spaces/me/{name}".encode() in files["README.md"]
+        needs = [line for line in files["requirements.txt"].decode().splitlines() if not line.startswith("#")]
+        assert set(tomllib.loads(files["pyproject.toml"].decode())["project"]["dependencies"]) < set(needs)
+        assert not any(re.match(r"hf.concepts|pytest", line) for line in needs)
+        config = evaluate.utils.file_utils.DownloadConfig(cache_dir=tmp_path / "scripts")
+        from_space = evaluate.load(f"me/{name}", download_config=config)
+        assert from_space.compute(**inputs) == evaluate.load(name).compute(**inputs)
