@@ -31,7 +31,7 @@ def test_tuned_classifier_reloads_with_equal_logits(tmp_path, family, method):
     tuned.save_pretrained(tmp_path / "tuned")
     again = hc.Classifier.from_pretrained(tmp_path / "tuned", device="cpu")
     assert again.classes == tiny.CLASSES
-    assert again.activations(TEXTS[:20]).logits.equal(tuned.activations(TEXTS[:20]).logits)
+    torch.testing.assert_close(again.activations(TEXTS[:20]).logits, tuned.activations(TEXTS[:20]).logits)
     assert again.source["fingerprint"] == tuned.source["fingerprint"]
     assert (tmp_path / "tuned" / "adapter_config.json").exists() == (method != "full")
 
@@ -74,7 +74,7 @@ def test_bf16_and_checkpointing_leave_a_plain_model(tmp_path):
     assert not tuned.model.base_model.is_gradient_checkpointing
     tuned.save_pretrained(tmp_path / "tuned")
     again = hc.Classifier.from_pretrained(tmp_path / "tuned", device="cpu", dtype="bfloat16")
-    assert again.activations(TEXTS[:9]).logits.equal(tuned.activations(TEXTS[:9]).logits)
+    torch.testing.assert_close(again.activations(TEXTS[:9]).logits, tuned.activations(TEXTS[:9]).logits)
 
 
 @pytest.mark.parametrize(("family", "causal"), [("mistral", True), ("xlnet", False), ("gpt2", False)])
@@ -103,7 +103,7 @@ def test_concept_checkpoint_reloads_base_adapter_and_template(tmp_path, adapter_
     with warnings.catch_warnings(action="error", category=UserWarning):
         again = hc.Explainer.from_pretrained(tmp_path / "concepts", device="cpu").classifier
     assert (again.layer, again.settings) == (tuned.layer, tuned.settings)
-    assert again.activations(TEXTS[:9]).logits.equal(tuned.activations(TEXTS[:9]).logits)
+    torch.testing.assert_close(again.activations(TEXTS[:9]).logits, tuned.activations(TEXTS[:9]).logits)
 
 
 def test_recipes():

@@ -18,6 +18,8 @@ _TOKEN = regex.compile(
     rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
     rf"|(?P<word>{_LETTER}[{_LETTER}\d]*(?:'{_LETTER}+)?|\p{{Emoji_Presentation}})|[^\s-]"
 )
+_GRAPHEME = regex.compile(r"\X")
+_CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")
 # Words that scikit-learn's list drops, though they are what many classifiers decide by.
 _TELLING = {"not", "no", "never", "nothing", "cannot", "too", "well", "bill", "fire", "interest", "system"}
 _TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "call", "found", "off"}
@@ -30,9 +32,11 @@ def terms(text: str) -> set[str]:
     words: list[str | None] = []
     for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text[:_READ]).lower().replace("’", "'")):
         if token["run"]:
-            letters = regex.findall(r"\X", token["run"])
+            letters = _GRAPHEME.findall(token["run"])
             found.update(map("".join, pairwise(letters)) if len(letters) > 1 else letters)
-        word = token["word"] and regex.sub(r"'(s|m|d|ll|re|ve)$", "", token["word"])
+        word = token["word"]
+        if word and word.endswith(_CLITICS):
+            word = word.partition("'")[0]
         words.append(word if word and word not in _STOP_WORDS and not (len(word) < 2 and word.isalpha()) else None)
     found.update(word for word in words if word)
     found.update(f"{first} {second}" for first, second in pairwise(words) if first and second)

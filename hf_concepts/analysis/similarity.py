@@ -85,7 +85,14 @@ def natural_break(values: Array) -> float | None:
         return None
     sizes = np.arange(1, len(ordered))
     between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (sizes * sizes[::-1])
-    return float(ordered[np.where(ordered[:-1] < ordered[1:], between, -1).argmax()])
+    between = np.where(ordered[:-1] < ordered[1:], between, -1)
+    # Equally good breaks are told apart as jenkspy does it, by the rounding of its own sums.
+    tied = np.flatnonzero(between >= between.max() * (1 - 1e-12))
+    return float(ordered[min(tied, key=lambda last: _scatter(ordered[: last + 1]) + _scatter(ordered[last + 1 :]))])
+
+
+def _scatter(ordered: Array) -> float:
+    return float(np.cumsum(ordered[::-1] ** 2)[-1] - np.cumsum(ordered[::-1])[-1] ** 2 / len(ordered))
 
 
 def members(activations: Array) -> tuple[Array, list[float | None]]:

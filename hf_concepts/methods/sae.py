@@ -53,7 +53,8 @@ class SAEConfig(ConceptConfig):
         assert self.k is not None and self.batch_size is not None
         if self.n_latents is None:
             self.n_latents = max(2 * self.hidden_size, self.n_concepts)
-        if not self.n_concepts <= self.n_latents <= (most := MAX_WEIGHTS // self.hidden_size):
+        most = MAX_WEIGHTS // self.hidden_size
+        if not self.n_concepts <= self.n_latents <= most:
             raise ValueError(f"n_latents is {self.n_latents}. It must lie between n_concepts and {most:,}.")
         self.k = min(self.k, self.n_latents)
         if self.steps is None and self.preset == "paper":

@@ -1,0 +1,102 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+import tiny
+
+import hf_concepts as hc
+from hf_concepts.cli import main
+from hf_concepts.cli.common import inert
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command in this process, and gives its status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hf-concepts", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def reviews(tmp_path):
+    texts, labels = tiny.reviews(250)
+    with (tmp_path / "reviews.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(texts, (tiny.CLASSES[i] for i in labels), strict=True)])
+    return tmp_path / "reviews.csv"
+
+
+def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
+    out = tmp_path / "out"
+    fit = ["fit", classifier_folder, reviews, "--out", out, "--encoder", "none", "--n-concepts", 6, "--set", "steps=60"]
+    status, table, messages = run(*fit, "--layer", -2)
+    model = hc.AutoConceptModel.from_pretrained(out)
+    assert status == 0
+    assert (model.config.steps, model.config.source["layer"]) == (60, 1)
+    assert all(concept.name in table for concept in model.concepts) and "Random control" in table
+    assert "Warning: Only 200 texts" in messages and "Warning" not in table
+    assert (out / "report.html").read_text().lower().startswith("<!doctype html>")
+
+    before = (out / "model.safetensors").read_bytes()
+    status, _, messages = run(*fit)
+    assert status == 1 and "--overwrite" in messages
+    assert (out / "model.safetensors").read_bytes() == before
+    assert len(json.loads(run(*fit, "--overwrite", "--json")[1])["concepts"]) == 6
+
+    scores = json.loads(run("score", out, reviews, "--encoder", "none", "--json")[1])
+    assert scores["n_texts"] == 250 and scores["summary"]["recovery_accuracy"] > 0.9
+
+
+def test_tune(run, reviews, tmp_path):
+    tiny.model("llama", causal=True).save_pretrained(tmp_path / "base")
+    tiny.tokenizer(decoder=True).save_pretrained(tmp_path / "base")
+    options = ["--out", tmp_path / "tuned", "--template", r"{text}\nAnswer\n", "--set", "max_steps=2", "--json"]
+    status, output, _ = run("tune", tmp_path / "base", reviews, *options)
+    assert status == 0 and json.loads(output)["n_texts"] == 25
+    assert hc.Classifier.from_pretrained(tmp_path / "tuned").settings["template"] == "{text}\nAnswer\n"
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        (["--layer", "9"], "no layer 9"),
+        (["--set", "step=3"], "Did you mean 'steps'"),
+        (["--set", "steps"], "NAME=VALUE"),
+        (["--text-column", "body"], "body"),
+        (["--device", "gpu"], "not available"),
+    ],
+)
+def test_a_mistake_is_one_short_message(run, classifier_folder, reviews, tmp_path, extra, message):
+    status, output, messages = run("fit", classifier_folder, reviews, "--out", tmp_path / "out", *extra)
+    assert (status, output) == (1, "")
+    assert message in messages.splitlines()[-1] and "Traceback" not in messages
+    assert not (tmp_path / "out").exists()
+
+
+def test_terminal_codes_are_shown_and_not_obeyed():
+    assert inert("a\x1b[2J\rb") == r"a\x1b[2J\rb"
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from hf_concepts.cli import main; main()"
+    output = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, check=True).stdout
+    assert "demo" in output
+    assert not {"torch", "transformers", "pandas", "numpy", "datasets"} & set(output.split())
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(hc, name).__name__ == name for name in hc.__all__)
+
+
+def test_the_sample_is_varied():
+    from importlib.resources import files
+
+    data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
+    assert len(set(data["text"])) == len(data) == 1500
+    assert set(data["label"]) == {"negative", "positive"}

@@ -1,0 +1,64 @@
+import pytest
+import tiny
+import torch
+
+import hf_concepts as hc
+from hf_concepts.analysis.keywords import Vocabulary, terms
+from hf_concepts.analysis.naming import _names, class_scores, describe, segments
+
+
+def test_keywords_come_from_the_activating_texts():
+    data, _, code = tiny.planted()
+    model = hc.fit(data, n_concepts=8)
+    planted = (model.encode(data.hidden).T @ code).argmax(1).tolist()
+    assert [concept.keywords[0] for concept in model.concepts] == [tiny.WORDS[4 + j] for j in planted]
+    assert [concept.label for concept in model.concepts] == [f"LABEL_{j % 2}" for j in planted]
+    assert segments(model.concepts, data.classes)["LABEL_1"] == [i for i, j in enumerate(planted) if j % 2]
+
+    model.encoder_bias[3] = -1e6
+    dead = describe(model, data)[3]
+    assert (dead.alive, dead.name, dead.label, dead.threshold) == (False, "dead concept 3", None, None)
+
+
+def test_class_scores_use_magnitudes_and_class_means():
+    codes = torch.tensor([[1.0, 0], [3, 0], [-6, 0]])
+    membership = torch.tensor([[1, 0, 0], [1, 0, 0], [0, 1, 0]]).bool()
+    assert class_scores(codes, membership).tolist() == [[0.25, 0.75, 0], [0, 0, 0]]
+
+
+def test_terms():
+    assert terms("It's NOT working, see https://x.org/a<br />The phone’s 😍") == {
+        *("not", "working", "not working", "phone", "😍", "phone 😍")
+    }
+
+
+@pytest.mark.parametrize(
+    ("group", "others", "expected"),
+    [
+        (["der Akku ist leer", "der Akku ist heiß"], ["der Film ist gut", "der Tag ist lang"], "akku"),
+        (["это батарея села", "это моя батарея"], ["это фильм", "это книга"], "батарея"),
+        (["这个电池坏", "这个，电池好"], ["这个影片", "这个书"], "电池"),
+        (["यह बैटरी खराब", "यह नई बैटरी"], ["यह फिल्म", "यह किताब"], "बैटरी"),
+        (["new york wins", "in new york", "new york, again"], ["a day", "a night"], "new york"),
+        (["two chargers", "one charger"], ["a day", "a night"], "charger"),
+    ],
+)
+def test_keywords_in_any_script(group, others, expected):
+    assert list(Vocabulary(group + others).keywords(range(len(group)))) == [expected]
+
+
+def test_names_differ_and_repeat_no_word():
+    same = ["red", "red sox", "bat", "ball", "run"]
+    assert _names([same, same, ["a"], ["a"], []]) == [
+        "red, bat, ball",
+        "red, bat, ball, run",
+        "a",
+        "a (3)",
+        "concept 4",
+    ]
+
+
+def test_concepts_show_as_a_table_and_stay_text(explainer):
+    explainer.model.config.concepts[0]["name"] = "<script>"
+    assert "<script>" in repr(explainer.concepts)
+    assert "&lt;script&gt;" in explainer.concepts._repr_html_()
