@@ -21,18 +21,21 @@ if TYPE_CHECKING:
 DEFAULTS: dict[str, Any] = {
     "normalize": False,
     "batch_size": 500,
-    "learning_rate": 5e-3,
+    "learning_rate": 6e-3,
     "final_learning_rate": 0.0,
     "reconstruction_weight": 1.0,
-    "label_weight": 2.0,
-    "rate_weight": 1.0,
-    "overlap_weight": 0.3,
+    "label_weight": 2.5,
+    "rate_weight": 0.5,
+    "overlap_weight": 0.45,
 }
 MARGIN = 6.0  # the label loss scales the logits so that the median text is decided by this much
-SHARPNESS = 1.7  # and its targets by this much more
-START_BIAS = -0.3
+SHARPNESS = 2.5  # and its targets by this much more
+START_BIAS = -0.4
+GAIN_PACE = 5.0  # the gains learn this many times faster than the weights
+CLOSENESS = 2.0  # a row's error is divided by this power of its squared distance from the mean
+NOISE_ROWS = 700  # the encoder's input noise is this many over the number of rows, and at most a half
 
-_MAX_STEPS = 900
+_MAX_STEPS = 800
 _TRAINING_ROWS = 100_000
 _CLASS_ROWS = 100  # kept of each class at the least, so that a rare one survives the sampling
 _CHUNK = 2048
@@ -42,36 +45,43 @@ _SMALLEST_STATE = 1e-3  # below this, activations in the states' units come clos
 class _Trainee(ConceptModel):
     """The autoencoder in the coordinates of a `Space`. Its head is its decoder followed by `to_logits`."""
 
-    def __init__(self, config: ConceptConfig, starts: Tensor, to_logits: Tensor, mean_logits: Tensor) -> None:
+    def __init__(self, config: ConceptConfig, space: Space, starts: Tensor, points: Tensor) -> None:
         super().__init__(config)
         self.encoder, self.decoder = nn.Parameter(starts.clone()), nn.Parameter(starts.clone())
-        self.bias = nn.Parameter(torch.full((len(starts),), START_BIAS))
-        self.to_logits, self.mean_logits = to_logits, mean_logits
+        self.encoder_bias = nn.Parameter(torch.full((len(starts),), START_BIAS))
+        self.decoder_bias = nn.Parameter(torch.zeros(points.shape[1]))
+        self.log_gain = nn.Parameter(torch.zeros(len(starts)))
+        self.to_logits, self.mean_logits = space.to_logits.float(), space.mean_logits.float()
+        self.noise = min(0.5, NOISE_ROWS / len(points)) * (torch.arange(points.shape[1]) >= space.n_decision)
+        sizes = points.square().sum(1)
+        self.error_unit = (_closeness(sizes) * sizes).mean()
+
+    @property
+    def gain(self) -> Tensor:
+        return (GAIN_PACE * self.log_gain).exp()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config, points, size = self.config, batch.hidden, len(batch.hidden)
-        dense = F.linear(points, self.encoder, self.bias)
-        values, indices = dense.topk(config.k)
-        values = values.relu()
+        # The noise is another row of the shuffled batch, less its decision: the label must not hang on the rest.
+        dense = F.linear(torch.addcmul(points, points.roll(1, 0), self.noise), self.encoder, self.encoder_bias)
+        values, indices = dense.topk(config.k, sorted=False)
+        values = values.relu() * self.gain.expand_as(dense).gather(1, indices)
         code = torch.zeros_like(dense).scatter(1, indices, values)
-        decoder = F.normalize(self.decoder)
-        logits = torch.addmm(self.mean_logits, code, decoder @ self.to_logits)
-        # ‖code @ decoder - x‖² less the constant ‖x‖², with no product as wide as x in the backward pass.
-        error = (torch.addmm(points @ decoder.T, code, decoder @ decoder.T, beta=-2) * code).sum(1)
+        rebuilt = torch.addmm(self.decoder_bias, code, F.normalize(self.decoder))
+        error = F.mse_loss(rebuilt, points, reduction="none").sum(1) @ _closeness(points.square().sum(1))
+        logits = torch.addmm(self.mean_logits, rebuilt, self.to_logits)
         allowed = code.T.topk(math.ceil(config.max_rate * size), sorted=False).values
         return {
-            "reconstruction": config.reconstruction_weight * (error * row_weights(points)).sum(),
+            "reconstruction": config.reconstruction_weight / size / self.error_unit * error,
             "label": config.label_weight * _label_loss(self.task, logits, batch.logits),
             "rate": config.rate_weight / size * (values.sum() - allowed.sum()),
-            "overlap": config.overlap_weight / size * values[:, 1:].sum(),
+            "overlap": config.overlap_weight / size * (values.sum() - values.max(1).values.sum()),
         }
 
 
-def row_weights(points: Tensor) -> Tensor:
-    """Weights that make each row's error relative to its size, so that texts near the mean count too."""
-    sizes = points.square().sum(1)
-    weights = 1 / (sizes + 0.1)
-    return weights / (weights @ sizes).clamp(min=1e-6)
+def _closeness(squared_norms: Tensor) -> Tensor:
+    """Row weights that keep the texts far from the mean from taking all the concepts."""
+    return (squared_norms + 0.1) ** -CLOSENESS
 
 
 def _label_loss(task: Task, logits: Tensor, real: Tensor) -> Tensor:
@@ -103,7 +113,7 @@ def learn(model: "ClassifSAE", data: Activations, generator: torch.Generator) ->
     space = fit_space(states(rows[:few]), logits[:few])
     points = torch.cat([space.project(states(part)) for part in rows.split(_CHUNK)])
     starts = starting_directions(points, groups[rows], config.n_concepts, generator)
-    trainee = _Trainee(config, starts, space.to_logits.float(), space.mean_logits.float())
+    trainee = _Trainee(config, space, starts, points)
     config.steps = config.steps or min(_MAX_STEPS, 100 + len(rows) // 4)
     names = ("steps", "batch_size", "learning_rate", "final_learning_rate")
     train(trainee, points, logits, generator, **{name: getattr(config, name) for name in names})
@@ -139,11 +149,12 @@ def _fold(trainee: _Trainee, space: Space, scale: float, model: "ClassifSAE") ->
     encoder = (trainee.encoder.double() @ space.forward.T).float()
     decoder = F.normalize(trainee.decoder).double()
     directions = decoder @ space.back
-    gain = directions.norm(dim=1, keepdim=True).clamp(min=1e-30)
+    lengths = directions.norm(dim=1, keepdim=True).clamp(min=1e-30)
+    offset = trainee.decoder_bias.double()
     model.encoder.copy_(encoder)
-    model.encoder_bias.copy_(trainee.bias - encoder.double() @ space.mean)
-    model.gain.copy_(gain[:, 0])
-    model.decoder.copy_(directions / gain)
-    model.decoder_bias.copy_(space.mean)
-    model.head.copy_((decoder @ space.to_logits / gain).T / scale)
-    model.head_bias.copy_(space.mean_logits / scale)
+    model.encoder_bias.copy_(trainee.encoder_bias - encoder.double() @ space.mean)
+    model.gain.copy_(trainee.gain * lengths[:, 0])
+    model.decoder.copy_(directions / lengths)
+    model.decoder_bias.copy_(offset @ space.back + space.mean)
+    model.head.copy_((decoder @ space.to_logits / lengths).T / scale)
+    model.head_bias.copy_((offset @ space.to_logits + space.mean_logits) / scale)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SIZE_POWER = 0.5  # a class's number of concepts grows with this power of its size
+SIZE_POWER = 0.25  # a class's number of concepts grows with this power of its size
 SURPLUS = 4  # clusters at the start, for each one that is kept
 _ROWS_PER_CONCEPT = 4  # a class with fewer texts for each concept gets concepts last
 _MAX_ROWS = 10_000  # of one class

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-COMPONENTS = 128  # principal components of what the logits leave unexplained
-WHITENING = 0.5  # 0 keeps their variances, and 1 makes them equal
-DECISION_WEIGHT = 0.06  # the variance of each decision axis, where the components have 1 together
+COMPONENTS = 100  # principal components of what the logits leave unexplained
+WHITENING = 0.25  # 0 keeps their variances, and 1 makes them equal
+DECISION_WEIGHT = 0.2  # the variance of each decision axis, where the components have 1 together
 OUTLIER = 5.0  # no coordinate of the state may spread more than this many times the median one
 _NOISE = 1e-6  # variances this far below the largest are rounding
 
@@ -25,6 +25,7 @@ class Space:
     back: Tensor
     to_logits: Tensor
     mean_logits: Tensor
+    n_decision: int  # the first so many coordinates span what predicts the logits
 
     def project(self, hidden: Tensor) -> Tensor:
         return ((hidden - self.mean) @ self.forward).float()
@@ -54,7 +55,9 @@ def fit_space(hidden: Tensor, logits: Tensor) -> Space:
     shares /= shares.sum()
     forward = torch.cat([decision, rest], 1) * (shares / torch.cat([decision_variances, rest_variances])).sqrt()
     back = (variances[:, None] * forward / shares).T
-    return Space(mean, axes @ forward / unit[:, None], back @ axes.T * unit, back @ weights, mean_logits)
+    return Space(
+        mean, axes @ forward / unit[:, None], back @ axes.T * unit, back @ weights, mean_logits, decision.shape[1]
+    )
 
 
 def _standardise(hidden: Tensor) -> tuple[Tensor, Tensor]:
