@@ -1,0 +1,161 @@
+"""Several methods, or several layers, on one split of one pass over the texts."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..analysis.scores import embeddings_for
+from ..analysis.similarity import DEFAULT_ENCODER, load_encoder
+from ..classifier.anatomy import core_of
+from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..data.texts import Text, split_rows
+from ..modeling.auto import method_named
+from .discovery import enough_texts, read_split
+from .fitting import check_size, configure
+from .results import CONTROL, Comparison
+from .runs import Bench, Entry, Run
+
+__all__ = ["Comparison", "compare", "sweep_layers"]
+
+QUICK = ("classifsae", "ica", "kmeans")
+THROUGH_THE_TAIL = ("conceptshap", "hiconcept")
+
+
+def compare(
+    classifier: Any,
+    texts: Any,
+    labels: Any = None,
+    methods: Sequence[str | Mapping[str, Any]] | None = None,
+    seeds: Sequence[int] = (42,),
+    *,
+    n_concepts: int | None = None,
+    layer: int | str | None = None,
+    held_out: float = 0.2,
+    encoder: Any = None,
+    context: bool = True,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Fit several methods on the same texts, and score them and a random control on the same held-out ones.
+
+    The other arguments are those of `discover`, and `context` is that of `score`.
+
+    Args:
+        methods: Names, or dicts of a "method", its options and perhaps a "name" for its row, as in
+            `{"method": "classifsae", "preset": "paper"}`. By default ClassifSAE, ICA and k-means, and
+            where only the head follows the layer also ConceptSHAP and HI-Concept. The SAEs of the paper
+            train for far longer, and must be asked for.
+        seeds: Each method is fitted once with each. With two or more, stability is measured.
+        n_concepts: For the methods that are not given their own.
+    """
+    texts, seeds = enough_texts(texts), _distinct("seeds", seeds, "[0, 1, 2]")
+    entries = None if methods is None else _entries(methods)
+    classifier = as_classifier(classifier, layer)
+    if entries is None:
+        entries = _entries([*QUICK, *(THROUGH_THE_TAIL if classifier.site.final else ())])
+    entries = [replace(entry, options={"n_concepts": n_concepts} | entry.options) for entry in entries]
+    n_train = len(split_rows(texts, held_out)[0])
+    for entry in entries:
+        _check(classifier, entry, seeds, n_train, context)
+    bench = Bench(classifier, *read_split(classifier, texts, labels, held_out, encoder, cache_dir), context)
+    return _finished([run for entry in entries for run in bench.run(entry, seeds)], classifier, n_train, context)
+
+
+def sweep_layers(
+    classifier: Any,
+    texts: Any,
+    labels: Any = None,
+    layers: Sequence[int | str] | None = None,
+    method: str = "classifsae",
+    seeds: Sequence[int] = (42,),
+    *,
+    held_out: float = 0.2,
+    encoder: Any = None,
+    context: bool = True,
+    cache_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Fit and score one method at each of `layers`, by default at every block. Its rows are "layer 0" and so on.
+
+    The states of all the layers are held at once; `cache_dir` keeps them on disk. The other arguments are
+    those of `compare`, and `options` are the method's.
+    """
+    texts, seeds = enough_texts(texts), _distinct("seeds", seeds, "[0, 1, 2]")
+    entry = Entry.of(options | {"method": method})
+    classifier = as_classifier(classifier)
+    if layers is None:
+        layers = range(len(classifier.at(-1).site.upstream))
+    siblings = [classifier.at(layer) for layer in _distinct("layers", layers, "[0, 2, -1]")]
+    _distinct("layers", [sibling.layer for sibling in siblings], "[0, 2, -1]")  # -1 may be another's name
+    sides = split_rows(texts, held_out)
+    for sibling in siblings:
+        _check(sibling, entry, seeds, len(sides[0]), context)
+    runs = []
+    for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
+        runs += replace(bench, context=context).run(replace(entry, name=f"layer {bench.classifier.layer}"), seeds)
+    return _finished(runs, classifier, len(sides[0]), context)
+
+
+def _benches(
+    siblings: list[Classifier],
+    texts: list[Text],
+    labels: Any,
+    sides: tuple[list[int], list[int]],
+    encoder: Any,
+    cache_dir: Any,
+) -> Iterable[Bench]:
+    """What `read_split` reads, for each of the siblings' layers in one pass."""
+    first, layers = siblings[0], [sibling.layer for sibling in siblings]
+    labels = checked_labels(first, texts, labels)
+    if encoder is None or isinstance(encoder, str):
+        encoder = load_encoder(encoder or DEFAULT_ENCODER)
+    elif hasattr(encoder, "shape"):
+        if len(encoder) != len(texts):
+            raise ValueError(f"There are {len(encoder)} embeddings for {len(texts)} texts. Give one for each.")
+        encoder = encoder[sides[1]]
+    states, embeddings = first.activations_at(layers, texts, cache_dir=cache_dir), None
+    for sibling in siblings:
+        data = states.pop(sibling.layer)
+        data.labels = labels
+        train, test = (data.select(rows) for rows in sides)
+        embeddings = embeddings_for(test, encoder) if embeddings is None else embeddings
+        yield Bench(sibling, train, test, False if embeddings is None else embeddings)
+
+
+def _distinct(name: str, values: Any, example: str) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} is {values!r:.80}. Pass a list, such as {example}.")
+    values = list(values)
+    if not values or any(value in values[:place] for place, value in enumerate(values)):
+        raise ValueError(f"{name} is {values!r:.200}. Give at least one, and none twice, as in {example}.")
+    return values
+
+
+def _entries(methods: Any) -> list[Entry]:
+    entries = [Entry.of(given) for given in _distinct("methods", methods, "['classifsae', 'ica']")]
+    names = [entry.name for entry in entries]
+    for entry in entries:
+        method_named(entry.method).config_class.check_names(entry.options)
+        if names.count(entry.name) > 1 or entry.name.startswith(CONTROL):
+            raise ValueError(f"The name {entry.name!r} is taken. Give that method another, as its 'name'.")
+    return entries
+
+
+def _check(classifier: Classifier, entry: Entry, seeds: list[int], n_train: int, context: bool) -> None:
+    """Raise now whatever the settings would raise after the texts are read."""
+    for seed in seeds:
+        config = configure(
+            entry.method, classifier.site.width, classifier.n_outputs, classifier.task, seed, entry.options
+        )
+        check_size(n_train, config.n_concepts)
+    if method_named(entry.method).needs_tail or not context:
+        classifier.tail()
+
+
+def _finished(runs: list[Run], classifier: Classifier, n_train: int, context: bool) -> Comparison:
+    name = classifier.origin["id"] or type(core_of(classifier.model)).__name__
+    comparison = Comparison(runs, name, n_train, context)
+    for message in comparison.warnings:
+        warnings.warn(message, stacklevel=3)
+    return comparison

@@ -1,0 +1,148 @@
+"""One method's fits and scores on states that are already read."""
+
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ..analysis.ablation import Code, bind_tail
+from ..analysis.control import random_split
+from ..analysis.evaluation import Evaluation
+from ..analysis.naming import class_scores
+from ..analysis.scores import score
+from ..analysis.stability import stability
+from ..analysis.subsets import segment_ablation, segment_curve
+from ..classifier.classifier import Classifier
+from ..data.activations import Activations
+from ..modeling.model import ConceptModel
+from .fitting import fit
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A method with its options, under the name that the tables give it."""
+
+    name: str
+    method: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, given: str | Mapping[str, Any]) -> "Entry":
+        """From a method's name, or from a mapping of "method", its options and perhaps a "name"."""
+        options = dict(given) if isinstance(given, Mapping) else {"method": given}
+        method, name = options.pop("method", None), options.pop("name", None)
+        if not isinstance(method, str):
+            raise TypeError(
+                f"{given!r:.80} names no method. Give a name, or a dict such as "
+                "{'method': 'classifsae', 'preset': 'paper'}."
+            )
+        if "seed" in options:
+            raise ValueError(f"{method} is given a seed of its own. Every method gets the same ones: pass seeds=[...].")
+        listed = ", ".join(f"{option}={value}" for option, value in options.items())
+        return cls(str(name or (f"{method} ({listed})" if listed else method)), method, options)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    """One fit and its scores.
+
+    Attributes:
+        options: The method's settings, defaults included.
+        fit_seconds: The wall-clock time of `hc.fit`.
+        segment_curve, control_segment_curve: The mean change in accuracy at each of `LEVELS`.
+        stability, control_stability: For each concept, against the other seeds; None with one seed.
+        warnings: What fitting and scoring warned of.
+        model: The fitted concepts; None once the run has been through JSON.
+    """
+
+    name: str
+    method: str
+    options: dict[str, Any]
+    layer: int | str
+    seed: int
+    fit_seconds: float
+    evaluation: Evaluation = field(repr=False)
+    segment_curve: list[float]
+    control_segment_curve: list[float]
+    stability: list[float] | None = None
+    control_stability: list[float] | None = None
+    warnings: list[str]
+    model: ConceptModel | None = field(default=None, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if name != "model"}
+        return values | {"evaluation": self.evaluation.to_dict()}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Run":
+        values = values | {"evaluation": Evaluation.from_dict(values["evaluation"])}
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What every method meets alike. `embeddings` are those of `test`, or False."""
+
+    classifier: Classifier
+    train: Activations
+    test: Activations
+    embeddings: Any
+    context: bool = True
+
+    def run(self, entry: Entry, seeds: Sequence[int]) -> list[Run]:
+        """Fit and score once for each seed. Warnings go into the runs, and are not raised."""
+        fields, codes, controls = zip(*(self._run(entry, seed) for seed in seeds), strict=True)
+        if len(seeds) > 1:
+            for values, ours, control in zip(fields, stability(codes), stability(controls), strict=True):
+                values |= {"stability": ours.tolist(), "control_stability": control.tolist()}
+        return [Run(**values) for values in fields]
+
+    def _run(self, entry: Entry, seed: int) -> tuple[dict[str, Any], torch.Tensor, torch.Tensor]:
+        with _collected_warnings() as messages:
+            start = time.perf_counter()
+            model = fit(self.train, entry.method, self.classifier, seed, **entry.options)
+            seconds = time.perf_counter() - start
+            evaluation = score(model, self.test, self.classifier, self.embeddings, context=self.context, seed=seed)
+            curve = segment_ablation(model, self.test, self.classifier, context=self.context)
+        config = model.config
+        if self.context:  # a checkpoint's scores are read as those of the classifier as it is deployed
+            config.scores = evaluation.to_dict()
+        control = random_split(self.test, config.n_concepts, seed)
+        values = {
+            "name": entry.name,
+            "method": entry.method,
+            "options": {name: getattr(config, name) for name in config.options() if name != "seed"},
+            "layer": self.classifier.layer,
+            "seed": config.seed,
+            "fit_seconds": seconds,
+            "evaluation": evaluation,
+            "segment_curve": curve.mean(axis=1).tolist(),
+            "control_segment_curve": self._control_curve(control).mean(axis=1).tolist(),
+            "warnings": messages,
+            "model": model,
+        }
+        return values, model.encode_all(self.test.hidden), control.values
+
+    def _control_curve(self, control: Code) -> pd.DataFrame:
+        shares = class_scores(control.values, self.test.task.membership(self.test.logits))
+        owner = torch.where(shares.any(1), shares.argmax(1), -1)
+        groups = {name: (owner == index).nonzero()[:, 0].tolist() for index, name in enumerate(self.test.classes)}
+        return segment_curve(control, groups, self.test, bind_tail(self.classifier, self.test, self.context))
+
+
+@contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """Hold back the warnings that are about results. The list is filled when the block ends."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield messages
+    for warning in caught:
+        if not issubclass(warning.category, UserWarning):
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+        elif str(warning.message) not in messages:
+            messages.append(str(warning.message))
