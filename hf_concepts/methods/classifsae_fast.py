@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..data.activations import Activations
 from ..data.task import Task
 from ..modeling.config import ConceptConfig
-from ..modeling.model import Batch, ConceptModel
+from ..modeling.model import ACTIVE, Batch, ConceptModel
 from ..modeling.training import train
 from .starts import starting_directions
 from .whitening import Space, fit_space
@@ -26,7 +26,7 @@ DEFAULTS: dict[str, Any] = {
     "reconstruction_weight": 1.0,
     "label_weight": 2.5,
     "rate_weight": 0.5,
-    "overlap_weight": 0.45,
+    "overlap_weight": 0.42,
 }
 MARGIN = 6.0  # the label loss scales the logits so that the median text is decided by this much
 SHARPNESS = 2.5  # and its targets by this much more
@@ -39,11 +39,11 @@ _MAX_STEPS = 800
 _TRAINING_ROWS = 100_000
 _CLASS_ROWS = 100  # kept of each class at the least, so that a rare one survives the sampling
 _CHUNK = 2048
-_SMALLEST_STATE = 1e-3  # below this, activations in the states' units come close to counting as zero
+_SMALLEST_STATE = 1e-3
 
 
 class _Trainee(ConceptModel):
-    """The autoencoder in the coordinates of a `Space`. Its head is its decoder followed by `to_logits`."""
+    """The autoencoder in the coordinates of a `Space`. The label is read off its reconstruction."""
 
     def __init__(self, config: ConceptConfig, space: Space, starts: Tensor, points: Tensor) -> None:
         super().__init__(config)
@@ -98,6 +98,7 @@ def learn(model: "ClassifSAE", data: Activations, generator: torch.Generator) ->
     config, width = model.config, data.hidden.shape[1]
     groups = _groups(data)
     rows = _sample(groups, generator)
+    # Unit directions put activations in the states' units, where those of tiny states would count as zero.
     config.normalize |= bool(data.hidden[rows[:_CHUNK]].abs().max() < _SMALLEST_STATE)
 
     def states(chosen: Tensor) -> Tensor:
@@ -107,17 +108,20 @@ def learn(model: "ClassifSAE", data: Activations, generator: torch.Generator) ->
     logits = data.logits[rows]
     if data.task is Task.SINGLE_LABEL:
         logits -= logits.mean(1, keepdim=True)  # what all classes share decides nothing
-    scale = MARGIN / _typical_margin(data.task, logits)
-    logits *= scale
+    logits *= MARGIN / _typical_margin(data.task, logits)
     few = 20_000 if width <= 4096 else 4096  # the Gram matrix is then never wider than 4,096
     space = fit_space(states(rows[:few]), logits[:few])
     points = torch.cat([space.project(states(part)) for part in rows.split(_CHUNK)])
     starts = starting_directions(points, groups[rows], config.n_concepts, generator)
     trainee = _Trainee(config, space, starts, points)
-    config.steps = config.steps or min(_MAX_STEPS, 100 + len(rows) // 4)
+    config.steps = config.steps or min(_MAX_STEPS, 200 + len(rows) // 4)
     names = ("steps", "batch_size", "learning_rate", "final_learning_rate")
     train(trainee, points, logits, generator, **{name: getattr(config, name) for name in names})
-    _fold(trainee, space, scale, model)
+    _fold(trainee, space, model)
+    codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows[:few].split(_CHUNK)])
+    head, bias = _fit_head(data.task, codes, logits[:few])
+    model.head.copy_(head)
+    model.head_bias.copy_(bias)
 
 
 def _groups(data: Activations) -> Tensor:
@@ -144,17 +148,30 @@ def _typical_margin(task: Task, logits: Tensor) -> float:
     return float(margins[margins > 0].median()) if margins.any() else 1.0
 
 
-def _fold(trainee: _Trainee, space: Space, scale: float, model: "ClassifSAE") -> None:
-    """Write the trained maps into `model`, which then takes raw states and gives logits in the classifier's units."""
+def _fold(trainee: _Trainee, space: Space, model: "ClassifSAE") -> None:
+    """Write the trained maps into `model`, which then takes raw states."""
     encoder = (trainee.encoder.double() @ space.forward.T).float()
-    decoder = F.normalize(trainee.decoder).double()
-    directions = decoder @ space.back
+    directions = F.normalize(trainee.decoder).double() @ space.back
     lengths = directions.norm(dim=1, keepdim=True).clamp(min=1e-30)
-    offset = trainee.decoder_bias.double()
     model.encoder.copy_(encoder)
     model.encoder_bias.copy_(trainee.encoder_bias - encoder.double() @ space.mean)
     model.gain.copy_(trainee.gain * lengths[:, 0])
     model.decoder.copy_(directions / lengths)
-    model.decoder_bias.copy_(offset @ space.back + space.mean)
-    model.head.copy_((decoder @ space.to_logits / lengths).T / scale)
-    model.head_bias.copy_((offset @ space.to_logits + space.mean_logits) / scale)
+    model.decoder_bias.copy_(trainee.decoder_bias.double() @ space.back + space.mean)
+
+
+def _fit_head(task: Task, codes: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Logistic regression of the decision on the concepts, which also holds where no linear map of the state does."""
+    unit = codes.amax(0).clamp(min=ACTIVE)
+    inputs = F.pad(codes / unit, (0, 1), value=1.0)
+    weights = torch.zeros(logits.shape[1], inputs.shape[1], requires_grad=True)
+    optimizer = torch.optim.LBFGS([weights], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = _label_loss(task, F.linear(inputs, weights), logits)
+        value.backward()
+        return value.detach()
+
+    optimizer.step(loss)
+    return weights[:, :-1] / unit, weights[:, -1]
