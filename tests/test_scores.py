@@ -113,8 +113,12 @@ def test_control_splits_each_class_at_random():
 
 
 def test_intervals_hold_the_score_and_narrow_with_more_texts():
-    data, head, _ = tiny.planted(1600)
-    model = axes_model(32, 32)
+    hidden, model = torch.randn(1600, 5, generator=torch.Generator().manual_seed(0)), axes_model(5, 4)
+
+    def head(states):
+        return states[:, :2] + states[:, 3:]
+
+    data = hc.Activations(hidden, head(hidden), tiny.reviews(1600)[0])
     few, many = (hc.score(model, part, head, tiny.bag_of_words) for part in (data.select(range(100)), data))
     for name in ("recovery_accuracy", "flip_rate", "live_flip_rate", "conceptsim"):
         low, high = many.intervals[name]
