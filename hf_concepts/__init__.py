@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "Activations": "data.activations",
     "AutoConceptModel": "modeling.auto",
+    "ChatNamer": "analysis.namer",
     "ClassifSAE": "methods.classifsae",
     "ClassifSAEConfig": "methods.classifsae",
     "Classifier": "classifier.classifier",
@@ -30,6 +31,8 @@ _EXPORTS = {
     "load_texts": "data.loading",
     "register": "modeling.auto",
     "score": "analysis.scores",
+    "segment_ablation": "analysis.subsets",
+    "shapley_scores": "analysis.subsets",
     "sweep_layers": "explainer.comparison",
     "tune": "classifier.tuning",
     "tune_prompt": "classifier.tuning",
@@ -39,7 +42,10 @@ __all__ = sorted(_EXPORTS)
 if TYPE_CHECKING:
     from .analysis.evaluation import Evaluation as Evaluation
     from .analysis.explanation import Explanation as Explanation
+    from .analysis.namer import ChatNamer as ChatNamer
     from .analysis.scores import score as score
+    from .analysis.subsets import segment_ablation as segment_ablation
+    from .analysis.subsets import shapley_scores as shapley_scores
     from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
     from .classifier.tuning import tune as tune
