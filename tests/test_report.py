@@ -47,8 +47,10 @@ def test_the_opening_gives_the_real_figures(case):
     assert "1 battery LABEL_1 14.3% 0%" in read(markup, "reliance")
     assert "more coherent than chance" in read(markup, "finding-trust")
     assert "which mean nothing, reproduce 100%" in read(markup, "finding-trust")
-    assert "7.1% of 420 labelled texts. That rises to 50.0% on texts with “battery”" in read(markup, "finding-errors")
-    assert "takes LABEL_0 for LABEL_1 (30)" in read(markup, "errors")
+    assert "7.1% of 420 labelled texts. That rises to 50.0% on texts with the concept “battery”" in read(
+        markup, "finding-errors"
+    )
+    assert "predicts LABEL_1 for a text labelled LABEL_0 (30)" in read(markup, "errors")
     assert "Predicted LABEL_1, but labelled LABEL_0" in read(markup, "concept-1")
     assert "but labelled" not in read(markup, "concept-0")
     assert "0 pizza LABEL_0 pizza 100% 100% 100%" in read(markup, "shortcuts")
