@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis.scores import embeddings_for
-from ..analysis.similarity import DEFAULT_ENCODER, load_encoder
 from ..classifier.anatomy import core_of
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
-from .discovery import enough_texts, read_split
+from .discovery import enough_texts, read_split, ready_encoder
 from .fitting import check_size, configure
 from .results import CONTROL, Comparison
 from .runs import Bench, Entry, Run
@@ -108,12 +107,7 @@ def _benches(
     """What `read_split` reads, for each of the siblings' layers in one pass."""
     first, layers = siblings[0], [sibling.layer for sibling in siblings]
     labels = checked_labels(first, texts, labels)
-    if encoder is None or isinstance(encoder, str):
-        encoder = load_encoder(encoder or DEFAULT_ENCODER)
-    elif hasattr(encoder, "shape"):
-        if len(encoder) != len(texts):
-            raise ValueError(f"There are {len(encoder)} embeddings for {len(texts)} texts. Give one for each.")
-        encoder = encoder[sides[1]]
+    encoder = ready_encoder(encoder, len(texts), sides[1])
     states, embeddings = first.activations_at(layers, texts, cache_dir=cache_dir), None
     for sibling in siblings:
         data = states.pop(sibling.layer)

@@ -4,8 +4,11 @@ import os
 import warnings
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from ..analysis.scores import embeddings_for, score
-from ..analysis.similarity import DEFAULT_ENCODER, load_encoder
+from ..analysis.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..data.activations import Activations
 from ..data.texts import Text, as_texts, split_rows
@@ -70,12 +73,7 @@ def read_split(
     """The activations to fit on, those to score on, and the `encoder` argument that scores the latter."""
     labels = checked_labels(classifier, texts, labels)
     sides = split_rows(texts, held_out)
-    if encoder is None or isinstance(encoder, str):
-        encoder = load_encoder(encoder or DEFAULT_ENCODER)  # now, so that it cannot fail after the slow part
-    elif hasattr(encoder, "shape"):
-        if len(encoder) != len(texts):
-            raise ValueError(f"There are {len(encoder)} embeddings for {len(texts)} texts. Give one for each.")
-        encoder = encoder[sides[1]]
+    encoder = ready_encoder(encoder, len(texts), sides[1])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
         train, test = (classifier.activations([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
@@ -84,3 +82,12 @@ def read_split(
     classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
     embeddings = embeddings_for(test, encoder)
     return train, test, False if embeddings is None else embeddings
+
+
+def ready_encoder(encoder: Any, n_texts: int, held_out: list[int]) -> Any:
+    """`encoder` for the held-out rows. A named one is loaded now, so that it cannot fail after the slow part."""
+    if encoder is None or isinstance(encoder, str):
+        return load_encoder(encoder or DEFAULT_ENCODER)
+    if not isinstance(encoder, np.ndarray | Tensor | list):
+        return encoder
+    return unit_rows(encoder, n_texts)[held_out]
