@@ -106,7 +106,7 @@ def test_the_chat_namer_returns_the_models_answer():
     network, tokenizer = tiny.model("llama", causal=True), tiny.tokenizer(True)
     with pytest.raises(ValueError, match="chat template"):
         ChatNamer(network, tokenizer)
-    tokenizer.chat_template = "user {{ messages[0]['content'] }} assistant"
+    tokenizer.chat_template = "{% for m in messages %}{{ m['role'] }} {{ m['content'] }} </s> {% endfor %}"
     namer = ChatNamer(network, tokenizer)
     name = namer(["great pizza", "lovely soup"])
     assert name and set(name.split()) <= set(tiny.WORDS)

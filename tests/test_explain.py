@@ -194,21 +194,23 @@ def test_word_scores_add_up_to_the_concept(make):
 
 def test_word_scores_equal_integrated_gradients_on_the_embeddings(classifier):
     model, network = Rotation(3), classifier.model
-    found = hc.Explainer(model, classifier).attribute("awful pizza's soup", 0, steps=64)
+    found = hc.Explainer(model, classifier).attribute("awful pizza's soup", 0, max_steps=24)
     table = network.get_input_embeddings()
     real = table(classifier.tokenizer(found.text, return_tensors="pt")["input_ids"]).detach()
     blank = real.clone()
     blank[:, 1:-1] = table.weight.detach().mean(0)
     plain = IntegratedGradients(lambda e: model.encode(network.bert(inputs_embeds=e).last_hidden_state[:, 0])[:, 0])
-    tokens = plain.attribute(real, blank, n_steps=64).sum(-1)[0].tolist()
+    tokens = plain.attribute(real, blank, n_steps=24).sum(-1)[0].tolist()
     assert found.words == ["awful", "pizza's", "soup"]
     assert found.scores == pytest.approx([tokens[1], sum(tokens[2:5]), tokens[5]], abs=1e-4)
 
 
-def test_too_few_steps_warn():
+def test_sharp_jumps_get_more_steps_and_too_few_warn():
     explainer = hc.Explainer(Rotation(3), headed(initializer_range=1.0))
+    found = explainer.attribute(TEXTS[2], 0)
+    assert found.steps > 24 and found.relative_error <= 0.05
     with pytest.warns(UserWarning, match="do not rely"):
-        assert "unreliable" in repr(explainer.attribute(TEXTS[2], 0, steps=2))
+        assert "unreliable" in repr(explainer.attribute(TEXTS[2], 0, max_steps=2))
 
 
 def test_words_are_those_that_the_model_read():

@@ -87,7 +87,7 @@ def test_hints_find_any_kind_of_marker(model, marker, pattern):
 
 
 def test_hints_join_the_concepts_that_share_a_marker(model):
-    hints = shortcut_hints(model, marked(lambda rng: " ##", (2, 3)), effects())
+    hints = shortcut_hints(model, marked(lambda rng: " ##", (2, 3)), effects(0.06))
     assert hints.set_index("index")["shared_with"].to_dict() == {2: [3], 3: [2]}
 
 

@@ -1,6 +1,7 @@
 """The words behind a concept's activation, by integrated gradients."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
 
@@ -15,8 +16,8 @@ from ..modeling.model import ConceptModel
 from .display import DOWN, UP, plain
 
 TOLERANCE = 0.05
-MAX_STEPS = 4096
-_STEPS = (24, 64, 256)  # tried in turn
+DEFAULT_STEPS, MAX_STEPS = 256, 4096
+_FIRST_STEPS, _HALF_STEPS = 24, 8  # on the whole path, and on each half of a stretch that is split
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -73,49 +74,88 @@ class Attribution:
 
 @torch.inference_mode(False)
 def attribute(
-    model: ConceptModel, classifier: Classifier, text: Text, concept: int, steps: int | None = None
+    model: ConceptModel, classifier: Classifier, text: Text, concept: int, max_steps: int = DEFAULT_STEPS
 ) -> Attribution:
-    """Integrate from blank words to the real ones. Without `steps`, more are taken until the scores add up.
+    """Integrate from blank words to the real ones, in up to `max_steps` steps, until the scores add up.
 
     A word's score is the sum over its tokens and their embeddings' dimensions. Special tokens, a template
     and a soft prompt stay as they are, so the words account for the whole change.
     """
-    from captum.attr import IntegratedGradients  # slow to import, and most explanations do without
-
-    if steps is not None and (type(steps) is not int or not 2 <= steps <= MAX_STEPS):
-        raise ValueError(f"steps is {steps!r}. Give a whole number from 2 to {MAX_STEPS}, or leave it unset.")
+    if type(max_steps) is not int or not 2 <= max_steps <= MAX_STEPS:
+        raise ValueError(f"max_steps is {max_steps!r}. Give a whole number from 2 to {MAX_STEPS}.")
     runner, whole = classifier.runner, joined(text)
     words = words_of(runner, text)
-    present = torch.ones(1, len(words.spans))
     batch = max(1, runner.batch_size(len(words.of_token)) // 4)  # a backward pass keeps every layer's output
 
     def value(presence: Tensor) -> Tensor:
         return model.preactivations(faded_states(runner, classifier.site, words, presence))[:, concept].float().cpu()
 
-    with torch.no_grad():
-        start, end = value(torch.cat([0 * present, present])).tolist()
-    for count in _STEPS if steps is None else (steps,):
-        scores = present
-        if words.spans:
-            scores = IntegratedGradients(value).attribute(present, n_steps=count, internal_batch_size=batch)
+    path = _Path(value, len(words.spans), batch)
+    steps = path.integrate(max_steps)
+    result = Attribution(
+        concept=concept,
+        text=whole,
+        words=[whole[slice(*span)] for span in words.spans],
+        spans=words.spans,
+        scores=path.scores.tolist(),
+        value=path.at(1),
+        baseline=path.at(0),
+        error=float(path.scores.sum()) - (path.at(1) - path.at(0)),
+        steps=steps,
+    )
+    if result.relative_error > TOLERANCE:
+        warnings.warn(
+            f"After {steps} steps the word scores of concept {concept} miss its change by {result.relative_error:.0%}, "
+            "so do not rely on them. Call `attribute` with a higher max_steps, or use dtype='float32'.",
+            stacklevel=4,
+        )
+    return result
+
+
+class _Path:
+    """The line from blank words, at 0, to real ones, at 1, and the integrated gradients on stretches of it.
+
+    On a decoder the value often changes in a few sharp jumps, which evenly spread steps miss. The values at
+    a stretch's ends tell what its scores must add up to, so steps can go where that fails.
+    """
+
+    def __init__(self, value: Callable[[Tensor], Tensor], n_words: int, batch: int) -> None:
+        self._value, self._batch, self._ones = value, batch, torch.ones(1, n_words)
+        self._values: dict[float, float] = {}
+        self._stretches: dict[tuple[float, float], Tensor] = {}
+
+    @property
+    def scores(self) -> Tensor:
+        return sum(self._stretches.values(), 0 * self._ones[0])
+
+    @torch.no_grad()
+    def at(self, place: float) -> float:
+        if place not in self._values:
+            self._values[place] = float(self._value(place * self._ones))
+        return self._values[place]
+
+    def integrate(self, max_steps: int) -> int:
+        """Split the worst stretch until the errors are small even if none cancels. Returns the steps taken."""
+        if not self._ones.numel():
+            return 0
+        self._add(0, 1, steps := min(_FIRST_STEPS, max_steps))
+        while steps + 2 * _HALF_STEPS <= max_steps:
+            errors = {(a, b): abs(float(s.sum()) - self.at(b) + self.at(a)) for (a, b), s in self._stretches.items()}
+            if sum(errors.values()) <= TOLERANCE * max(abs(self.at(1) - self.at(0)), float(self.scores.abs().max())):
+                break
+            start, end = max(errors, key=errors.__getitem__)
+            del self._stretches[start, end]
+            self._add(start, (start + end) / 2, _HALF_STEPS)
+            self._add((start + end) / 2, end, _HALF_STEPS)
+            steps += 2 * _HALF_STEPS
+        return steps
+
+    def _add(self, start: float, end: float, steps: int) -> None:
+        from captum.attr import IntegratedGradients  # slow to import, and most explanations do without
+
+        scores = IntegratedGradients(self._value).attribute(
+            end * self._ones, start * self._ones, n_steps=steps, internal_batch_size=self._batch
+        )
         if not scores.isfinite().all():
             raise ValueError("The classifier's gradients are NaN or infinite. Load it with dtype='float32'.")
-        result = Attribution(
-            concept=concept,
-            text=whole,
-            words=[whole[slice(*span)] for span in words.spans],
-            spans=words.spans,
-            scores=scores[0].tolist(),
-            value=end,
-            baseline=start,
-            error=float(scores.sum()) - (end - start),
-            steps=count,
-        )
-        if result.relative_error <= TOLERANCE:
-            return result
-    warnings.warn(
-        f"After {count} steps the word scores of concept {concept} miss its change by {result.relative_error:.0%}, "
-        "so do not rely on them. Call `attribute` with more steps, or load the classifier with dtype='float32'.",
-        stacklevel=4,
-    )
-    return result
+        self._stretches[start, end] = scores[0].detach()

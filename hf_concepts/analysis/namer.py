@@ -1,6 +1,7 @@
 """A namer that asks a local chat model what a concept's texts have in common."""
 
 import os
+import re
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ _REQUEST = (
     "What specific topic or wording do they share? Answer with a name for the group, of two to five words, "
     "and nothing else."
 )
+_ANSWER = 'A good name for their shared topic is "'  # begun for the model, since small ones open with a preamble
 
 
 class ChatNamer:
@@ -48,11 +50,11 @@ class ChatNamer:
         self.model = model
 
     def __call__(self, examples: list[str]) -> str:
-        """The first line of the model's most likely answer."""
+        """The name in the model's most likely answer."""
         lines = "\n".join(f"- {self._quoted(text)}" for text in examples)
         inputs = self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": _REQUEST.format(examples=lines)}],
-            add_generation_prompt=True,
+            [{"role": "user", "content": _REQUEST.format(examples=lines)}, {"role": "assistant", "content": _ANSWER}],
+            continue_final_message=True,
             enable_thinking=False,
             return_dict=True,
             return_tensors="pt",
@@ -60,7 +62,7 @@ class ChatNamer:
         with torch.no_grad(), anatomy.evaluating(self.model):
             output = self.model.generate(**inputs, max_new_tokens=_NEW_TOKENS, do_sample=False)
         answer: str = self.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        return answer.strip().partition("\n")[0].strip(" \"'“”*`#-.。")
+        return re.split('["”\n]', answer.strip())[0].strip(" *`.,。")
 
     def _quoted(self, text: str) -> str:
         """A text on one line, without the tokens that would end its turn in the chat."""

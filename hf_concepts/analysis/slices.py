@@ -24,7 +24,7 @@ MAX_SEARCHED = 10_000  # distinct texts searched for patterns; more are sampled
 _READ = 5000  # characters of a text
 _MIN_TEXTS = 8  # that have both the pattern and the concept
 _MIN_RECALL, _MIN_PRECISION, _MIN_CORRELATION = 0.8, 0.7, 0.6
-_MIN_FLIP_RATE, _MIN_TVD = 0.1, 0.25
+_MIN_FLIP_RATE, _MIN_TVD, _MIN_LABEL_GAP = 0.1, 0.25, 0.5
 _HINT_COLUMNS = ["index", "name", "label", "pattern", "precision", "recall", "live_flip_rate", "tvd"]
 _HINT_COLUMNS += ["correlation", "n_texts", "shared_with"]
 
@@ -101,7 +101,7 @@ def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluatio
 
     `recall` is the share of the concept's texts that hold the pattern, and `precision` the share of the
     pattern's `n_texts` texts that have the concept. A common marker may be split over several concepts of a
-    class: those are listed in `shared_with`, and count together in `precision` and `correlation`.
+    class: those are listed in `shared_with`, and count together in `precision`, `correlation` and the order.
 
     A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
     """
@@ -115,15 +115,30 @@ def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluatio
     holds = vectorizer.fit_transform(dict.fromkeys(patterns(joined(data.texts[row])), 1) for row in rows).tocsc()
     concepts, hints = model.concepts, []
     best = _best_patterns(member[rows], holds, vectorizer.feature_names_, [concept.label for concept in concepts])
+    effects = evaluation.per_concept[["live_flip_rate", "tvd"]].astype(float)
     for index, found in best.items():
-        effect = {name: float(evaluation.per_concept.loc[index, name]) for name in ("live_flip_rate", "tvd")}
-        # Where the state without any concept falls in the concept's own class, removal lowers only the confidence.
-        if effect["live_flip_rate"] >= _MIN_FLIP_RATE or effect["tvd"] >= _MIN_TVD:
-            hints.append(
-                {"index": index, "name": concepts[index].name, "label": concepts[index].label} | found | effect
-            )
-    hints.sort(key=lambda hint: -hint["correlation"] * hint["recall"] * max(hint["live_flip_rate"], hint["tvd"]))
-    return pd.DataFrame(hints, columns=_HINT_COLUMNS)
+        # Concepts that share a marker stand in for each other, so each alone understates it.
+        group, label = [index, *found["shared_with"]], concepts[index].label
+        flip_rate, tvd = effects.loc[group].sum()
+        if flip_rate >= _MIN_FLIP_RATE or tvd >= _MIN_TVD or _sets_usual_label(data, member[:, group].any(1), label):
+            hint = {"index": index, "name": concepts[index].name, "label": label} | found | effects.loc[index].to_dict()
+            strength = found["correlation"] * max(flip_rate, tvd, _MIN_FLIP_RATE)
+            hints.append(((strength, effects.loc[index].fillna(0).max()), hint))
+    hints.sort(key=lambda pair: pair[0], reverse=True)
+    return pd.DataFrame([hint for _, hint in hints], columns=_HINT_COLUMNS)
+
+
+def _sets_usual_label(data: Activations, inside: Array, label: str | None) -> bool:
+    """Whether `label` is that of the average text, and yet comes far more often with these texts than with others.
+
+    Removal leaves about the average state, so it cannot show the effect of that class's concepts.
+    """
+    if label not in data.classes:
+        return False
+    column = data.classes.index(label)
+    given = data.task.membership(data.logits)[:, column].numpy()
+    usual = data.task.membership(data.logits.mean(0, keepdim=True))[0, column]
+    return bool(usual and given[inside].mean() - given[~inside].mean() >= _MIN_LABEL_GAP)
 
 
 def _best_patterns(member: Array, holds: Any, names: list[str], labels: list[str | None]) -> dict[int, dict[str, Any]]:

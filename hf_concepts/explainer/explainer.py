@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis import attribution, drift, editing, explaining, renaming, slices
+from ..analysis import attribution, drift, editing, explaining, isolating, renaming, slices
 from ..analysis.evaluation import Evaluation
 from ..analysis.explanation import Explanation, table
 from ..analysis.naming import segments
@@ -80,11 +80,12 @@ class Explainer:
         """`explain` as a table, with a row for each text and columns for its three leading concepts."""
         return table(self._explain(texts, label, words))
 
-    def attribute(self, text: Any, concept: int | str, *, steps: int | None = None) -> attribution.Attribution:
-        """What each word of a text or pair adds to a concept, by integrated gradients in `steps` steps."""
-        return attribution.attribute(
-            self.model, self.classifier, *as_texts([text]), self.model.index_of(concept), steps
-        )
+    def attribute(
+        self, text: Any, concept: int | str, *, max_steps: int = attribution.DEFAULT_STEPS
+    ) -> attribution.Attribution:
+        """What each word of a text or pair adds to a concept, by integrated gradients."""
+        index = self.model.index_of(concept)
+        return attribution.attribute(self.model, self.classifier, as_texts([text])[0], index, max_steps)
 
     def errors(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
         """The classifier's error rate on each concept's texts, by default the held-out ones.
@@ -103,6 +104,16 @@ class Explainer:
             with probing():
                 scores = score(self.model, data, self.classifier, encoder=False)
         return slices.shortcut_hints(self.model, data, scores)
+
+    def isolate(self, pattern: str, texts: Any = None) -> "Explainer":
+        """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
+
+        Use it where removing a concept from `shortcuts` would take its class along. The classifier reads up to
+        1,000 texts, by default those of the fit, with and without the hint's `pattern`.
+        """
+        texts = self._data(None, None, self.train).texts if texts is None else texts
+        model, train, held_out = isolating.isolate(self.classifier, as_texts(texts), pattern)
+        return Explainer(model, self.classifier, train=train, held_out=held_out)
 
     def drift(self, before: Any, after: Any) -> pd.DataFrame:
         """Each concept's rate in two sets of texts, and the change with its interval. See `drift.drift`."""

@@ -1,0 +1,63 @@
+"""What one explanation costs, in plain forward passes of the same text. Fails above 3.
+
+    python benchmarks/explain.py [MODEL ...]
+
+A language model is prompted. The texts are the package's model-written reviews.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+import warnings
+from importlib.resources import files
+
+import torch
+import transformers
+
+import hf_concepts as hc
+from hf_concepts.classifier.loading import is_causal_checkpoint
+
+MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english", "EleutherAI/pythia-160m"]
+LIMIT = 3
+N_FITTED, N_TIMED, REPEATS = 120, 15, 3
+
+
+def seconds(call, text):
+    """The quickest of a few runs. CPU time, which other programs do not disturb, unless there is a GPU to wait for."""
+    clock, times = time.perf_counter if torch.cuda.is_available() else time.process_time, []
+    for _ in range(REPEATS):
+        start = clock()
+        call(text)
+        times.append(clock() - start)
+    return min(times)
+
+
+def measure(name, texts):
+    prompted = is_causal_checkpoint(transformers.AutoConfig.from_pretrained(name))
+    classifier = hc.Classifier.from_pretrained(name, classes=["negative", "positive"] if prompted else None)
+    with warnings.catch_warnings(action="ignore"):  # of too few texts: only the cost matters here
+        explainer = hc.Explainer(hc.fit(classifier.activations(texts[:N_FITTED])), classifier)
+
+    @torch.no_grad()
+    def forward(text):
+        rendered = classifier.runner.prompt.render(text) if prompted else text
+        inputs = classifier.tokenizer(rendered, return_tensors="pt").to(classifier.model.device)
+        return classifier.model(**inputs, **{"logits_to_keep": 1} if prompted else {}).logits.cpu()
+
+    timed = texts[N_FITTED : N_FITTED + N_TIMED]
+    active = statistics.mean(len(each.contributions) for each in explainer.explain(timed))
+    times = [(seconds(explainer.explain, text), seconds(forward, text)) for text in timed]
+    ratio = sum(ours for ours, _ in times) / sum(plain for _, plain in times)
+    worst = max(ours / plain for ours, plain in times)
+    print(
+        f"{name}, layer {classifier.layer}: {ratio:.2f} passes (worst text {worst:.2f}), {active:.1f} concepts a text"
+    )
+    return ratio
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    reviews = list(hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))["text"])
+    sys.exit(max(measure(name, reviews) for name in parser.parse_args().models) > LIMIT)
