@@ -8,6 +8,7 @@ import tiny
 import torch
 
 import hf_concepts as hc
+from hf_concepts.classifier.processes import from_main
 
 
 def job(cache_dir):
@@ -17,7 +18,8 @@ def job(cache_dir):
     data = classifier.activations(*tiny.reviews(600), cache_dir=cache_dir)
     extracted = sum(seen)
     with warnings.catch_warnings(action="ignore"):
-        model = hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=32, n_concepts=6))
+        own = hc.ClassifSAEConfig(hidden_size=32, n_concepts=6, seed=int(os.environ.get("RANK", 0)))
+        model = from_main(hc.ClassifSAE(own))
         summary = hc.score(model, data, classifier, tiny.bag_of_words).summary
     return {"hidden": data.hidden.clone(), "summary": summary, "extracted": extracted, "scored": sum(seen) - extracted}
 

@@ -46,5 +46,10 @@ def share_out(work: Callable[[list[Item]], list[Result]], items: list[Item]) -> 
     return gathered(work(mine) if mine else [])
 
 
+def from_main(value: Result) -> Result:
+    """The main process's `value`, in every process."""
+    return gathered([value] if is_main_process() else [])[0]
+
+
 def any_process(condition: bool) -> bool:
     return any(gathered([condition]))

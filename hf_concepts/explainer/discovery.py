@@ -10,6 +10,7 @@ from torch import Tensor
 from ..analysis.scores import embeddings_for, score
 from ..analysis.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..classifier.processes import from_main
 from ..data.activations import Activations
 from ..data.texts import Text, as_texts, split_rows
 from ..modeling.auto import method_named
@@ -52,7 +53,8 @@ def discover(
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(texts), config.n_concepts)
     train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
-    model = fit(train, method, classifier, seed, **options)
+    # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
+    model = from_main(fit(train, method, classifier, seed, **options))
     model.config.scores = score(model, test, classifier, embeddings).to_dict()
     return Explainer(model, classifier, train=train, held_out=test)
 

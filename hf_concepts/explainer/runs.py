@@ -18,6 +18,7 @@ from ..analysis.scores import score
 from ..analysis.stability import stability
 from ..analysis.subsets import segment_ablation, segment_curve
 from ..classifier.classifier import Classifier
+from ..classifier.processes import from_main
 from ..data.activations import Activations
 from ..modeling.model import ConceptModel
 from .fitting import fit
@@ -105,7 +106,7 @@ class Bench:
     def _run(self, entry: Entry, seed: int) -> tuple[dict[str, Any], torch.Tensor, torch.Tensor]:
         with _collected_warnings() as messages:
             start = time.perf_counter()
-            model = fit(self.train, entry.method, self.classifier, seed, **entry.options)
+            model = from_main(fit(self.train, entry.method, self.classifier, seed, **entry.options))
             seconds = time.perf_counter() - start
             evaluation = score(model, self.test, self.classifier, self.embeddings, context=self.context, seed=seed)
             curve = segment_ablation(model, self.test, self.classifier, context=self.context)
