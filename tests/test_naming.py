@@ -48,7 +48,7 @@ def test_keywords_in_any_script(group, others, expected):
 
 
 def test_names_differ_and_repeat_no_word():
-    same = ["red", "red sox", "bat", "ball", "run"]
+    same = ["red", "red sox", "bat", "ball", "balls", "run"]
     assert _names([same, same, ["a"], ["a"], []]) == [
         "red, bat, ball",
         "red, bat, ball, run",

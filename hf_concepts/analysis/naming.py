@@ -70,15 +70,19 @@ def _keywords(texts: list[Text], codes: Array, member: Array, top_texts: int) ->
 
 
 def _names(keywords: list[list[str]]) -> list[str]:
-    """Each concept's leading keywords, without repeating a word, and with more where names would clash."""
+    """Each concept's leading keywords, without two forms of a word, and with more where names would clash."""
     names: list[str] = []
     for index, candidates in enumerate(keywords):
         chosen: list[str] = []
         for keyword in candidates:
             if len(chosen) >= _NAME_WORDS and ", ".join(chosen) not in names:
                 break
-            if set(keyword.split()).isdisjoint(" ".join(chosen).split()):
+            if _stems(keyword).isdisjoint(_stems(" ".join(chosen))):
                 chosen.append(keyword)
         name = ", ".join(chosen) or f"concept {index}"
         names.append(f"{name} ({index})" if name in names else name)
     return names
+
+
+def _stems(phrase: str) -> set[str]:
+    return {word[:4] for word in phrase.split()}
