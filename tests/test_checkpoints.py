@@ -59,7 +59,7 @@ def test_a_stored_checkpoint_gives_its_stored_outputs(stored, tmp_path):
     model.save_pretrained(tmp_path)
     again = transformers.AutoModel.from_pretrained(tmp_path)
     assert type(again) is type(model) and type(transformers.AutoConfig.from_pretrained(stored)) is type(model.config)
-    assert again.concepts == model.concepts and model.concepts[0].class_scores
+    assert again.concepts == model.concepts and any(concept.class_scores for concept in model.concepts)
     assert hc.Evaluation.from_dict(again.config.scores).per_concept.shape[0] == 4
     for loaded in (model, again):
         torch.testing.assert_close(loaded.encode(outputs["hidden"]), outputs["concepts"])

@@ -8,19 +8,29 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig
 from .config import check_version
 from .files import take_location
 from .model import ConceptModel
+from .pattern import PatternModel
 
 Method = TypeVar("Method", bound=type[ConceptModel])
 
 METHODS: dict[str, type[ConceptModel]] = {}
+_LOADABLE: dict[str, type[ConceptModel]] = {}  # the methods, and the models that `fit` does not make
 
 
 def register(model_class: Method) -> Method:
     """A class decorator that makes a method known, by its config's `model_type`, to `fit` and the Auto classes."""
+    _make_loadable(model_class)
+    METHODS[model_class.config_class.model_type] = model_class
+    return model_class
+
+
+def _make_loadable(model_class: type[ConceptModel]) -> None:
     config_class = model_class.config_class
     AutoConfig.register(config_class.model_type, config_class)
     AutoModel.register(config_class, model_class)
-    METHODS[config_class.model_type] = model_class
-    return model_class
+    _LOADABLE[config_class.model_type] = model_class
+
+
+_make_loadable(PatternModel)
 
 
 def method_named(name: str) -> type[ConceptModel]:
@@ -45,11 +55,11 @@ class AutoConceptModel:
                 f"{name} holds no usable config.json. Give the folder that save_pretrained wrote, or its subfolder=."
             )
         check_version(config)
-        if config.get("model_type") not in list(METHODS):
+        if config.get("model_type") not in list(_LOADABLE):
             raise ValueError(
                 f"{name} holds a {config.get('model_type')!r} model, and the known concept methods are "
                 f"{', '.join(sorted(METHODS))}. For a classifier, use hc.Classifier.from_pretrained; for a "
                 "method of your own, import it first; for a newer one, upgrade hf_concepts."
             )
-        model: ConceptModel = METHODS[config["model_type"]].from_pretrained(name, **where, **kwargs)
+        model: ConceptModel = _LOADABLE[config["model_type"]].from_pretrained(name, **where, **kwargs)
         return model

@@ -25,7 +25,7 @@ def score(table: str, p: int) -> dict:
     try:
         if len(table) > MAX_CHARACTERS:
             raise ValueError(f"This page takes up to {MAX_CHARACTERS:,} characters. Run the metric yourself for more.")
-        frame = pd.read_csv(io.StringIO(table), converters={0: str}, index_col=False)
+        frame = pd.read_csv(io.StringIO(table), dtype=str, keep_default_na=False, index_col=False)
         if len(frame) > MAX_TEXTS:
             raise ValueError(f"This page takes up to {MAX_TEXTS:,} texts. Run the metric yourself for more.")
         return metric.compute(activations=frame.iloc[:, 1:], texts=frame.iloc[:, 0], p=p)

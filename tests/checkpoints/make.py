@@ -9,11 +9,14 @@ import sys
 import warnings
 from pathlib import Path
 
+import torch
 from safetensors.torch import save_file
 
 import hf_concepts as hc
+from hf_concepts.analysis.naming import describe
 from hf_concepts.modeling.auto import METHODS
 from hf_concepts.modeling.config import FORMAT_VERSION
+from hf_concepts.modeling.pattern import PatternConfig, PatternModel
 
 HERE = Path(__file__).parent
 
@@ -25,16 +28,29 @@ def wanted():
         for method, model_class in METHODS.items()
         if model_class.__module__.startswith("hf_concepts.")
         for preset in model_class.config_class.presets
-    }
+    } | {HERE / f"v{FORMAT_VERSION}-pattern": ("pattern", None)}
+
+
+def random_pattern(data):
+    """What `Explainer.isolate` makes, with random weights: it takes a classifier to fit one."""
+    model = PatternModel(PatternConfig(hidden_size=8, n_concepts=4, pattern="pizza"))
+    generator = torch.Generator().manual_seed(0)
+    for weight in model.parameters():
+        weight.normal_(generator=generator)
+    model.set_concepts(describe(model, data))
+    return model
 
 
 def store(folder, method, preset):
     import tiny
 
     data, head, _ = tiny.planted(300, n_concepts=4, width=8)
-    options = METHODS[method].config_class.options()
-    short = {name: value for name, value in {"steps": 200, "epochs": 5}.items() if name in options}
-    model = hc.fit(data, method, head, n_concepts=4, preset=preset, device="cpu", **short)
+    if method == "pattern":
+        model = random_pattern(data)
+    else:
+        options = METHODS[method].config_class.options()
+        short = {name: value for name, value in {"steps": 200, "epochs": 5}.items() if name in options}
+        model = hc.fit(data, method, head, n_concepts=4, preset=preset, device="cpu", **short)
     new, _, _ = tiny.planted(400, n_concepts=4, width=8)
     model.config.scores = hc.score(model, new, head, encoder=False).to_dict()
     hidden = new.hidden[:8].clone()
