@@ -21,7 +21,6 @@ Cost is one thread's CPU time for `hc.fit` without texts, over that of a 500 × 
 import argparse
 import json
 import tempfile
-import threading
 import time
 import warnings
 from contextlib import ExitStack
@@ -31,7 +30,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
@@ -146,26 +144,6 @@ def measure(fitted, scored, tail, embeddings, seeds, changes):
     return frame.mean().round(4).to_dict() | {"stability": round(steady, 4)}
 
 
-def peak_private_megabytes(job):
-    """The result of `job`, and how far it raised the process's memory, pages of mapped files aside."""
-    process, done = psutil.Process(), threading.Event()
-
-    def private():
-        memory = process.memory_info()
-        return memory.rss - getattr(memory, "shared", 0)
-
-    def watch():
-        while not done.wait(0.02):
-            seen.append(private())
-
-    seen = [private()]
-    threading.Thread(target=watch).start()
-    try:
-        return job(), (max(seen) - seen[0]) / 2**20
-    finally:
-        done.set()
-
-
 def scaling(folder, size):
     hidden, tail = load_file(folder / "hidden.safetensors")["train"].float(), load_tail(folder)
     logits, generator = tail(hidden), torch.Generator().manual_seed(0)
@@ -176,8 +154,7 @@ def scaling(folder, size):
             file.write((hidden[part] + noise[: len(part)]).numpy().tobytes())
         file.flush()
         data = hc.Activations(np.memmap(file.name, np.float32, "r+", shape=(size, hidden.shape[1])), logits[rows])
-        (_, cost), megabytes = peak_private_megabytes(lambda: timed_fit(data))
-    return {"cost": round(cost), "private_megabytes": round(megabytes)}
+        return {"cost": round(timed_fit(data)[1])}
 
 
 def results(task, folder, seeds):
