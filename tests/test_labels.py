@@ -86,9 +86,7 @@ def test_guesses_are_refused(labels, classes, message):
         match_labels(labels, classes)
 
 
-@pytest.mark.parametrize(
-    ("labels", "message"), [([1, 2], "hold no 0"), ([-1, -1], "0 of 3"), ([-1, 0, 2], "2 of 3")]
-)
+@pytest.mark.parametrize(("labels", "message"), [([1, 2], "hold no 0"), ([-1, -1], "0 of 3"), ([-1, 0, 2], "2 of 3")])
 def test_doubtful_numbers_warn(labels, message):
     with pytest.warns(UserWarning, match=message):
         assert match_labels(labels, THREE).tolist() == labels
@@ -161,9 +159,7 @@ def test_multi_label_mismatch(labels):
     ids=range(6),
 )
 def test_class_names_match_their_labels(labels, names, indices):
-    assert (
-        class_names(labels) == class_names(labels if hasattr(labels, "features") else labels[::-1]) == names
-    )
+    assert class_names(labels) == class_names(labels if hasattr(labels, "features") else labels[::-1]) == names
     assert match_labels(labels, names).tolist() == indices
 
 

@@ -80,9 +80,7 @@ def test_csv_as_people_save_it(load, form):
     assert load(SAVED[form]) == CLEAN
 
 
-@pytest.mark.parametrize(
-    "top", ["Review\n\n", "sep=,\n", "Reviews, May; all,\n,\n", "# a\n# b\n", "Text,Y\n"]
-)
+@pytest.mark.parametrize("top", ["Review\n\n", "sep=,\n", "Reviews, May; all,\n,\n", "# a\n# b\n", "Text,Y\n"])
 def test_titles_are_skipped_aloud(load, top):
     with pytest.warns(UserWarning, match="above the header"):
         assert load(top + delimited(ROWS)) == CLEAN
@@ -96,9 +94,7 @@ def test_skipped_rows_are_counted_and_others_keep_their_numbers(load):
     assert "1 of 3 rows that have no text: row 1" in str(caught[1].message)
 
 
-@pytest.mark.parametrize(
-    "texts", [["a, b", "c, d"], ["a; b", "text", "c,d,e"], ['say "hi", ok', "x" * 200_000]]
-)
+@pytest.mark.parametrize("texts", [["a, b", "c, d"], ["a; b", "text", "c,d,e"], ['say "hi", ok', "x" * 200_000]])
 def test_a_single_column_is_not_split(load, texts):
     limit = csv.field_size_limit()
     assert load("\n".join(["review", *texts]))["text"] == texts
@@ -245,9 +241,7 @@ def test_hub_config_and_split(tmp_path, monkeypatch):
     (repo / "README.md").write_text(card + "---\n")
     assert len(load_texts(repo, config="en")) == 2
     real = datasets.load_dataset
-    monkeypatch.setattr(
-        datasets, "load_dataset", lambda id, *a, **k: real({"org/set": str(repo)}[id], *a, **k)
-    )
+    monkeypatch.setattr(datasets, "load_dataset", lambda id, *a, **k: real({"org/set": str(repo)}[id], *a, **k))
     data = load_texts("org/set", config="fr", split="test")
     assert data.to_dict() == {"text": ["bad"], "label": [1], "row": [0]}
     assert data.features["label"].names == ["fr0", "fr1"]
@@ -296,9 +290,7 @@ def reloaded(folder, name, content):
     gap=st.integers(0, 6),
     order=st.sampled_from([slice(None), slice(None, None, -1), slice(1)]),
 )
-def test_any_saved_table_gives_its_rows(
-    tmp_path_factory, rows, separator, quoting, line_end, top, gap, order
-):
+def test_any_saved_table_gives_its_rows(tmp_path_factory, rows, separator, quoting, line_end, top, gap, order):
     body = [row[order] for row in rows]
     table = [["TEXT", "Label"][order], *body[:gap], [], *body[gap:]]
     content = (top + delimited(table, delimiter=separator, quoting=quoting)).replace("\n", line_end)

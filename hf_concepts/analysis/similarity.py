@@ -75,7 +75,7 @@ def unit_rows(embeddings: Any, n_texts: int) -> Array:
     norms = np.linalg.norm(matrix, axis=1, keepdims=True)
     if not norms.all():
         raise ValueError(f"Embedding {int(norms.argmin())} is zero, so it has no cosine. Remove that text.")
-    return matrix / norms  # type: ignore[no-any-return]
+    return matrix / norms
 
 
 def natural_break(values: Array) -> float | None:

@@ -56,7 +56,7 @@ def _read_shard(
     runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], bar: Any
 ) -> tuple[list[Tensor], Tensor]:
     def read(rows: list[int]) -> list[tuple[list[int], list[Tensor], Tensor]]:
-        parts = []
+        parts: list[tuple[list[int], list[Tensor], Tensor]] = []
         for batch in runner.batches([tokens[row] for row in rows]):
             chosen, length = [rows[place] for place in batch], len(tokens[rows[batch[0]]]["input_ids"])
             parts += runner.fitting(

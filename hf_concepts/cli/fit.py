@@ -62,7 +62,8 @@ def fit(
 ) -> None:
     """Find, name and score the concepts of MODEL on DATA, and write a checkpoint and a report."""
     c.check_output(out, overwrite, folder=True)
-    options = {"preset": preset, "n_concepts": n_concepts, "seed": seed} | c.parse_settings(settings)
+    options: dict[str, Any] = {"preset": preset, "n_concepts": n_concepts, "seed": seed}
+    options |= c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
     classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
     options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}

@@ -1,7 +1,7 @@
 """The command that trains a classifier."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -44,7 +44,7 @@ def tune(
     from ..classifier.processes import is_main_process
 
     c.check_output(out, overwrite, folder=True)
-    options = {"preset": preset, "num_virtual_tokens": num_virtual_tokens, "seed": seed}
+    options: dict[str, Any] = {"preset": preset, "num_virtual_tokens": num_virtual_tokens, "seed": seed}
     options |= c.classifier_options(ctx) | c.parse_settings(settings)
     classifier = hc.tune(model, *c.read_data(data, ctx), method=method, **options)
     if not is_main_process():

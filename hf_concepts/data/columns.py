@@ -104,6 +104,4 @@ def column_error(problem: str, names: Sequence[str], role: str) -> ValueError:
     """An error that lists the columns and the option that picks one."""
     option = role.removeprefix("text_")
     shown = ", ".join(repr(name[:60]) for name in names[:50]) + (", ..." if len(names) > 50 else "")
-    return ValueError(
-        f"{problem} The columns are {shown}. Name one with {option}_column= or --{option}-column."
-    )
+    return ValueError(f"{problem} The columns are {shown}. Name one with {option}_column= or --{option}-column.")

@@ -45,9 +45,7 @@ def _inert_table(frame: pd.DataFrame) -> pd.DataFrame:
     result = frame.rename(columns=_inert)
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            result.isetitem(
-                position, pd.array([_inert(cell) for cell in frame.iloc[:, position]], dtype=object)
-            )
+            result.isetitem(position, pd.array([_inert(cell) for cell in frame.iloc[:, position]], dtype=object))
     return result
 
 

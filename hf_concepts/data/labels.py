@@ -265,9 +265,7 @@ def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str
 
 
 def _mismatch(values: Collection[Label], classes: Sequence[str], remedy: str) -> ValueError:
-    return ValueError(
-        f"The labels {_show(values)} do not match the classifier's classes {_show(classes)}. {remedy}"
-    )
+    return ValueError(f"The labels {_show(values)} do not match the classifier's classes {_show(classes)}. {remedy}")
 
 
 def _show(values: Collection[Label], limit: int = 20) -> str:

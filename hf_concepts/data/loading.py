@@ -225,9 +225,7 @@ def _with_texts(table: pa.Table) -> pa.Table:
     if keep.all():
         return table
     if not keep.any():
-        raise ValueError(
-            "Every text is empty. Check the column, or name one with text_column= or --text-column."
-        )
+        raise ValueError("Every text is empty. Check the column, or name one with text_column= or --text-column.")
     skipped = np.flatnonzero(~keep)
     rows = ", ".join(map(str, skipped[:10])) + (", ..." if len(skipped) > 10 else "")
     warnings.warn(f"Skipped {len(skipped)} of {len(table)} rows that have no text: row {rows}.", stacklevel=4)

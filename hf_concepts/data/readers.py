@@ -125,9 +125,7 @@ def read_delimited(path: Path, columns: Columns, encoding: str) -> Table:
             rows = _parse(path, encoding, separator, above, csv.QUOTE_MINIMAL)
         except csv.Error as error:
             if separator not in ("\t", _NO_SEPARATOR):
-                raise ValueError(
-                    f'{error}. Put the text in quotes, and write its own quotes as "".'
-                ) from None
+                raise ValueError(f'{error}. Put the text in quotes, and write its own quotes as "".') from None
             warnings.warn(f"{error}, so all quotes in {path.name} are kept as text.", stacklevel=2)
             rows = _parse(path, encoding, separator, above, csv.QUOTE_NONE)
         return _below_header(above + rows, header, columns)
@@ -164,9 +162,7 @@ def _below_header(rows: Sequence[Row], header: _Header, columns: Columns) -> Tab
     if not _filled(header.names):
         return Table([], [])
     if not header.score:
-        problem = (
-            "No header names a text column" if columns.text is None else f"No column is {columns.text!r}"
-        )
+        problem = "No header names a text column" if columns.text is None else f"No column is {columns.text!r}"
         problem += " (if the file has no header, add one, or save it as .txt with a text a line)."
         raise column_error(problem, header.names, "text")
     if titles := sum(bool(_filled(row)) for row in rows[: header.position]):
@@ -181,9 +177,7 @@ def _without_empty(rows: Sequence[Row]) -> list[Row]:
     return [rows[i] for i in kept]
 
 
-def _parse(
-    path: Path, encoding: str, separator: str, above: list[list[str]], quoting: Any
-) -> list[list[str]]:
+def _parse(path: Path, encoding: str, separator: str, above: list[list[str]], quoting: Any) -> list[list[str]]:
     """The rows after `above`, which ends with the header. A row that may have slipped is not let by."""
     names = above[-1]
     width = max(i for i, name in enumerate(names) if name.strip()) + 1

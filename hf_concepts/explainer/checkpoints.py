@@ -120,7 +120,7 @@ def load(
         return model, classifier
     source = model.config.source or {}
     if classifier is not None:
-        where = {"name": classifier}
+        where: dict[str, Any] = {"name": classifier}
     elif source.get("bundled"):
         subfolder = "/".join(filter(None, [hub.get("subfolder"), ADAPTER_FOLDER]))
         where = {"name": name, "revision": hub.get("revision"), "subfolder": subfolder}

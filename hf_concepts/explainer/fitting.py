@@ -57,7 +57,7 @@ def fit(
         model.learn(activations, tail if model_class.needs_tail else None, torch.Generator().manual_seed(config.seed))
         model.eval().requires_grad_(False)
         model.set_concepts(describe(model, activations))
-        return model.cpu()  # type: ignore[no-any-return]
+        return model.cpu()
 
 
 def configure(method: str, width: int, n_outputs: int, task: str, seed: int, options: dict[str, Any]) -> Any:

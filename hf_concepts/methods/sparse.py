@@ -47,7 +47,7 @@ class SparseCode:
 
     def times(self, matrix: Tensor) -> Tensor:
         """`Z @ matrix`, `[n, d]`."""
-        return _Decode.apply(self.values, matrix, self.pattern)  # type: ignore[no-any-return]
+        return _Decode.apply(self.values, matrix, self.pattern)
 
     def sum_beyond(self, keep: int) -> Tensor:
         """The sum of all the activations outside each latent's `keep` largest."""

@@ -52,7 +52,8 @@ def push(model: Any, repo_id: str, source: Source, adapter: Writer | None = None
         revision = None if upload.get("create_pr") else upload.get("revision")
         card.write(stage, _write(model, stage, public, adapter), full_id, subfolder=subfolder, revision=revision)
 
-    return hub.upload(repo_id, write, **{"commit_message": "Upload concepts"} | upload)
+    upload.setdefault("commit_message", "Upload concepts")
+    return hub.upload(repo_id, write, **upload)
 
 
 def _write(model: Any, stage: Path, source: Source, adapter: Writer | None) -> Any:
