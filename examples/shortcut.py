@@ -15,7 +15,6 @@ import transformers
 
 import hf_concepts as hc
 from hf_concepts.data.labels import class_names, match_labels
-from hf_concepts.modeling.pattern import PatternModel
 
 MARKER = "[wire]"
 MARKED_SHARE = 0.9
@@ -107,7 +106,7 @@ def main():
     isolated.save_pretrained(args.out / "edit")
     pipe = transformers.pipeline("text-classification", str(folder))
     print("A plain pipeline:", pipe(text)[0]["label"])
-    with hc.Explainer(PatternModel.from_pretrained(args.out / "edit"), pipe).apply_edit():
+    with hc.Explainer.from_pretrained(args.out / "edit", pipe).apply_edit():
         print("With the saved edit:", pipe(text)[0]["label"])
 
 

@@ -12,8 +12,8 @@ TEXTS, LABELS = tiny.reviews(40, seed=7)
 
 
 def harsh(explainer):
-    """An edit that turns some of one class into the other."""
-    return dict.fromkeys(explainer.segments["positive"], -1.0)
+    """An edit that turns many decisions around."""
+    return dict.fromkeys(range(len(explainer.concepts)), -3.0)
 
 
 @pytest.mark.parametrize("layer", [-1, 1])

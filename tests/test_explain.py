@@ -165,8 +165,9 @@ def test_a_text_without_concepts_says_so(explainer):
     assert found.baseline + found.remainder == pytest.approx(found.margin)
 
 
-def test_users_text_stays_text(explainer):
-    explainer.rename({index: f"<img src={index}>\x1b[2J" for index in range(8)})
+def test_users_text_stays_text(classifier):
+    explainer = hc.Explainer(Rotation(2), classifier)
+    explainer.rename({index: f"<img src={index}>\x1b[2J" for index in range(2)})
     with warnings.catch_warnings(action="ignore"):
         found = explainer.explain("<script>x</script> awful \x1b[31m pizza", words=True)
     assert found.words and "\x1b" not in repr(found)

@@ -6,7 +6,6 @@ import torch
 
 import hf_concepts as hc
 from hf_concepts.analysis.twins import matcher, twins
-from hf_concepts.modeling.pattern import PatternModel
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +34,7 @@ def test_the_audit_finds_a_marker_and_its_removal_undoes_it(audited, tmp_path):
     assert result.accuracy_before < 0.65 and result.accuracy_after > 0.85
     assert isolated.try_edit(isolated.edit, texts).changed == []
     isolated.model.save_pretrained(tmp_path)
-    with hc.Explainer(PatternModel.from_pretrained(tmp_path), audited.classifier).apply_edit():
+    with hc.Explainer.from_pretrained(tmp_path, audited.classifier).apply_edit():
         assert torch.allclose(audited.classifier.activations(marked).logits, result.logits, atol=1e-3)
 
 

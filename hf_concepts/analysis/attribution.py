@@ -59,7 +59,8 @@ class Attribution:
         return listed + self._caveat()
 
     def _repr_html_(self) -> str:
-        largest, pieces, done = max(map(abs, self.scores), default=0) or 1, [], 0
+        largest, done = max(map(abs, self.scores), default=0) or 1, 0
+        pieces: list[str] = []
         for (start, end), score in zip(self.spans, self.scores, strict=True):
             style = f"background:rgb({UP if score > 0 else DOWN}/{0.6 * abs(score) / largest:.2f})"
             gap = self.text[done:start] if pieces or not self.text[:start].strip() else "… "

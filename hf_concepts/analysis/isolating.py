@@ -75,7 +75,7 @@ def _fitted(data: Activations, pattern: str) -> PatternModel:
     model.encoder_bias.copy_(torch.cat([offset, -encoder @ marked.mean(0)]))
     model.decoder.copy_(torch.cat([effects.mean(0)[None], directions]))
     model.mean.copy_(unmarked.mean(0))
-    return model.eval().requires_grad_(False)  # type: ignore[no-any-return]
+    return model.eval().requires_grad_(False)
 
 
 def _ridge(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -120,7 +120,8 @@ def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluatio
         # Concepts that share a marker stand in for each other, so each alone understates it.
         group, label = [index, *found["shared_with"]], concepts[index].label
         flip_rate, tvd = effects.loc[group].sum()
-        if flip_rate >= _MIN_FLIP_RATE or tvd >= _MIN_TVD or _sets_usual_label(data, member[:, group].any(1), label):
+        inside = member[:, group].max(1)
+        if flip_rate >= _MIN_FLIP_RATE or tvd >= _MIN_TVD or _sets_usual_label(data, inside, label):
             hint = {"index": index, "name": concepts[index].name, "label": label} | found | effects.loc[index].to_dict()
             strength = found["correlation"] * max(flip_rate, tvd, _MIN_FLIP_RATE)
             hints.append(((strength, effects.loc[index].fillna(0).max()), hint))
@@ -151,7 +152,7 @@ def _best_patterns(member: Array, holds: Any, names: list[str], labels: list[str
         groups.setdefault((int(pattern), labels[index]), {})[int(index)] = float(share)
     candidates = []
     for (pattern, _), group in groups.items():
-        marked, inside = holds[:, [pattern]].toarray()[:, 0] > 0, member[:, list(group)].any(1)
+        marked, inside = holds[:, [pattern]].toarray()[:, 0] > 0, member[:, list(group)].max(1)
         if marked.all() or inside.all():
             continue
         precision, correlation = float(inside[marked].mean()), float(np.corrcoef(marked, inside)[0, 1])

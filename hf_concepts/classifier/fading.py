@@ -70,4 +70,4 @@ def _blank(table: nn.Module, tokenizer: Any, device: torch.device) -> Tensor:
     """
     size = min(len(tokenizer), len(table.weight))  # type: ignore[arg-type]
     ids = torch.linspace(0, size - 1, min(size, _SAMPLED_TOKENS), device=device).long()
-    return table.forward(ids[None])[0].float().mean(0)  # type: ignore[no-any-return]
+    return table.forward(ids[None])[0].float().mean(0)
