@@ -2,6 +2,7 @@
 
     python benchmarks/yardsticks.py scores FOLDER... --out benchmarks/results/fast_scores.json
     python benchmarks/yardsticks.py ablation FOLDER... --seeds 2 --out benchmarks/results/fast_ablation.json
+    python benchmarks/yardsticks.py paper FOLDER...
     python benchmarks/yardsticks.py scaling FOLDER --out benchmarks/results/fast_scaling.json
 
 A folder of reference states holds:
@@ -13,7 +14,8 @@ A folder of reference states holds:
     embeddings.safetensors  optional, to save time: the sentence encoder's output for `test`, and for
                             `validation`, the rows of `validation_rows`
 
-`scores` fits on the train rows and scores on the test rows. `ablation` never reads the test rows: it scores
+`scores` fits on the train rows and scores on the test rows; `paper` does so once with that preset.
+`ablation` never reads the test rows: it scores
 on a slice of the train rows. `scaling` fits on memory-mapped files of jittered copies of the train rows.
 Cost is one thread's CPU time for `hc.fit` without texts, over that of a 500 × 768 × 1,536 product.
 """
@@ -24,7 +26,6 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
-from itertools import combinations
 from pathlib import Path
 from unittest import mock
 
@@ -33,10 +34,10 @@ import pandas as pd
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
-from scipy.optimize import linear_sum_assignment
 
 import hf_concepts as hc
 from hf_concepts.analysis.similarity import embed
+from hf_concepts.analysis.stability import stability
 from hf_concepts.methods import classifsae_fast as fast
 from hf_concepts.methods import starts, whitening
 
@@ -120,28 +121,21 @@ def timed_fit(data, **options):
     return model, (time.process_time() - start) / unit
 
 
-def stability(first, second):
-    """The mean correlation of two fits' activations, matched one to one. A dead concept counts as 0."""
-    first, second = (F.normalize(z - z.mean(0), dim=0) for z in (first, second))
-    correlations = (first.T @ second).numpy()
-    return float(correlations[linear_sum_assignment(correlations, maximize=True)].mean())
-
-
-def measure(fitted, scored, tail, embeddings, seeds, changes):
+def measure(fitted, scored, tail, embeddings, seeds, changes, first_seed=0):
     runs, codes = [], []
     with ExitStack() as stack:
         for key, value in changes.items():
             if isinstance(key, tuple):
                 stack.enter_context(mock.patch.object(*key, value))
-        for seed in range(seeds):
+        for seed in range(first_seed, first_seed + seeds):
             model, cost = timed_fit(fitted, seed=seed, **{k: v for k, v in changes.items() if isinstance(k, str)})
             evaluation = hc.score(model, scored, tail=tail, encoder=embeddings)
             highest = evaluation.per_concept["activation_rate"].max()
             runs.append({name: evaluation.summary[name] for name in SCORES} | {"highest_rate": highest, "cost": cost})
             codes.append(model.encode_all(scored.hidden))
     frame = pd.DataFrame(runs).astype(float)
-    steady = float(np.mean([stability(*pair) for pair in combinations(codes, 2)]))
-    return frame.mean().round(4).to_dict() | {"stability": round(steady, 4)}
+    steady = float(stability(codes).mean()) if seeds > 1 else None
+    return frame.mean().round(4).to_dict() | {"stability": steady and round(steady, 4)}
 
 
 def scaling(folder, size):
@@ -161,7 +155,10 @@ def results(task, folder, seeds):
     if task == "scaling":
         yield from ((str(size), scaling(folder, size)) for size in (10_000, 100_000, 1_000_000))
         return
-    data = load(folder, "test" if task == "scores" else "validation")
+    data = load(folder, "validation" if task == "ablation" else "test")
+    if task == "paper":
+        yield "paper", measure(*data, 1, {"preset": "paper"}, first_seed=42)
+        return
     for name, changes in VARIANTS.items():
         if task == "ablation" or not changes:
             yield name, measure(*data, seeds, changes)
@@ -169,7 +166,7 @@ def results(task, folder, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["scores", "ablation", "scaling"])
+    parser.add_argument("task", choices=["scores", "paper", "ablation", "scaling"])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 11))
     parser.add_argument("--out", type=Path)
@@ -178,7 +175,7 @@ def main():
     warnings.simplefilter("ignore")  # the ablations are meant to be poor
     hc.fit(hc.Activations(torch.randn(200, 8), torch.randn(200, 2)), steps=2)  # so that no cost includes imports
     report = {"product_ms": round(1000 * product_seconds(), 1)}
-    if args.task != "scaling":
+    if args.task in ("scores", "ablation"):
         report["seeds"] = args.seeds
     for folder in args.folders:
         for name, row in results(args.task, folder, args.seeds):

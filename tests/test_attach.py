@@ -99,3 +99,16 @@ def test_the_wrong_classifier_is_noticed_at_any_precision(explainer):
 def test_bad_edits(explainer, scale, message):
     with pytest.raises(ValueError, match=message):
         explainer.model.attach(explainer.classifier.model, scale)
+
+
+def test_scores_and_reports_describe_the_classifier_without_an_attached_edit(explainer, tmp_path):
+    texts, labels = tiny.reviews(60)
+
+    def described():
+        page = explainer.report(tmp_path / "report.html", texts, labels).read_text(encoding="utf-8")
+        return explainer.score(texts, encoder=False).summary, page
+
+    with warnings.catch_warnings(action="ignore"):
+        plain = described()
+        with explainer.model.attach(explainer.classifier, dict.fromkeys(range(8), 0.0)):
+            assert described() == plain

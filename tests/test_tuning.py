@@ -71,7 +71,7 @@ def test_bf16_and_checkpointing_leave_a_plain_model(tmp_path):
     options = QUICK | {"device": None, "device_map": {"": "cpu"}, "bf16": True, "gradient_checkpointing": True}
     base = saved(tmp_path / "base", "llama", True)
     tuned = hc.tune_prompt(base, TEXTS, LABELS, tiny.CLASSES, dtype="bfloat16", **options)
-    assert not tuned.model.base_model.is_gradient_checkpointing
+    assert not tuned.model.base_model.is_activation_checkpointing
     tuned.save_pretrained(tmp_path / "tuned")
     again = hc.Classifier.from_pretrained(tmp_path / "tuned", device="cpu", dtype="bfloat16")
     torch.testing.assert_close(again.activations(TEXTS[:9]).logits, tuned.activations(TEXTS[:9]).logits)

@@ -73,6 +73,13 @@ def bind_tail(tail: Any, data: Activations, context: bool = True) -> BoundTail:
     return run
 
 
+def finite(logits: Tensor) -> Tensor:
+    """The logits for edited states, once they are known to be numbers."""
+    if not logits.isfinite().all():
+        raise ValueError("The classifier gave NaN or infinity on an edited state. Run it with dtype='float32'.")
+    return logits
+
+
 def rescaled(states: Tensor, norm: Tensor) -> Tensor:
     """`states` with the norms `norm`; a zero state stays zero."""
     return F.normalize(states, dim=1, eps=1e-30) * norm[:, None]
@@ -124,9 +131,7 @@ def _ablate_rows(codes: Sequence[Code], data: Activations, tail: BoundTail, rows
         ]
         owners += [rows, rows[place], rows[place]]
         pending.append((place, concept, (hidden - rebuilt).double().square().sum(1)))
-    logits = tail(torch.cat(states), torch.cat(owners))
-    if not logits.isfinite().all():
-        raise ValueError("The classifier gave NaN or infinity on an edited state. Run it with dtype='float32'.")
+    logits = finite(tail(torch.cat(states), torch.cat(owners)))
     real, *others = logits.split([len(part) for part in states])
     effects = []
     for index, (place, concept, error) in enumerate(pending):

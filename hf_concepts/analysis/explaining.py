@@ -16,6 +16,7 @@ from ..data.progress import progress
 from ..data.task import Task
 from ..data.texts import Text
 from ..modeling.model import ACTIVE, ConceptModel
+from .ablation import finite
 from .attribution import attribute
 from .coalitions import MAX_EXACT, first_removals, further_removals, orders
 from .explanation import Explanation
@@ -141,9 +142,7 @@ def _measure(cases: list[_Case], tail: Tail) -> list[tuple[Tensor, Tensor, Tenso
 def _run(cases: list[_Case], states: list[Tensor], tail: Tail) -> Sequence[Tensor]:
     sizes = [len(part) for part in states]
     logits = tail(torch.cat(states), torch.tensor([case.row for case in cases]).repeat_interleave(torch.tensor(sizes)))
-    if not logits.isfinite().all():
-        raise ValueError("The classifier gave NaN or infinity on an edited state. Run it with dtype='float32'.")
-    return logits.split(sizes)
+    return finite(logits).split(sizes)
 
 
 def _explanation(

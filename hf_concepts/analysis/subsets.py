@@ -15,7 +15,7 @@ from ..data.activations import Activations
 from ..data.progress import progress
 from ..data.task import Task, is_labelled
 from ..modeling.model import ConceptModel
-from .ablation import BoundTail, Code, bind_tail, rescaled
+from .ablation import BoundTail, Code, bind_tail, finite, rescaled
 from .naming import segments
 from .scores import check_states
 
@@ -121,9 +121,7 @@ def _judged(code: Code, data: Activations, tail: BoundTail) -> tuple[Tensor, Jud
 
     def judge(rows: Tensor, kept: Tensor) -> Tensor:
         rebuilt = code.decode(code.values[rows] * kept, norms[rows]).to(norms)
-        logits = tail(rescaled(rebuilt, norms[rows]), rows)
-        if not logits.isfinite().all():
-            raise ValueError("The classifier gave NaN or infinity on an edited state. Run it with dtype='float32'.")
+        logits = finite(tail(rescaled(rebuilt, norms[rows]), rows))
         return data.task.matches(logits, labels[rows]).double()
 
     rows = is_labelled(labels).nonzero()[:, 0]

@@ -31,6 +31,8 @@ def training_arguments(method: str, preset: str | None, causal: bool, options: d
     """The method's recipe with the user's fields of `TrainingArguments` over it."""
     if preset not in (None, "paper") or (preset and method == "lora"):
         raise ValueError(f"There is no preset {preset!r} for {method}. Soft prompts and full tuning have 'paper'.")
+    # transformers is retiring the older name, which stays valid here.
+    options = {name.replace("gradient_checkpointing", "activation_checkpointing"): v for name, v in options.items()}
     if unknown := sorted(options.keys() - {spec.name for spec in fields(transformers.TrainingArguments)}):
         raise ValueError(f"Unknown option {unknown[0]!r}. Pass settings of Classifier or fields of TrainingArguments.")
     recipe = dict(_RECIPES[method])
@@ -84,8 +86,8 @@ def train_classifier(classifier: Classifier, texts: Sequence[Text], targets: Ten
         trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
     # Take off what training put on: the mixed-precision wrapper, checkpointing, and the cache setting.
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
-    if core.is_gradient_checkpointing:
-        core.gradient_checkpointing_disable()
+    if arguments.activation_checkpointing:
+        core.activation_checkpointing_disable()
         core.disable_input_require_grads()
     if use_cache is not None:
         core.config.use_cache = use_cache

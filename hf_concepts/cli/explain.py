@@ -8,8 +8,6 @@ from typer import Argument, Context, Option
 
 from . import common as c
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-
 
 @c.app.command()
 def explain(
@@ -39,11 +37,12 @@ def explain(
     device_map: c.DeviceMap = None,
 ) -> None:
     """Show why the classifier of CHECKPOINT labels TEXT as it does, or explain a whole file into a table."""
+    from ..data.export import table_suffix, write_table
+
     _check(text, pair, data, out, as_json)
     if out is not None:
         c.check_output(out, overwrite)
-        if out.suffix.lower() not in _TABLES:
-            raise ValueError(f"Cannot write a table to {out}. End its name with one of {', '.join(_TABLES)}.")
+        table_suffix(out)
     if data is None:
         texts: Any = [text if pair is None else (text, pair)]
     else:
@@ -54,7 +53,6 @@ def explain(
     rows = [0] if data is None else list(texts["row"])
     if out is not None:
         from ..analysis.explanation import table
-        from ..data.export import write_table
 
         write_table(table(explanations).set_axis(rows).rename_axis("row"), out)
         c.say(f"Table: {out}")

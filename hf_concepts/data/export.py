@@ -6,11 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from hf_concepts.data.atomic import staged_file
+from .atomic import staged_file
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _SUFFIXES = (*_SEPARATORS, ".jsonl", ".ndjson", ".parquet")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def table_suffix(path: str | os.PathLike[str]) -> str:
+    """The suffix of `path`, if it is one that `write_table` knows."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"Cannot write a table to {path}. End its name with one of {', '.join(_SUFFIXES)}.")
+    return suffix
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -19,9 +27,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     The index is written only if it has a name.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ValueError(f"Cannot write a table to {path}. End its name with one of {', '.join(_SUFFIXES)}.")
+    suffix = table_suffix(path)
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     with staged_file(path) as staged:

@@ -158,7 +158,7 @@ def _index_values(values: set[Label], classes: Sequence[str]) -> dict[Label, int
     index = _index_names([value for value in values if isinstance(value, str)], classes)
     if unknown := {value for value in values if isinstance(value, str) and value not in index}:
         remedy = (
-            "The classifier does not name its classes: set `id2label` in its config, or give indices."
+            "The classifier does not name its classes: name them with classes= or --classes, or give indices."
             if _unnamed(classes)
             else f"Rename {_show(unknown)} to a class or its index, or leave those cells empty."
         )
@@ -265,7 +265,10 @@ def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str
 
 
 def _mismatch(values: Collection[Label], classes: Sequence[str], remedy: str) -> ValueError:
-    return ValueError(f"The labels {_show(values)} do not match the classifier's classes {_show(classes)}. {remedy}")
+    return ValueError(
+        f"The labels {_show(values)} do not match the classifier's classes {_show(classes)}. {remedy} "
+        "Finding concepts needs no labels: leave them out, with --label-column '' on the command line."
+    )
 
 
 def _show(values: Collection[Label], limit: int = 20) -> str:

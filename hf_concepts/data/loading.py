@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hf_concepts.data import readers
-from hf_concepts.data.columns import Columns, column_error
-from hf_concepts.data.labels import parse_label
+from . import readers
+from .columns import Columns, column_error
+from .labels import parse_label
 
 logger = logging.getLogger(__name__)
 

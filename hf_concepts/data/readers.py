@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TextIO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from hf_concepts.data.columns import Columns, column_error
+from .columns import Columns, column_error
 
 HEADER_SEARCH_ROWS = 30
 _SEPARATORS = ",\t;|"

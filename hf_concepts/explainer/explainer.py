@@ -61,6 +61,7 @@ class Explainer:
         scores = self.model.config.scores
         return None if scores is None else Evaluation.from_dict(scores)
 
+    @probing()
     def score(self, texts: Any, labels: Any = None, **options: Any) -> Evaluation:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
         return score(self.model, self.classifier.activations(texts, labels), self.classifier, **options)
@@ -161,6 +162,7 @@ class Explainer:
         """
         renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
 
+    @probing()
     def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
         """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
         return write_report(self, path, texts, labels)
