@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 
 import hf_concepts as hc
+from hf_concepts.methods.sae_losses import ghosts
+from hf_concepts.methods.sparse import largest
 from hf_concepts.modeling.model import Batch
 from hf_concepts.modeling.training import train
 
@@ -67,7 +69,7 @@ def test_sparse_losses_and_gradients_equal_dense_ones(late, n_dead):
             torch.autograd.grad(terms[name], list(model.parameters()), retain_graph=True, materialize_grads=True)
             for terms in (sparse, dense)
         )
-        torch.testing.assert_close(*gradients, atol=1e-12, rtol=1e-7)
+        torch.testing.assert_close(*([g.to_dense() for g in part] for part in gradients), atol=1e-12, rtol=1e-7)
 
 
 def test_training_equals_a_plain_loop():
@@ -162,3 +164,29 @@ def test_a_loss_that_is_not_finite_stops_the_fit():
 def test_config_is_validated(options, error, message):
     with pytest.raises(error, match=message):
         hc.ClassifSAEConfig(**options)
+
+
+@pytest.mark.parametrize(("width", "k"), [(1536, 10), (128, 4), (100, 2), (16, 16)])
+def test_largest_equals_topk(width, k):
+    dense = torch.randn(50, width, generator=torch.Generator().manual_seed(0))
+    dense[:10] = dense[:10].round()  # ties
+    dense[10, ::16] += 9  # all of the largest in few groups
+    values, indices = largest(dense, k)
+    assert values.sort(descending=True).values.equal(dense.topk(k).values)
+    assert dense.gather(1, indices).equal(values) and all(len(set(row)) == k for row in indices.tolist())
+
+
+def test_masking_the_living_equals_listing_the_dead():
+    class Elsewhere(torch.Tensor):  # takes the branch that a GPU does
+        is_cpu = False
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+    model, (h, _) = paper_model().requires_grad_(), rows()
+    dead, weights = torch.arange(24) % 3 == 0, (model.encoder, model.encoder_bias, model.decoder)
+    dense = F.linear(h, *weights[:2]).detach()
+    listed, masked = (ghosts(mask, h, dense, *weights) for mask in (dead, dead.as_subclass(Elsewhere)))
+    torch.testing.assert_close(listed, masked)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(x.square().log1p().sum(), weights) for x in (listed, masked)), strict=True
+    ):
+        torch.testing.assert_close(ours.to_dense(), theirs, rtol=1e-3, atol=1e-3)

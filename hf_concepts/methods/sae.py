@@ -12,10 +12,9 @@ from ..data.activations import Activations
 from ..modeling.config import MAX_WEIGHTS, ConceptConfig, setting
 from ..modeling.model import Batch, ConceptModel
 from ..modeling.training import train
+from .sae_losses import EPSILON, distance_to_mean, ghosts, reconstruction_loss, revival_loss
 from .sparse import SparseCode, top_k_code
 
-EPSILON = 1e-6
-_MAX_EXPONENT = 30.0  # its square, summed over every latent, stays finite in float32
 _PAPER_ROWS = 10_000_000
 
 
@@ -122,19 +121,19 @@ class SparseAutoencoder(ConceptModel):
     def code_losses(self, batch: Batch, code: SparseCode, inputs: Tensor, dense: Tensor) -> dict[str, Tensor]:
         """The losses of a batch whose code, scaled inputs and pre-activations are worked out."""
         hidden, weight = batch.hidden, self.config.reconstruction_weight
-        rebuilt = code.times(self.decoder) + self.decoder_bias
-        residual = hidden - (rebuilt / self._scale(hidden.norm(dim=1)) if self.config.normalize else rebuilt)
-        # Divided by the distance to the mean, not its square: the published weights are tuned for this.
-        spread = (hidden - hidden.mean(0)).norm(dim=1) + EPSILON
-        terms = {"reconstruction": weight * ((residual * residual).sum(1) / spread).mean()}
+        scale = self._scale(hidden.norm(dim=1)) if self.config.normalize else hidden.new_ones(1)
+        spread = distance_to_mean(hidden)
+        error, residual = reconstruction_loss(hidden, code.times(self.decoder) + self.decoder_bias, scale, spread)
+        terms = {"reconstruction": weight * error}
         if (dead := self._dead(code)) is not None:
-            terms["revival"] = weight * self._revival(dead, inputs, dense, residual.detach(), spread)
+            ghost = ghosts(dead, inputs, dense, self.encoder, self.encoder_bias, self.decoder)
+            terms["revival"] = weight * revival_loss(ghost, residual, spread) * dead.any()
         return terms
 
     def project_gradients(self) -> None:
         gradient = self.decoder.grad
         assert gradient is not None
-        along = torch.einsum("md,md->m", gradient, self.decoder)
+        along = torch.linalg.vecdot(gradient, self.decoder)
         gradient.addcmul_(self.decoder, along[:, None], value=-1)
 
     def project_weights(self) -> None:
@@ -151,37 +150,12 @@ class SparseAutoencoder(ConceptModel):
         self.idle_steps = (self.idle_steps + 1) * (fired == 0)
         return None if dead.is_cpu and not dead.any() else dead
 
-    def _revival(self, dead: Tensor, inputs: Tensor, dense: Tensor, residual: Tensor, spread: Tensor) -> Tensor:
-        """Ghost gradients: the dead latents, through an exponential, are asked to explain the residual."""
-        # Listing the dead would make a GPU wait in every step, so there the living are masked instead.
-        rows = dead.nonzero()[:, 0] if dead.is_cpu else torch.arange(len(dead), device=dead.device)
-        encoder, bias, decoder = (w.index_select(0, rows) for w in (self.encoder, self.encoder_bias, self.decoder))
-        before = _KnownLinear.apply(dense.index_select(1, rows), encoder, bias, inputs)
-        ghost = (before.clamp(max=_MAX_EXPONENT).exp() * dead[rows]) @ decoder
-        ghost = ghost * (residual.norm(dim=1) / (2 * ghost.detach().norm(dim=1) + EPSILON))[:, None]
-        error = (ghost - residual) ** 2 / ((residual - residual.mean(0)).norm(dim=1, keepdim=True) + EPSILON)
-        target = residual**2 / spread[:, None]
-        return (target / (error.detach() + EPSILON) * error).mean() * dead.any()
-
     def _scaled(self, hidden: Tensor) -> Tensor:
         hidden = self.as_input(hidden)
         return hidden * self._scale(hidden.norm(dim=1)) if self.config.normalize else hidden
 
     def _scale(self, norm: Tensor) -> Tensor:
         return math.sqrt(self.config.hidden_size) / norm.clamp(min=1e-12)[:, None]
-
-
-class _KnownLinear(torch.autograd.Function):
-    """`inputs @ weight.T + bias`, whose value is already known, with its gradient for `weight` and `bias`."""
-
-    @staticmethod
-    def forward(ctx: Any, value: Tensor, weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
-        ctx.save_for_backward(inputs)
-        return value.view_as(value)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, gradient.T @ ctx.saved_tensors[0], gradient.sum(0), None
 
 
 def uniform(shape: torch.Size, bound: float, generator: torch.Generator) -> Tensor:

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_GROUP = 8  # columns
+
 
 @dataclass
 class Pattern:
@@ -47,7 +49,9 @@ class SparseCode:
 
     def times(self, matrix: Tensor) -> Tensor:
         """`Z @ matrix`, `[n, d]`."""
-        return _Decode.apply(self.values, matrix, self.pattern)
+        # Embedding bag's own gradient is quick for the values, and slow for the matrix.
+        product = F.embedding_bag(self.pattern.indices, matrix.detach(), mode="sum", per_sample_weights=self.values)
+        return _Decode.apply(product, matrix, self.values.detach(), self.pattern)
 
     def sum_beyond(self, keep: int) -> Tensor:
         """The sum of all the activations outside each latent's `keep` largest."""
@@ -65,9 +69,20 @@ def top_k_code(inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[Sp
     """
     with torch.no_grad():
         dense = F.linear(inputs, weight, bias)
-        values, indices = dense.topk(k, sorted=False)
+        values, indices = largest(dense, k)
     pattern = Pattern(indices, len(weight))
     return SparseCode(_Encode.apply(values, weight, bias, inputs, pattern).relu(), pattern), dense
+
+
+def largest(dense: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`dense.topk(k)` in any order. The `k` largest lie in the `k` groups of columns with the largest maxima."""
+    n_groups = dense.shape[1] // _GROUP
+    if not dense.is_cpu or dense.shape[1] % _GROUP or n_groups < 4 * k:
+        return dense.topk(k, sorted=False)
+    best = dense.view(len(dense), _GROUP, n_groups).amax(1).topk(k, sorted=False).indices
+    columns = (best[:, None] + n_groups * torch.arange(_GROUP)[:, None]).flatten(1)
+    values, places = dense.gather(1, columns).topk(k, sorted=False)
+    return values, columns.gather(1, places)
 
 
 class _Encode(torch.autograd.Function):
@@ -87,22 +102,14 @@ class _Encode(torch.autograd.Function):
 
 
 class _Decode(torch.autograd.Function):
+    """Gives a product that is already worked out its gradient for the matrix."""
+
     @staticmethod
-    def forward(ctx: Any, values: Tensor, matrix: Tensor, pattern: Pattern) -> Tensor:
-        ctx.save_for_backward(values, matrix)
+    def forward(ctx: Any, product: Tensor, matrix: Tensor, values: Tensor, pattern: Pattern) -> Tensor:
+        ctx.save_for_backward(values)
         ctx.pattern = pattern
-        return F.embedding_bag(pattern.indices, matrix.detach(), mode="sum", per_sample_weights=values.detach())
+        return product.view_as(product)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (values, matrix), pattern = ctx.saved_tensors, ctx.pattern
-        gradient = gradient.contiguous()
-        # Embedding bag's own gradient for its weights takes the k dot products a row without a gather.
-        with torch.enable_grad():
-            weights = values.detach().requires_grad_()
-            product = F.embedding_bag(pattern.indices, matrix.detach(), mode="sum", per_sample_weights=weights)
-        return (
-            torch.autograd.grad(product, weights, gradient)[0],
-            pattern.transposed_product(values, gradient),
-            None,
-        )
+        return gradient, ctx.pattern.transposed_product(ctx.saved_tensors[0], gradient), None, None
