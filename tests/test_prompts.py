@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import tiny
 import torch
@@ -89,3 +91,21 @@ def test_label_tokens_of_a_real_tokenizer():
     assert tokenizer.decode(ids).endswith("1(positive)\n<|im_end|>\n<|im_start|>assistant\n")
     with pytest.raises(ValueError, match="' 0' of class 'negative'"):
         Prompt(tokenizer, tiny.CLASSES, "{text} Answer:", [" 0", " 1"])
+
+
+def test_a_tail_skips_the_vocabulary_and_keeps_the_logits_and_gradients(monkeypatch):
+    classifier = hc.Classifier(tiny.model("gptj", causal=True), tiny.tokenizer(True), classes=tiny.CLASSES)
+    head = classifier.model.get_output_embeddings()
+    torch.nn.init.normal_(head.bias, generator=torch.Generator().manual_seed(0))
+    states = classifier.activations(tiny.reviews(5)[0]).hidden.clone().requires_grad_()
+    outputs = []
+    head.register_forward_hook(lambda _, __, output: outputs.append(int((output != 0).sum(-1).max())))
+
+    def run():
+        logits = classifier.tail()(states)
+        return logits, torch.autograd.grad(logits.square().sum(), states)
+
+    narrow = run()
+    monkeypatch.setattr(classifier.runner, "labels_only", contextlib.nullcontext)
+    torch.testing.assert_close(narrow, run())
+    assert outputs == [len(tiny.CLASSES), head.out_features]

@@ -3,9 +3,11 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.texts import Text
@@ -96,6 +98,23 @@ class Runner:
         """Float32 logits `[batch, outputs]`: a language model's are those of the label tokens."""
         logits: Tensor = output.logits if self.prompt is None else output.logits[:, -1, self.prompt.label_ids]
         return logits.float()
+
+    def labels_only(self) -> AbstractContextManager[None]:
+        """Have a language model's head work out the label tokens' logits alone; the others read 0.
+
+        The whole vocabulary costs more than the last block, which is all else that a tail runs.
+        """
+        head = anatomy.core_of(self.model).get_output_embeddings() if self.prompt is not None else None
+        # An adapted, quantised or dispatched head is more than its weight.
+        if self.prompt is None or type(head) is not nn.Linear or "forward" in vars(head):
+            return nullcontext()
+        ids, width = torch.tensor(self.prompt.label_ids, device=head.weight.device), max(self.prompt.label_ids) + 1
+
+        def forward(hidden: Tensor) -> Tensor:
+            logits = F.linear(hidden, head.weight[ids], None if head.bias is None else head.bias[ids])
+            return logits.new_zeros(*logits.shape[:-1], width).index_copy(-1, ids, logits)
+
+        return anatomy.replaced_forward(head, forward)
 
     def logits(self, **inputs: Any) -> Tensor:
         return self.class_logits(self.forward(self.model, **inputs))

@@ -45,13 +45,14 @@ class Tail:
             ids = torch.tensor([[token]] * len(chosen), device=device)
             return self._one_token(states[chosen], input_ids=ids, attention_mask=torch.ones_like(ids))
 
-        # A language model's head is as wide as its vocabulary, so a state counts as several tokens.
+        # A language model's logits can be as wide as its vocabulary, so a state counts as several tokens.
         return torch.cat(list(self.runner.fitting(run, list(range(len(states))), 4)))
 
     def _one_token(self, states: Tensor, **inputs: Any) -> Tensor:
         with (
             anatomy.skipping(self.site.upstream, self.site.n_extras),
             self.site.hook(lambda p: p.filled(states)),
+            self.runner.labels_only(),
         ):
             return self.runner.class_logits(self.runner.forward(anatomy.core_of(self.site.model), **inputs))
 
