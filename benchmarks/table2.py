@@ -9,8 +9,10 @@ A run that is stopped resumes after its last finished method, with the same tune
 
 import argparse
 import json
+import math
 import re
 import sys
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ import datasets
 import pandas as pd
 import torch
 import xxhash
+from filelock import FileLock
 
 import hf_concepts as hc
 from hf_concepts.analysis.evaluation import HEADLINE, formatted
@@ -64,7 +67,7 @@ BACKBONES = {
 METHODS = ("ica", "conceptshap", "hiconcept", "topk_sae", "classifsae_paper", "classifsae", "kmeans")
 AVERAGED = ("recovery_accuracy", "flip_rate", "live_flip_rate", "std_conceptsim", "activation_rate")
 # What must stay the same for a stopped run to go on.
-_TUNING = ("backbone", "tuning", "tune_steps", "data", "train_size", "test_size", "max_length", "dtype")
+_TUNING = ("backbone", "tuning", "tune_steps", "tune_options", "data", "train_size", "test_size", "max_length", "dtype")
 _SCORING = ("seeds", "steps", "n_concepts", "context", "encoder")
 
 
@@ -97,9 +100,10 @@ def entries(args: argparse.Namespace, dataset: str, width: int) -> dict[str, lis
         "conceptshap": ("conceptshap", {"threshold": conceptshap_threshold(args.backbone, dataset)}),
     }
     table = [Entry(name, *special.get(name, (name, {}))) for name in args.methods]
+    sizes = args.component_latents or (width // 4, width, 2 * width)
     components = [
         Entry(f"{variant}, {n_latents} latents", method, paper | options | {"n_latents": n_latents})
-        for n_latents in sorted({max(size, args.n_concepts) for size in (width // 4, width, 2 * width)})
+        for n_latents in sorted({max(size, args.n_concepts) for size in sizes})
         for variant, method, options in (
             ("neither", "topk_sae", {"rate_weight": 0.0}),
             ("rate loss", "topk_sae", {}),
@@ -148,11 +152,34 @@ def tuned(args: argparse.Namespace, dataset: str, classes: list[str], train: Any
             options = {"preset": "paper", "per_device_train_batch_size": size, "max_steps": steps}
         if args.tune_steps:
             options["max_steps"] = args.tune_steps
+        options |= args.tune_options
         texts, labels = train["text"].tolist(), train["label"].tolist()
         partial = folder.with_suffix(".partial")
         hc.tune(backbone.hub_id, texts, labels, classes, method=method, **shared | options).save_pretrained(partial)
         partial.rename(folder)
     return hc.Classifier.from_pretrained(folder, dtype=args.dtype)
+
+
+@dataclass(frozen=True)
+class KeepingBench(Bench):
+    """Keeps each fit in `folder`, so that a stopped run or another protocol need not repeat it."""
+
+    folder: Path = Path()
+
+    def fit(self, entry: Entry, seed: int) -> tuple[hc.ConceptModel, float]:
+        key = xxhash.xxh32_hexdigest(json.dumps(entry.options, sort_keys=True).encode())
+        kept = self.folder / f"{entry.method}-{key}-{seed}"
+        if not (kept / "fit.json").exists():
+            with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+                model, seconds = super().fit(entry, seed)
+            model.save_pretrained(kept)
+            messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
+            with staged_file(kept / "fit.json") as staged:
+                staged.write_text(json.dumps({"seconds": seconds, "warnings": messages}))
+        notes = json.loads((kept / "fit.json").read_text())
+        for message in notes["warnings"]:
+            warnings.warn(message, stacklevel=1)
+        return hc.AutoConceptModel.from_pretrained(kept), notes["seconds"]
 
 
 def run_cell(args: argparse.Namespace, dataset: str) -> None:
@@ -171,7 +198,8 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
         classifier.activations(side["text"].tolist(), side["label"].tolist(), cache_dir=work / "states")
         for side in sides
     )
-    bench = Bench(classifier, train, test, embeddings_for(test, encoder) if encoder else False, args.context)
+    embeddings = embeddings_for(test, encoder) if encoder else False
+    bench = KeepingBench(classifier, train, test, embeddings, args.context, work / "fits")
     cell |= {
         "dataset": dataset,
         "width": classifier.site.width,
@@ -183,8 +211,10 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
     }
     for part, entry in _left(args, dataset, cell):
         print(f"{name}: {entry.name}", file=sys.stderr)
-        cell[part][entry.name] = [run.to_dict() for run in bench.run(entry, args.seeds)]
-        with staged_file(path) as staged:
+        runs = [run.to_dict() for run in bench.run(entry, args.seeds, args.repeat_under)]
+        with FileLock(work / "lock"), staged_file(path) as staged:  # another process may be on another method
+            cell = json.loads(path.read_text()) if path.exists() else cell
+            cell[part][entry.name] = runs
             staged.write_text(json.dumps(cell, allow_nan=False))
 
 
@@ -255,12 +285,15 @@ def main(argv: list[str] | None = None) -> None:
     add("--data", help="a folder of DATASET/SPLIT.parquet, to read in place of the Hub")
     add("--out", type=Path, default=Path("out/table2"), help="the folder of the results")
     add("--work", type=Path, default=Path("out/table2-work"), help="the folder of the classifiers and their states")
-    add("--methods", nargs="+", default=METHODS, choices=METHODS)
+    add("--methods", nargs="*", default=METHODS, choices=METHODS)
     add("--components", action="store_true", help="also the component ablation: twelve more SAEs for each seed")
+    add("--component-latents", nargs="+", type=int, help="its sizes; by default d/4, d and 2d")
     add("--seeds", nargs="+", type=int, default=[42])
+    add("--repeat-under", type=float, default=math.inf, help="seconds; a slower fit gets the first seed alone")
     add("--n-concepts", type=int, default=20)
     add("--tuning", choices=["full", "lora", "prompt", "none"], help="by default the paper's, or else full")
     add("--tune-steps", type=int, help="steps of tuning, in place of the recipe's")
+    add("--tune-options", type=json.loads, default={}, help="more options of hc.tune, as JSON")
     add("--steps", type=int, help="steps of each gradient method, in place of its recipe's")
     add("--train-size", type=int, help="by default the whole split")
     add("--test-size", type=int, help="by default the whole split")

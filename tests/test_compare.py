@@ -283,7 +283,7 @@ def test_the_benchmark_tunes_scores_and_resumes(classifier_folder, tmp_path, mon
     base += ["--tune-steps", "1", "--datasets", "imdb"]
     main([*base, "own", "--methods", "kmeans"])
     asked, run = [], Bench.run
-    monkeypatch.setattr(Bench, "run", lambda bench, entry, seeds: asked.append(entry.name) or run(bench, entry, seeds))
+    monkeypatch.setattr(Bench, "run", lambda bench, entry, *rest: asked.append(entry.name) or run(bench, entry, *rest))
     monkeypatch.setattr(hc, "tune", None)
     base += ["--methods", "kmeans", "conceptshap", "classifsae_paper"]
     main([*base, "--components"])
@@ -297,3 +297,9 @@ def test_the_benchmark_tunes_scores_and_resumes(classifier_folder, tmp_path, mon
     assert "| joint classifier, 64 latents |" in table and len(list((tmp_path / "out").glob("*.svg"))) == 1
     with pytest.raises(SystemExit, match=r"other settings \(seeds\)"):
         main([*base, "--seeds", "1"])
+
+    # Another results folder scores the kept fits again, and a fit that is too slow gets one seed.
+    monkeypatch.setattr(Bench, "fit", None)
+    main([*base, "--out", str(tmp_path / "again"), "--seeds", "42", "1", "--repeat-under", "0"])
+    again = json.loads(next((tmp_path / "again").glob("*imdb.json")).read_text())
+    assert again["table"] == cell["table"]

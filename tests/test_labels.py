@@ -73,7 +73,7 @@ def test_matching(labels, classes, expected):
         ([1, 2], TWO, "count from 1"),
         ([0, 1, 7], TWO, "indices from 0 to 1"),
         (["good", "bad"], TWO, r"\['bad', 'good'\].*\['NEGATIVE', 'POSITIVE'\].*Rename"),
-        (["negative", "positive"], GENERIC, "id2label"),
+        (["negative", "positive"], GENERIC, "name them with classes="),
         (["A-"], ["A", "B"], "do not match"),
         (["Us"], ["US", "us"], "do not match"),
         ([0.5, 1.0], TWO, "0.5"),

@@ -1,5 +1,6 @@
 """One method's fits and scores on states that are already read."""
 
+import math
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -95,19 +96,29 @@ class Bench:
     embeddings: Any
     context: bool = True
 
-    def run(self, entry: Entry, seeds: Sequence[int]) -> list[Run]:
-        """Fit and score once for each seed. Warnings go into the runs, and are not raised."""
-        fields, codes, controls = zip(*(self._run(entry, seed) for seed in seeds), strict=True)
-        if len(seeds) > 1:
+    def run(self, entry: Entry, seeds: Sequence[int], repeat_under: float = math.inf) -> list[Run]:
+        """Fit and score once for each seed, or only for the first if that fit takes `repeat_under` seconds.
+
+        Warnings go into the runs, and are not raised.
+        """
+        results = [self._run(entry, seeds[0])]
+        if results[0][0]["fit_seconds"] < repeat_under:
+            results += [self._run(entry, seed) for seed in seeds[1:]]
+        fields, codes, controls = zip(*results, strict=True)
+        if len(results) > 1:
             for values, ours, control in zip(fields, stability(codes), stability(controls), strict=True):
                 values |= {"stability": ours.tolist(), "control_stability": control.tolist()}
         return [Run(**values) for values in fields]
 
+    def fit(self, entry: Entry, seed: int) -> tuple[ConceptModel, float]:
+        """The fitted model, and the seconds that it took."""
+        start = time.perf_counter()
+        model = from_main(fit(self.train, entry.method, self.classifier, seed, **entry.options))
+        return model, time.perf_counter() - start
+
     def _run(self, entry: Entry, seed: int) -> tuple[dict[str, Any], torch.Tensor, torch.Tensor]:
         with _collected_warnings() as messages:
-            start = time.perf_counter()
-            model = from_main(fit(self.train, entry.method, self.classifier, seed, **entry.options))
-            seconds = time.perf_counter() - start
+            model, seconds = self.fit(entry, seed)
             evaluation = score(model, self.test, self.classifier, self.embeddings, context=self.context, seed=seed)
             curve = segment_ablation(model, self.test, self.classifier, context=self.context)
         config = model.config
