@@ -1,34 +1,42 @@
 """Products with a code that has `k` entries a row, at a cost that grows with `k` and not with its width."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_GROUP = 8  # columns
+_GROUP = 4  # columns
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pattern:
-    """Which of `width` latents each row holds: `indices` is `[n, k]`."""
+    """Which of `width` latents each row holds.
+
+    Attributes:
+        indices: The latents, `[n, k]`.
+        order: The flat entries by latent, and within a latent from the largest down.
+        starts: Where each latent's run starts in `order`.
+    """
 
     indices: Tensor
     width: int
+    order: Tensor
+    starts: Tensor
 
-    @cached_property
-    def by_latent(self) -> tuple[Tensor, Tensor]:
-        """The flat entries in order of their latent, and where each latent's run starts."""
-        latents, order = self.indices.flatten().sort(stable=True)
-        return order, torch.searchsorted(latents, torch.arange(self.width, device=latents.device))
+    @classmethod
+    def of(cls, values: Tensor, indices: Tensor, width: int) -> "Pattern":
+        # One sort does both: a non-negative float32 orders as its bits do.
+        bits = values.flatten().float().view(torch.int32).clamp(min=0)
+        keys, order = (indices.flatten() * 2**32 - bits).sort(stable=True)
+        firsts = torch.arange(width, device=keys.device) * 2**32 - 2**31
+        return cls(indices, width, order, torch.searchsorted(keys, firsts))
 
     def transposed_product(self, values: Tensor, rows: Tensor) -> Tensor:
         """`Zᵀ @ rows`, `[width, d]`, where `Z` holds `values` in this pattern."""
-        order, starts = self.by_latent
-        members = order // self.indices.shape[1]
-        return F.embedding_bag(members, rows, starts, mode="sum", per_sample_weights=values.flatten()[order])
+        members, weights = self.order // self.indices.shape[1], values.flatten().index_select(0, self.order)
+        return F.embedding_bag(members, rows, self.starts, mode="sum", per_sample_weights=weights)
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,9 @@ class SparseCode:
 
     def sum_beyond(self, keep: int) -> Tensor:
         """The sum of all the activations outside each latent's `keep` largest."""
-        flat = self.values.flatten()
-        by_size = flat.detach().argsort(descending=True, stable=True)
-        latents, order = self.pattern.indices.flatten()[by_size].sort(stable=True)
-        rank = torch.arange(len(flat), device=flat.device) - self.pattern.by_latent[1][latents]
-        return (flat[by_size[order]] * (rank >= keep)).sum()
+        pattern, order = self.pattern, self.pattern.order
+        places = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
+        return (self.values * (places.view_as(self.values) - pattern.starts[pattern.indices] >= keep)).sum()
 
 
 def top_k_code(inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[SparseCode, Tensor]:
@@ -70,16 +76,16 @@ def top_k_code(inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[Sp
     with torch.no_grad():
         dense = F.linear(inputs, weight, bias)
         values, indices = largest(dense, k)
-    pattern = Pattern(indices, len(weight))
+    pattern = Pattern.of(values, indices, len(weight))
     return SparseCode(_Encode.apply(values, weight, bias, inputs, pattern).relu(), pattern), dense
 
 
 def largest(dense: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`dense.topk(k)` in any order. The `k` largest lie in the `k` groups of columns with the largest maxima."""
     n_groups = dense.shape[1] // _GROUP
-    if not dense.is_cpu or dense.shape[1] % _GROUP or n_groups < 4 * k:
+    if not dense.is_cpu or dense.shape[1] % _GROUP or n_groups < 8 * k:
         return dense.topk(k, sorted=False)
-    best = dense.view(len(dense), _GROUP, n_groups).amax(1).topk(k, sorted=False).indices
+    _, best = largest(dense.view(len(dense), _GROUP, n_groups).amax(1), k)
     columns = (best[:, None] + n_groups * torch.arange(_GROUP)[:, None]).flatten(1)
     values, places = dense.gather(1, columns).topk(k, sorted=False)
     return values, columns.gather(1, places)

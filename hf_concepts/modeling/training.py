@@ -31,6 +31,9 @@ def train(
     The rate follows a cosine down to `final_learning_rate`, or stays constant. `clip` bounds the
     gradient's global norm. Only a batch at a time is read from `hidden`, which may be memory-mapped.
     """
+    # After freeing one large block, glibc keeps twice as much free memory (mallopt(3)). Otherwise it hands each
+    # step's gradients back to the system, and faulting them in again takes a sixth of the step.
+    torch.empty(30 * 2**20, dtype=torch.uint8)
     parameters = list(model.parameters())
     optimizer = torch.optim.Adam(parameters, lr=learning_rate, fused=True)
     final = learning_rate if final_learning_rate is None else final_learning_rate
@@ -56,7 +59,10 @@ def train(
 def _update(model: ConceptModel, optimizer: torch.optim.Adam, parameters: list[Tensor], clip: float | None) -> None:
     model.project_gradients()
     if clip is not None:
-        torch.nn.utils.clip_grad_norm_(parameters, clip, foreach=model.device.type != "mps")
+        foreach = model.device.type != "mps"
+        norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=foreach)
+        if not norm.is_cpu or norm > clip:  # a look at it would make a GPU wait
+            torch.nn.utils.clip_grads_with_norm_(parameters, clip, norm, foreach)
     optimizer.step()
     optimizer.zero_grad()
     model.project_weights()
