@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 import pandas as pd
 import torch
 import xxhash
@@ -26,7 +27,7 @@ from filelock import FileLock
 import hf_concepts as hc
 from hf_concepts.analysis.evaluation import HEADLINE, formatted
 from hf_concepts.analysis.scores import embeddings_for
-from hf_concepts.analysis.similarity import DEFAULT_ENCODER, load_encoder
+from hf_concepts.analysis.similarity import DEFAULT_ENCODER
 from hf_concepts.data.atomic import staged_file
 from hf_concepts.explainer.runs import Bench, Entry, Run
 from hf_concepts.report.curves import component_figure
@@ -182,6 +183,14 @@ class KeepingBench(Bench):
         return hc.AutoConceptModel.from_pretrained(kept), notes["seconds"]
 
 
+def embedded(test: hc.Activations, encoder: str, work: Path) -> Any:
+    path = work / f"embeddings-{xxhash.xxh32_hexdigest(encoder.encode())}.npy"
+    if not path.exists():
+        with staged_file(path) as staged, staged.open("wb") as file:
+            np.save(file, embeddings_for(test, encoder))
+    return np.load(path)
+
+
 def run_cell(args: argparse.Namespace, dataset: str) -> None:
     name = re.sub(r"[^\w.-]+", "-", f"{args.backbone}--{dataset}").strip("-.")
     path, settings = args.out / f"{name}.json", {key: getattr(args, key) for key in (*_TUNING, *_SCORING)}
@@ -190,7 +199,6 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
         sys.exit(f"{path} was made with other settings ({', '.join(changed)}). Give another --out, or delete it.")
     if "width" in cell and not _left(args, dataset, cell):
         return
-    encoder = args.encoder != "none" and load_encoder(args.encoder)
     classes, *sides = load_splits(args, dataset)
     work = args.work / f"{name}-{xxhash.xxh32_hexdigest(json.dumps([settings[key] for key in _TUNING]).encode())}"
     classifier = tuned(args, dataset, classes, sides[0], work / "classifier")
@@ -198,7 +206,7 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
         classifier.activations(side["text"].tolist(), side["label"].tolist(), cache_dir=work / "states")
         for side in sides
     )
-    embeddings = embeddings_for(test, encoder) if encoder else False
+    embeddings = args.encoder != "none" and embedded(test, args.encoder, work)
     bench = KeepingBench(classifier, train, test, embeddings, args.context, work / "fits")
     cell |= {
         "dataset": dataset,
