@@ -23,14 +23,13 @@ import pandas as pd
 import torch
 import xxhash
 from filelock import FileLock
+from table2_tables import write_tables
 
 import hf_concepts as hc
-from hf_concepts.analysis.evaluation import HEADLINE, formatted
 from hf_concepts.analysis.scores import embeddings_for
 from hf_concepts.analysis.similarity import DEFAULT_ENCODER
 from hf_concepts.data.atomic import staged_file
-from hf_concepts.explainer.runs import Bench, Entry, Run
-from hf_concepts.report.curves import component_figure
+from hf_concepts.explainer.runs import Bench, Entry
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,6 @@ BACKBONES = {
     "llama": Backbone("meta-llama/Llama-3.1-8B-Instruct", "prompt"),
 }
 METHODS = ("ica", "conceptshap", "hiconcept", "topk_sae", "classifsae_paper", "classifsae", "kmeans")
-AVERAGED = ("recovery_accuracy", "flip_rate", "live_flip_rate", "std_conceptsim", "activation_rate")
 # What must stay the same for a stopped run to go on.
 _TUNING = ("backbone", "tuning", "tune_steps", "tune_options", "data", "train_size", "test_size", "max_length", "dtype")
 _SCORING = ("seeds", "steps", "n_concepts", "context", "encoder")
@@ -229,60 +227,6 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
 def _left(args: argparse.Namespace, dataset: str, cell: dict[str, Any]) -> list[tuple[str, Entry]]:
     wanted = entries(args, dataset, cell["width"])
     return [(part, entry) for part in wanted for entry in wanted[part] if entry.name not in cell[part]]
-
-
-def comparison_of(cell: dict[str, Any], part: str) -> hc.Comparison:
-    runs = [Run.from_dict(run) for runs in cell[part].values() for run in runs]
-    return hc.Comparison(runs, cell["settings"]["backbone"], cell["n_train"], cell["settings"]["context"])
-
-
-def markdown(table: pd.DataFrame) -> str:
-    rows = [["Method", *table.columns], ["---", *["--:"] * table.shape[1]], *table.to_records().tolist()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def draw_components(comparison: hc.Comparison, path: Path) -> None:
-    frame = comparison.to_frame()
-    fits = frame[~frame["control"]]
-    fits = fits.join(
-        fits["name"].str.extract(r"(?P<variant>.+), (?P<n_latents>\d+) latents").astype({"n_latents": int})
-    )
-    control = (
-        frame[frame["control"]].assign(variant="random control").merge(fits["n_latents"].drop_duplicates(), how="cross")
-    )
-    with staged_file(path) as staged:
-        component_figure(pd.concat([fits, control])).savefig(staged, metadata={"Date": None})
-
-
-def write_tables(out: Path) -> None:
-    blocks, summaries = (
-        ["# Concept methods compared", "Made by `benchmarks/table2.py` from the JSON files beside it."],
-        {},
-    )
-    for path in sorted(out.glob("*.json")):
-        cell = json.loads(path.read_text())
-        comparison, settings = comparison_of(cell, "table"), cell["settings"]
-        protocol = "each text's real context" if settings["context"] else "a sequence of one token"
-        blocks += [
-            f"## {settings['backbone']} on {cell['dataset']}",
-            f"Fitted on {cell['n_train']:,} texts and scored on {comparison.n_held_out:,}, where the classifier is "
-            f"{cell['accuracy']:.1%} accurate. Seeds: {', '.join(map(str, settings['seeds']))}. Later blocks see "
-            f"{protocol}. Times are on {cell['device']}."
-            + (f" Training was set to {settings['steps']:,} steps." if settings["steps"] else ""),
-            markdown(comparison.table()),
-        ]
-        summaries.setdefault(settings["backbone"], {})[cell["dataset"]] = comparison.summary
-        if cell["components"]:
-            figure, components = path.with_suffix(".svg"), comparison_of(cell, "components")
-            draw_components(components, figure)
-            blocks += ["### Components", f"![Scores by component]({figure.name})", markdown(components.table())]
-    for backbone, by_dataset in summaries.items():
-        if len(by_dataset) > 1:  # a method that one data set lacks gets no mean
-            means = sum(by_dataset.values()).reindex(next(iter(by_dataset.values())).index) / len(by_dataset)
-            cells = {HEADLINE[s][0]: [formatted(s, None if pd.isna(v) else v) for v in means[s]] for s in AVERAGED}
-            blocks += [f"## {backbone}: mean over {', '.join(by_dataset)}", markdown(pd.DataFrame(cells, means.index))]
-    with staged_file(out / "table2.md") as staged:
-        staged.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -259,7 +259,8 @@ def test_the_command(classifier_folder, tmp_path):
 
 
 def test_the_benchmark_tunes_scores_and_resumes(classifier_folder, tmp_path, monkeypatch):
-    main = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "table2.py"))["main"]
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    main = runpy.run_module("table2")["main"]
     for name, (seed, split) in itertools.product(("imdb", "own"), enumerate(("train", "test"))):
         texts, labels = tiny.reviews(100, seed)
         data = datasets.Dataset.from_dict({"text": texts, "label": labels})
