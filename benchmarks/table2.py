@@ -113,7 +113,8 @@ def entries(args: argparse.Namespace, dataset: str, width: int) -> dict[str, lis
 
     def sized(entry: Entry) -> Entry:
         steps = {} if entry.method in ("ica", "kmeans") else {"steps": args.steps}
-        return replace(entry, options=entry.options | steps | {"n_concepts": args.n_concepts})
+        given = args.method_options.get(entry.name, {})
+        return replace(entry, options=entry.options | steps | {"n_concepts": args.n_concepts} | given)
 
     return {"table": list(map(sized, table)), "components": list(map(sized, components * args.components))}
 
@@ -247,6 +248,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--tune-steps", type=int, help="steps of tuning, in place of the recipe's")
     add("--tune-options", type=json.loads, default={}, help="more options of hc.tune, as JSON")
     add("--steps", type=int, help="steps of each gradient method, in place of its recipe's")
+    add("--method-options", type=json.loads, default={}, help='settings by method: {"topk_sae": {"steps": 4000}}')
     add("--train-size", type=int, help="by default the whole split")
     add("--test-size", type=int, help="by default the whole split")
     add("--max-length", type=int)
@@ -256,6 +258,8 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if len(set(args.seeds)) < len(args.seeds):
         parser.error("give each seed once")
+    if unknown := set(args.method_options) - set(args.methods):
+        parser.error(f"--method-options names {', '.join(sorted(unknown))}, which --methods lacks")
     for dataset in args.datasets if args.backbone else []:
         run_cell(args, dataset)
         write_tables(args.out)
