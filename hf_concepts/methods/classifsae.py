@@ -46,8 +46,8 @@ class ClassifSAEConfig(SAEConfig):
             self.n_latents = self.n_concepts
             if self.k is None:  # a text with several labels needs a concept for each
                 self.k = min(self.n_outputs + 1, 5) if self.task == Task.MULTI_LABEL else 2
-            if self.max_rate is None:  # what each concept has if they share the texts evenly
-                self.max_rate = min(1.0, max(0.1, self.k / self.n_concepts))
+            if self.max_rate is None:  # a little under what each has if every text takes k and they share evenly
+                self.max_rate = min(1.0, 0.9 * max(0.1, self.k / self.n_concepts))
         elif self.overlap_weight is not None:
             raise ValueError("The paper's recipe has no overlap loss. Leave overlap_weight unset.")
         super().complete()

@@ -32,7 +32,7 @@ MARGIN = 6.0  # the label loss scales the logits so that the median text is deci
 SHARPNESS = 2.5  # and its targets by this much more
 START_BIAS = -0.4
 GAIN_PACE = 5.0  # the gains learn this many times faster than the weights
-CLOSENESS = 2.0  # a row's error is divided by this power of its squared distance from the mean
+CLOSENESS = 3.0  # a row's error is divided by this power of its squared distance from the mean
 NOISE_ROWS = 700  # the encoder's input noise is this many over the number of rows, and at most a half
 
 _MAX_STEPS = 800
