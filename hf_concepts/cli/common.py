@@ -15,6 +15,8 @@ from typer import Argument, Option
 
 import hf_concepts as hc
 
+from ..analysis.display import inert
+
 app = typer.Typer(
     help="See which concepts a text classifier decides by.",
     no_args_is_help=True,
@@ -114,11 +116,6 @@ def check_output(path: Path, overwrite: bool, folder: bool = False) -> None:
     nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise PermissionError(f"{path} cannot be written, because of {nearest}. Choose another place.")
-
-
-def inert(text: object) -> str:
-    """Text with its control characters shown, so that a terminal does not act on them."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(text))
 
 
 def say(message: str) -> None:

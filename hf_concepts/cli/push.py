@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..analysis.display import inert
 from . import common as c
 
 Private = Annotated[bool, Option("--private", help="Create the repo as private; refuse one that is public.")]
@@ -45,7 +46,7 @@ def push(
     if as_json:
         c.print_json({"commit": str(commit), "pull_request": pull_request})
     else:
-        print(c.inert(pull_request or commit))
+        print(inert(pull_request or commit))
 
 
 @c.app.command()
@@ -58,4 +59,4 @@ def publish_metrics(
     from ..modeling.spaces import publish
 
     commits = {name: str(commit) for name, commit in publish(owner, private=private or None).items()}
-    c.print_json(commits) if as_json else print(c.inert("\n".join(commits.values())))
+    c.print_json(commits) if as_json else print(inert("\n".join(commits.values())))
