@@ -194,7 +194,11 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
     name = re.sub(r"[^\w.-]+", "-", f"{args.backbone}--{dataset}").strip("-.")
     path, settings = args.out / f"{name}.json", {key: getattr(args, key) for key in (*_TUNING, *_SCORING)}
     cell = json.loads(path.read_text()) if path.exists() else {"settings": settings, "table": {}, "components": {}}
-    if changed := [key for key, value in settings.items() if cell["settings"].get(key) != value]:
+    changed = [key for key, value in settings.items() if cell["settings"].get(key) != value]
+    for method, options in args.method_options.items():
+        if (runs := cell["table"].get(method)) and runs[0]["options"] | options != runs[0]["options"]:
+            changed.append(f"the options of {method}")
+    if changed:
         sys.exit(f"{path} was made with other settings ({', '.join(changed)}). Give another --out, or delete it.")
     if "width" in cell and not _left(args, dataset, cell):
         return

@@ -298,6 +298,9 @@ def test_the_benchmark_tunes_scores_and_resumes(classifier_folder, tmp_path, mon
     assert "| joint classifier, 64 latents |" in table and len(list((tmp_path / "out").glob("*.svg"))) == 1
     with pytest.raises(SystemExit, match=r"other settings \(seeds\)"):
         main([*base, "--seeds", "1"])
+    main([*base, "ica", "--method-options", '{"ica": {"steps": 7}}', "--out", str(tmp_path / "own")])
+    with pytest.raises(SystemExit, match=r"other settings \(the options of ica\)"):
+        main([*base, "ica", "--method-options", '{"ica": {"steps": 8}}', "--out", str(tmp_path / "own")])
 
     # Another results folder scores the kept fits again, and a fit that is too slow gets one seed.
     monkeypatch.setattr(Bench, "fit", None)
