@@ -151,7 +151,7 @@ def scaling(folder, size):
         return {"cost": round(timed_fit(data)[1])}
 
 
-def results(task, folder, seeds):
+def results(task, folder, seeds, variants):
     if task == "scaling":
         yield from ((str(size), scaling(folder, size)) for size in (10_000, 100_000, 1_000_000))
         return
@@ -160,7 +160,7 @@ def results(task, folder, seeds):
         yield "paper", measure(*data, 1, {"preset": "paper"}, first_seed=42)
         return
     for name, changes in VARIANTS.items():
-        if task == "ablation" or not changes:
+        if not changes or (task == "ablation" and name in variants):
             yield name, measure(*data, seeds, changes)
 
 
@@ -169,6 +169,7 @@ def main():
     parser.add_argument("task", choices=["scores", "paper", "ablation", "scaling"])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 11))
+    parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=list(VARIANTS), metavar="NAME")
     parser.add_argument("--out", type=Path)
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -178,7 +179,7 @@ def main():
     if args.task in ("scores", "ablation"):
         report["seeds"] = args.seeds
     for folder in args.folders:
-        for name, row in results(args.task, folder, args.seeds):
+        for name, row in results(args.task, folder, args.seeds, args.variants):
             report.setdefault(folder.name, {})[name] = row
             print(folder.name, name, row, flush=True)
     if args.out:
