@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/hf-concepts demo --overwrite
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

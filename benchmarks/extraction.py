@@ -15,7 +15,7 @@ import hf_concepts as hc
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-parser.add_argument("--texts", type=int, default=1024)
+parser.add_argument("--texts", type=int, default=2048)
 args = parser.parse_args()
 
 texts = list(hc.load_texts(args.data).shuffle(seed=0).take(args.texts)["text"])

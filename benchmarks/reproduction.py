@@ -127,8 +127,7 @@ def presets(cells: list[Cell]) -> str:
     def row(cell: Cell) -> dict[str, str]:
         pair = cell.scores.loc[["classifsae", "classifsae_paper"]]
         scores = ("recovery_accuracy", "conceptsim", "live_flip_rate", "variance_explained")
-        texts = {HEADLINE[score][0]: " / ".join(formatted(score, value) for value in pair[score]) for score in scores}
-        return texts | {"Seconds": " / ".join(f"{value:,.0f}" for value in pair["fit_seconds"])}
+        return {HEADLINE[score][0]: " / ".join(formatted(score, value) for value in pair[score]) for score in scores}
 
     return markdown(pd.DataFrame(map(row, cells), [cell.name for cell in cells]), "Default / paper preset")
 
