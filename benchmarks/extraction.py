@@ -6,6 +6,8 @@ TWEETS is a file of texts, such as the test split of TweetEval's sentiment task.
 """
 
 import argparse
+import copy
+from collections import deque
 
 import torch
 from timing import record, seconds
@@ -20,20 +22,29 @@ args = parser.parse_args()
 
 texts = list(hc.load_texts(args.data).shuffle(seed=0).take(args.texts)["text"])
 classifier = hc.Classifier.from_pretrained(args.model, device="cpu")
+model = copy.deepcopy(classifier.model)
+waiting = deque(texts[start : start + 32] for start in range(0, len(texts), 32))
 states: dict[str, list[torch.Tensor]] = {"plain": [], "ours": []}
+plain_seconds = []
 
 
 @torch.no_grad()
-def plain(part: list[str]) -> None:
-    for start in range(0, len(part), 32):
-        batch = classifier.tokenizer(part[start : start + 32], padding=True, truncation=True, return_tensors="pt")
-        states["plain"].append(classifier.model(**batch, output_hidden_states=True).hidden_states[-1][:, 0])
+def plain() -> None:
+    batch = classifier.tokenizer(waiting.popleft(), padding=True, truncation=True, return_tensors="pt")
+    states["plain"].append(model(**batch, output_hidden_states=True).hidden_states[-1][:, 0])
 
 
-# The plain loop runs half before and half after, so that a drift in the machine's speed cancels.
-half = len(texts) // 64 * 32
-before = seconds(lambda: plain(texts[:half]))
+def take_turn(*_: object) -> None:
+    if waiting:
+        plain_seconds.append(seconds(plain))
+
+
+# The two take turns batch by batch, since a shared machine's speed drifts by a fifth within a minute.
+classifier.model.register_forward_hook(take_turn)
 ours = seconds(lambda: states["ours"].append(classifier.activations(texts).hidden))  # with its self-check
-after = seconds(lambda: plain(texts[half:]))
+ours -= sum(plain_seconds)
+while waiting:
+    take_turn()
 gap = float((torch.cat(states["plain"]) - states["ours"][0]).abs().max())
-record("extraction", {"model": args.model, "texts": len(texts), "speedup": (before + after) / ours, "largest_gap": gap})
+speedup = sum(plain_seconds) / ours
+record("extraction", {"model": args.model, "texts": len(texts), "speedup": speedup, "largest_gap": gap})

@@ -113,7 +113,7 @@ def entries(args: argparse.Namespace, dataset: str, width: int) -> dict[str, lis
 
     def sized(entry: Entry) -> Entry:
         steps = {} if entry.method in ("ica", "kmeans") else {"steps": args.steps}
-        given = args.method_options.get(entry.name, {})
+        given = args.method_options.get(entry.name if entry in table else "components", {})
         return replace(entry, options=entry.options | steps | {"n_concepts": args.n_concepts} | given)
 
     return {"table": list(map(sized, table)), "components": list(map(sized, components * args.components))}
@@ -196,7 +196,8 @@ def run_cell(args: argparse.Namespace, dataset: str) -> None:
     cell = json.loads(path.read_text()) if path.exists() else {"settings": settings, "table": {}, "components": {}}
     changed = [key for key, value in settings.items() if cell["settings"].get(key) != value]
     for method, options in args.method_options.items():
-        if (runs := cell["table"].get(method)) and runs[0]["options"] | options != runs[0]["options"]:
+        done = cell["components"].values() if method == "components" else [cell["table"].get(method, [])]
+        if any(run["options"] | options != run["options"] for runs in done for run in runs):
             changed.append(f"the options of {method}")
     if changed:
         sys.exit(f"{path} was made with other settings ({', '.join(changed)}). Give another --out, or delete it.")
@@ -252,7 +253,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--tune-steps", type=int, help="steps of tuning, in place of the recipe's")
     add("--tune-options", type=json.loads, default={}, help="more options of hc.tune, as JSON")
     add("--steps", type=int, help="steps of each gradient method, in place of its recipe's")
-    add("--method-options", type=json.loads, default={}, help='settings by method: {"topk_sae": {"steps": 4000}}')
+    add("--method-options", type=json.loads, default={}, help='JSON: settings by method, or for "components"')
     add("--train-size", type=int, help="by default the whole split")
     add("--test-size", type=int, help="by default the whole split")
     add("--max-length", type=int)
@@ -262,7 +263,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if len(set(args.seeds)) < len(args.seeds):
         parser.error("give each seed once")
-    if unknown := set(args.method_options) - set(args.methods):
+    if unknown := set(args.method_options) - {*args.methods, "components"}:
         parser.error(f"--method-options names {', '.join(sorted(unknown))}, which --methods lacks")
     for dataset in args.datasets if args.backbone else []:
         run_cell(args, dataset)

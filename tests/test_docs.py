@@ -1,6 +1,7 @@
 """Runs every block fenced as `python` in the manual. Those fenced as `py` need large models or a network."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,11 @@ def test_links_resolve_and_other_snippets_parse(page):
         assert (page.parent / target).exists(), target
     for block in blocks(page, "py"):
         compile(block, page.name, "exec")
+
+
+def test_the_reproduction_shows_the_committed_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    rewritten = runpy.run_module("reproduction")["rewritten"]
+    page = (ROOT / "docs" / "reproduction.md").read_text(encoding="utf-8")
+    emptied = re.sub(r"^\| ICA .*\n", "", page, flags=re.MULTILINE)
+    assert emptied != page and rewritten(emptied) == page
