@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 given=("$@")
 
 # Shortened schedules. Those of the autoencoders keep the product of steps and learning rate.
-topk='"topk_sae": {"steps": 2000, "learning_rate": 5e-4, "final_learning_rate": 5e-6}'
+topk='"topk_sae": {"steps": 1000, "learning_rate": 1e-3, "final_learning_rate": 1e-5}'
+longer='"topk_sae": {"steps": 2000, "learning_rate": 5e-4, "final_learning_rate": 5e-6}'
 half='{"steps": 10000, "learning_rate": 1e-4, "final_learning_rate": 1e-6}'
 baselines() { echo "\"conceptshap\": {\"steps\": $1}, \"hiconcept\": {\"steps\": $1}"; }
 
@@ -18,8 +19,8 @@ distilbert() {
     cell distilbert/distilbert-base-uncased --tune-options '{"learning_rate": 6e-5, "held_out": 0.01}' "$@"
 }
 
-distilbert --datasets ag_news --max-length 32 --tune-steps 60
-distilbert --datasets tweeteval_sentiment --max-length 40
+distilbert --datasets ag_news --max-length 32 --tune-steps 60 --method-options "{$longer}"
+distilbert --datasets tweeteval_sentiment --max-length 40 --method-options "{$longer}"
 distilbert --datasets tweeteval_offensive --max-length 32 --method-options "{$topk, $(baselines 3500)}"
 distilbert --datasets imdb --max-length 96 --train-size 1500 --test-size 750 \
     --tune-options '{"learning_rate": 4e-5, "held_out": 0.01, "per_device_train_batch_size": 8}' \
