@@ -47,20 +47,28 @@ def read_cells() -> list[Cell]:
     files = [json.loads(path.read_text()) for path in RESULTS.glob("*.json")]
     found = {(data["settings"]["backbone"], data["dataset"]): data for data in files}
     return [
-        Cell(f"{short}, {title}", kin, data, comparison_of(data, "table").summary)
+        Cell(f"{short}, {title}", kin, data, comparison_of(data, "table").summary.reindex(list(TITLES)))
         for backbone, (short, kin) in BACKBONES.items()
         for dataset, title in DATASETS.items()
         if (data := found.get((backbone, dataset)))
     ]
 
 
+def shown(score: str, value: float) -> str:
+    return formatted(score, None if pd.isna(value) else value)
+
+
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame, scores: list[str]) -> str:
     def entry(method: str, score: str) -> str:
         published = theirs[score].get(method) if score in theirs else None
-        return formatted(score, ours.loc[method, score]) + (f" ({formatted(score, published)})" if published else "")
+        return shown(score, ours.loc[method, score]) + ("" if pd.isna(published) else f" ({shown(score, published)})")
 
     columns = {HEADLINE[score][0]: [entry(method, score) for method in ours.index] for score in scores}
     return markdown(pd.DataFrame(columns, ours.index.map(TITLES)))
+
+
+def short_title(method: str) -> str:
+    return TITLES[method].removesuffix(", paper")
 
 
 def sizes(cells: list[Cell]) -> str:
@@ -73,9 +81,7 @@ def sizes(cells: list[Cell]) -> str:
             "Tuning steps": str(data["settings"]["tune_steps"]),
             "Accuracy": f"{data['accuracy']:.1%}",
             "Untouched recovery": f"{first['summary']['identity_recovery']:.1%}",
-            "One seed only": ", ".join(TITLES[name] for name in FIVE if len(data["table"][name]) == 1).replace(
-                ", paper", " (paper)"
-            ),
+            "One seed only": ", ".join(short_title(name) for name in FIVE if len(data["table"].get(name, [])) == 1),
         }
 
     return markdown(pd.DataFrame([row(cell.data) for cell in cells], [cell.name for cell in cells]), "Cell")
@@ -98,7 +104,7 @@ def each(cells: list[Cell]) -> str:
 def leaders(cells: list[Cell]) -> str:
     def leader(cell: Cell, score: str, lowest: bool) -> str:
         ranked = cell.scores.loc[FIVE, score].dropna().sort_values(ascending=lowest).head(2)
-        return "; ".join(f"{TITLES[name].removesuffix(', paper')} {formatted(score, v)}" for name, v in ranked.items())
+        return "; ".join(f"{short_title(name)} {formatted(score, v)}" for name, v in ranked.items())
 
     columns = {
         title: [leader(cell, score, title.startswith("Lowest")) for cell in cells]
@@ -127,7 +133,7 @@ def presets(cells: list[Cell]) -> str:
     def row(cell: Cell) -> dict[str, str]:
         pair = cell.scores.loc[["classifsae", "classifsae_paper"]]
         scores = ("recovery_accuracy", "conceptsim", "live_flip_rate", "variance_explained")
-        return {HEADLINE[score][0]: " / ".join(formatted(score, value) for value in pair[score]) for score in scores}
+        return {HEADLINE[score][0]: " / ".join(shown(score, value) for value in pair[score]) for score in scores}
 
     return markdown(pd.DataFrame(map(row, cells), [cell.name for cell in cells]), "Default / paper preset")
 
