@@ -106,6 +106,7 @@ def leaders(cells: list[Cell]) -> str:
         ranked = cell.scores.loc[FIVE, score].dropna().sort_values(ascending=lowest).head(2)
         return "; ".join(f"{short_title(name)} {formatted(score, v)}" for name, v in ranked.items())
 
+    cells = [cell for cell in cells if set(FIVE) <= set(cell.data["table"])]
     columns = {
         title: [leader(cell, score, title.startswith("Lowest")) for cell in cells]
         for title, score in (

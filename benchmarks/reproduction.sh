@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# The runs behind docs/reproduction.md: about five hours on one core. Arguments, such as --data FOLDER, go to table2.py.
-# Finished methods are skipped, so empty benchmarks/results/table2 to measure them again.
+# The runs behind docs/reproduction.md: some six hours on one core. Arguments, such as --data FOLDER, go to table2.py.
+# Finished methods are skipped, and the rest would meet a classifier that is tuned anew. On another machine,
+# delete a cell's file in benchmarks/results/table2 before adding to it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 given=("$@")
