@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from table2_tables import TITLES, comparison_of, markdown
+from table2_tables import TITLES, comparison_of, markdown, shown
 
 from hf_concepts.analysis.evaluation import HEADLINE, formatted
 
@@ -52,10 +52,6 @@ def read_cells() -> list[Cell]:
         for dataset, title in DATASETS.items()
         if (data := found.get((backbone, dataset)))
     ]
-
-
-def shown(score: str, value: float) -> str:
-    return formatted(score, None if pd.isna(value) else value)
 
 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame, scores: list[str]) -> str:

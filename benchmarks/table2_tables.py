@@ -31,6 +31,10 @@ def comparison_of(cell: dict[str, Any], part: str) -> hc.Comparison:
     return hc.Comparison(runs, cell["settings"]["backbone"], cell["n_train"], cell["settings"]["context"])
 
 
+def shown(score: str, value: float) -> str:
+    return formatted(score, None if pd.isna(value) else value)
+
+
 def markdown(table: pd.DataFrame, corner: str = "Method") -> str:
     rows = [[corner, *table.columns], ["---", *["--:"] * table.shape[1]], *table.to_records().tolist()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -75,7 +79,7 @@ def write_tables(out: Path) -> None:
     for backbone, by_dataset in summaries.items():
         if len(by_dataset) > 1:  # a method that one data set lacks gets no mean
             means = sum(by_dataset.values()).reindex(next(iter(by_dataset.values())).index) / len(by_dataset)
-            cells = {HEADLINE[s][0]: [formatted(s, None if pd.isna(v) else v) for v in means[s]] for s in AVERAGED}
+            cells = {HEADLINE[s][0]: [shown(s, v) for v in means[s]] for s in AVERAGED}
             blocks += [f"## {backbone}: mean over {', '.join(by_dataset)}", markdown(pd.DataFrame(cells, means.index))]
     with staged_file(out / "table2.md") as staged:
         staged.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
