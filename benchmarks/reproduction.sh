@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The runs behind docs/reproduction.md: some six hours on one core. Arguments, such as --data FOLDER, go to table2.py.
+# The runs behind docs/reproduction.md, which take hours on a CPU. Arguments, such as --data FOLDER, go to table2.py.
 # Finished methods are skipped, and the rest would meet a classifier that is tuned anew. On another machine,
 # delete a cell's file in benchmarks/results/table2 before adding to it.
 set -euo pipefail
