@@ -9,7 +9,6 @@ import torch.nn.functional as F
 
 import hf_concepts as hc
 from hf_concepts.methods.sae_losses import ghosts
-from hf_concepts.methods.sparse import largest
 from hf_concepts.modeling.model import Batch
 from hf_concepts.modeling.training import train
 
@@ -164,16 +163,6 @@ def test_a_loss_that_is_not_finite_stops_the_fit():
 def test_config_is_validated(options, error, message):
     with pytest.raises(error, match=message):
         hc.ClassifSAEConfig(**options)
-
-
-@pytest.mark.parametrize(("width", "k"), [(1536, 10), (128, 4), (100, 2), (16, 16)])
-def test_largest_equals_topk(width, k):
-    dense = torch.randn(50, width, generator=torch.Generator().manual_seed(0))
-    dense[:10] = dense[:10].round()  # ties
-    dense[10, ::16] += 9  # all of the largest in few groups
-    values, indices = largest(dense, k)
-    assert values.sort(descending=True).values.equal(dense.topk(k).values)
-    assert dense.gather(1, indices).equal(values) and all(len(set(row)) == k for row in indices.tolist())
 
 
 def test_masking_the_living_equals_listing_the_dead():

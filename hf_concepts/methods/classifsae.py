@@ -63,6 +63,7 @@ class ClassifSAE(SparseAutoencoder):
     """
 
     config_class = ClassifSAEConfig
+    _compiles = True
 
     def __init__(self, config: ClassifSAEConfig) -> None:
         super().__init__(config)

@@ -7,8 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_GROUP = 4  # columns
-
 
 @dataclass(frozen=True)
 class Pattern:
@@ -29,9 +27,14 @@ class Pattern:
     def of(cls, values: Tensor, indices: Tensor, width: int) -> "Pattern":
         # One sort does both: a non-negative float32 orders as its bits do.
         bits = values.flatten().float().view(torch.int32).clamp(min=0)
-        keys, order = (indices.flatten() * 2**32 - bits).sort(stable=True)
+        keys = indices.flatten() * 2**32 - bits
+        order = torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort(stable=True)  # the quicker
         firsts = torch.arange(width, device=keys.device) * 2**32 - 2**31
-        return cls(indices, width, order, torch.searchsorted(keys, firsts))
+        return cls(indices, width, order, torch.searchsorted(keys.index_select(0, order), firsts))
+
+    def totals(self, values: Tensor) -> Tensor:
+        """Each latent's sum of `values` `[n, k]`."""
+        return values.new_zeros(self.width).index_add_(0, self.indices.flatten(), values.flatten())
 
     def transposed_product(self, values: Tensor, rows: Tensor) -> Tensor:
         """`Zᵀ @ rows`, `[width, d]`, where `Z` holds `values` in this pattern."""
@@ -75,20 +78,9 @@ def top_k_code(inputs: Tensor, weight: Tensor, bias: Tensor, k: int) -> tuple[Sp
     """
     with torch.no_grad():
         dense = F.linear(inputs, weight, bias)
-        values, indices = largest(dense, k)
+        values, indices = dense.topk(k, sorted=False)
     pattern = Pattern.of(values, indices, len(weight))
     return SparseCode(_Encode.apply(values, weight, bias, inputs, pattern).relu(), pattern), dense
-
-
-def largest(dense: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`dense.topk(k)` in any order. The `k` largest lie in the `k` groups of columns with the largest maxima."""
-    n_groups = dense.shape[1] // _GROUP
-    if not dense.is_cpu or dense.shape[1] % _GROUP or n_groups < 8 * k:
-        return dense.topk(k, sorted=False)
-    _, best = largest(dense.view(len(dense), _GROUP, n_groups).amax(1), k)
-    columns = (best[:, None] + n_groups * torch.arange(_GROUP)[:, None]).flatten(1)
-    values, places = dense.gather(1, columns).topk(k, sorted=False)
-    return values, columns.gather(1, places)
 
 
 class _Encode(torch.autograd.Function):
@@ -103,8 +95,7 @@ class _Encode(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (inputs,), pattern = ctx.saved_tensors, ctx.pattern
-        bias = gradient.new_zeros(pattern.width).index_add_(0, pattern.indices.flatten(), gradient.flatten())
-        return None, pattern.transposed_product(gradient, inputs), bias, None, None
+        return None, pattern.transposed_product(gradient, inputs), pattern.totals(gradient), None, None
 
 
 class _Decode(torch.autograd.Function):
