@@ -43,8 +43,8 @@ class Cell:
     scores: pd.DataFrame
 
 
-def read_cells() -> list[Cell]:
-    files = [json.loads(path.read_text()) for path in RESULTS.glob("*.json")]
+def read_cells(folder: Path) -> list[Cell]:
+    files = [json.loads(path.read_text()) for path in folder.glob("*.json")]
     found = {(data["settings"]["backbone"], data["dataset"]): data for data in files}
     return [
         Cell(f"{short}, {title}", kin, data, comparison_of(data, "table").summary.reindex(list(TITLES)))
@@ -102,7 +102,6 @@ def leaders(cells: list[Cell]) -> str:
         ranked = cell.scores.loc[FIVE, score].dropna().sort_values(ascending=lowest).head(2)
         return "; ".join(f"{short_title(name)} {formatted(score, v)}" for name, v in ranked.items())
 
-    cells = [cell for cell in cells if set(FIVE) <= set(cell.data["table"])]
     columns = {
         title: [leader(cell, score, title.startswith("Lowest")) for cell in cells]
         for title, score in (
@@ -126,6 +125,21 @@ def components(cells: list[Cell]) -> str:
     return "\n\n".join(blocks)
 
 
+def longer(cells: list[Cell]) -> str:
+    """HI-Concept's usual fit, and the one in the folder `longer`, beside the published figures."""
+    usual, rows = {cell.name: cell for cell in cells}, {}
+    scores = ("recovery_accuracy", "flip_rate", "conceptsim", "activation_rate")
+    for cell in read_cells(RESULTS / "longer"):
+        steps = cell.data["table"]["hiconcept"][0]["options"]["steps"]
+        for name, source in (
+            ("as below", usual[cell.name].scores),
+            (f"{steps:,} steps", cell.scores),
+            ("published", PUBLISHED.loc[cell.kin, cell.data["dataset"]]),
+        ):
+            rows[f"{cell.name}, {name}"] = {HEADLINE[s][0]: shown(s, source.loc["hiconcept", s]) for s in scores}
+    return markdown(pd.DataFrame.from_dict(rows, orient="index"), "HI-Concept")
+
+
 def presets(cells: list[Cell]) -> str:
     def row(cell: Cell) -> dict[str, str]:
         pair = cell.scores.loc[["classifsae", "classifsae_paper"]]
@@ -136,8 +150,8 @@ def presets(cells: list[Cell]) -> str:
 
 
 def rewritten(page: str) -> str:
-    cells = read_cells()
-    tables = {table.__name__: table for table in (sizes, mean, each, leaders, components, presets)}
+    cells = read_cells(RESULTS)
+    tables = {table.__name__: table for table in (sizes, mean, each, leaders, longer, components, presets)}
     marks = re.compile(r"(<!-- table: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
     return marks.sub(lambda found: f"{found[1]}\n\n{tables[found[2]](cells)}\n\n{found[3]}", page)
 

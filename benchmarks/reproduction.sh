@@ -9,12 +9,11 @@ given=("$@")
 # Shortened schedules. Those of the autoencoders keep the product of steps and learning rate.
 topk='"topk_sae": {"steps": 1000, "learning_rate": 1e-3, "final_learning_rate": 1e-5}'
 longer='"topk_sae": {"steps": 2000, "learning_rate": 5e-4, "final_learning_rate": 5e-6}'
-half='{"steps": 10000, "learning_rate": 1e-4, "final_learning_rate": 1e-6}'
-baselines() { echo "\"conceptshap\": {\"steps\": $1}, \"hiconcept\": {\"steps\": $1}"; }
+baselines='"conceptshap": {"steps": 3500}, "hiconcept": {"steps": 3500}'
 
 cell() {
     python benchmarks/table2.py --out benchmarks/results/table2 --seeds 42 43 44 --repeat-under 120 \
-        --train-size 9000 --test-size 1500 --tune-steps 100 --method-options "{$topk}" "$@" "${given[@]}"
+        --train-size 9000 --test-size 1500 --tune-steps 100 "$@" "${given[@]}"
 }
 distilbert() {
     cell distilbert/distilbert-base-uncased --tune-options '{"learning_rate": 6e-5, "held_out": 0.01}' "$@"
@@ -22,13 +21,12 @@ distilbert() {
 
 distilbert --datasets ag_news --max-length 32 --tune-steps 60 --method-options "{$longer}"
 distilbert --datasets tweeteval_sentiment --max-length 40 --method-options "{$longer}"
-distilbert --datasets tweeteval_offensive --max-length 32 --method-options "{$topk, $(baselines 3500)}"
+distilbert --datasets tweeteval_offensive --max-length 32 --method-options "{$topk, $baselines}"
 distilbert --datasets imdb --max-length 96 --train-size 1500 --test-size 750 \
-    --tune-options '{"learning_rate": 4e-5, "held_out": 0.01, "per_device_train_batch_size": 8}' \
-    --method-options "{$topk, \"classifsae_paper\": $half}"
-cell EleutherAI/pythia-70m --datasets ag_news --max-length 40 --tune-options '{"held_out": 0.01}' \
-    --components --component-latents 128 --method-options "{$topk, $(baselines 2000), \"components\": $half}"
+    --tune-options '{"learning_rate": 4e-5, "held_out": 0.01, "per_device_train_batch_size": 8}'
+cell EleutherAI/pythia-70m --datasets ag_news --max-length 64 --tune-options '{"held_out": 0.01}' \
+    --components --component-latents 128
 cell HuggingFaceTB/SmolLM2-135M-Instruct --datasets ag_news --max-length 28 --train-size 2500 --test-size 1000 \
-    --tuning prompt --tune-steps 400 --tune-options '{"learning_rate": 0.1, "held_out": 0.01,
+    --method-options "{$topk}" --tuning prompt --tune-steps 400 --tune-options '{"learning_rate": 0.1, "held_out": 0.01,
     "template": "{text}\nTopic:", "label_tokens": [" World", " Sports", " Business", " Technology"]}'
 python benchmarks/reproduction.py
