@@ -126,18 +126,19 @@ def components(cells: list[Cell]) -> str:
 
 
 def longer(cells: list[Cell]) -> str:
-    """HI-Concept's usual fit, and the one in the folder `longer`, beside the published figures."""
+    """Each fit of the folder `longer`, under the usual fit of the same method."""
     usual, rows = {cell.name: cell for cell in cells}, {}
     scores = ("recovery_accuracy", "flip_rate", "conceptsim", "activation_rate")
     for cell in read_cells(RESULTS / "longer"):
-        steps = cell.data["table"]["hiconcept"][0]["options"]["steps"]
-        for name, source in (
-            ("as below", usual[cell.name].scores),
-            (f"{steps:,} steps", cell.scores),
-            ("published", PUBLISHED.loc[cell.kin, cell.data["dataset"]]),
-        ):
-            rows[f"{cell.name}, {name}"] = {HEADLINE[s][0]: shown(s, source.loc["hiconcept", s]) for s in scores}
-    return markdown(pd.DataFrame.from_dict(rows, orient="index"), "HI-Concept")
+        for method, runs in cell.data["table"].items():
+            for schedule, source in (
+                ("sized to the sample", usual[cell.name].scores),
+                (f"{runs[0]['options']['steps']:,} steps", cell.scores),
+                ("published", PUBLISHED.loc[cell.kin, cell.data["dataset"]]),
+            ):
+                name = f"{DATASETS[cell.data['dataset']]}, {TITLES[method]}, {schedule}"
+                rows[name] = {HEADLINE[score][0]: shown(score, source.loc[method, score]) for score in scores}
+    return markdown(pd.DataFrame.from_dict(rows, orient="index"), "Fit")
 
 
 def presets(cells: list[Cell]) -> str:
