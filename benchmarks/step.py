@@ -75,7 +75,7 @@ contenders = {
     f"sae-lens {version('sae-lens')}, sparse activations": with_sae_lens(True),
 }
 for steps in contenders.values():
-    steps()  # ours is compiled on first use
+    steps()  # a first call allocates
 rounds = [{name: seconds(steps) / seconds(products) for name, steps in contenders.items()} for _ in range(ROUNDS)]
 costs = {name: round(statistics.median(ratios[name] for ratios in rounds), 2) for name in contenders}
 record("step", {"product_ms": round(1000 * seconds(products) / STEPS, 1)} | costs)

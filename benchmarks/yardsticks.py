@@ -36,10 +36,10 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 import hf_concepts as hc
-from hf_concepts.analysis.similarity import embed
-from hf_concepts.analysis.stability import stability
 from hf_concepts.methods import classifsae_fast as fast
 from hf_concepts.methods import starts, whitening
+from hf_concepts.scoring.similarity import embed
+from hf_concepts.scoring.stability import stability
 
 SCORES = [
     "n_alive",

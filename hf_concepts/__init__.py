@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "Activations": "data.activations",
     "AutoConceptModel": "modeling.auto",
-    "ChatNamer": "analysis.namer",
+    "ChatNamer": "naming.namer",
     "ClassifSAE": "methods.classifsae",
     "ClassifSAEConfig": "methods.classifsae",
     "Classifier": "classifier.classifier",
@@ -21,18 +21,18 @@ _EXPORTS = {
     "Concept": "modeling.records",
     "ConceptConfig": "modeling.config",
     "ConceptModel": "modeling.model",
-    "Evaluation": "analysis.evaluation",
+    "Evaluation": "scoring.evaluation",
     "Explainer": "explainer.explainer",
-    "Explanation": "analysis.explanation",
+    "Explanation": "explain.explanation",
     "UnsupportedModelError": "classifier.anatomy",
     "compare": "explainer.comparison",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
     "load_texts": "data.loading",
     "register": "modeling.auto",
-    "score": "analysis.scores",
-    "segment_ablation": "analysis.subsets",
-    "shapley_scores": "analysis.subsets",
+    "score": "scoring.scores",
+    "segment_ablation": "scoring.subsets",
+    "shapley_scores": "scoring.subsets",
     "sweep_layers": "explainer.comparison",
     "tune": "classifier.tuning",
     "tune_prompt": "classifier.tuning",
@@ -40,18 +40,13 @@ _EXPORTS = {
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
-    from .analysis.evaluation import Evaluation as Evaluation
-    from .analysis.explanation import Explanation as Explanation
-    from .analysis.namer import ChatNamer as ChatNamer
-    from .analysis.scores import score as score
-    from .analysis.subsets import segment_ablation as segment_ablation
-    from .analysis.subsets import shapley_scores as shapley_scores
     from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
     from .classifier.tuning import tune as tune
     from .classifier.tuning import tune_prompt as tune_prompt
     from .data.activations import Activations as Activations
     from .data.loading import load_texts as load_texts
+    from .explain.explanation import Explanation as Explanation
     from .explainer.comparison import Comparison as Comparison
     from .explainer.comparison import compare as compare
     from .explainer.comparison import sweep_layers as sweep_layers
@@ -65,6 +60,11 @@ if TYPE_CHECKING:
     from .modeling.config import ConceptConfig as ConceptConfig
     from .modeling.model import ConceptModel as ConceptModel
     from .modeling.records import Concept as Concept
+    from .naming.namer import ChatNamer as ChatNamer
+    from .scoring.evaluation import Evaluation as Evaluation
+    from .scoring.scores import score as score
+    from .scoring.subsets import segment_ablation as segment_ablation
+    from .scoring.subsets import shapley_scores as shapley_scores
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import warnings
 import torch
 
 import hf_concepts as hc
-from hf_concepts.analysis.naming import describe
+from hf_concepts.naming.describing import describe
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
 

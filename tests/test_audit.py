@@ -6,7 +6,7 @@ import torch
 import transformers
 
 import hf_concepts as hc
-from hf_concepts.analysis.namer import ChatNamer
+from hf_concepts.naming.namer import ChatNamer
 
 TEXTS, LABELS = tiny.reviews(40, seed=7)
 

@@ -9,7 +9,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hf_concepts as hc
-from hf_concepts.analysis.evaluation import HEADLINE
+from hf_concepts.modeling.headline import HEADLINE
 
 HOSTILE = [
     "a | b \\| c",

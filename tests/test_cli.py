@@ -7,8 +7,8 @@ import pytest
 import tiny
 
 import hf_concepts as hc
-from hf_concepts.analysis.display import inert
 from hf_concepts.cli import main
+from hf_concepts.data.display import inert
 
 
 @pytest.fixture

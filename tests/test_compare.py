@@ -15,13 +15,13 @@ import torch
 from typer.testing import CliRunner
 
 import hf_concepts as hc
-from hf_concepts.analysis.ablation import Code
-from hf_concepts.analysis.stability import stability
-from hf_concepts.analysis.subsets import segment_ablation, segment_curve, shapley_scores
 from hf_concepts.classifier import classifier as classifier_module
 from hf_concepts.cli import app
 from hf_concepts.explainer.runs import Bench
 from hf_concepts.methods.ica import ICA, ICAConfig
+from hf_concepts.modeling.edits import Code
+from hf_concepts.scoring.stability import stability
+from hf_concepts.scoring.subsets import segment_ablation, segment_curve, shapley_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

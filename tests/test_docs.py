@@ -8,7 +8,7 @@ import pytest
 import tiny
 
 import hf_concepts as hc
-from hf_concepts.analysis import similarity
+from hf_concepts.scoring import similarity
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

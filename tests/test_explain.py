@@ -16,9 +16,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from typer.testing import CliRunner
 
 import hf_concepts as hc
-from hf_concepts.analysis.coalitions import orders
 from hf_concepts.classifier.words import words_of
 from hf_concepts.cli import app
+from hf_concepts.explain.coalitions import orders
 
 TEXTS = ["the pizza was awful", "a great lovely phone", "rude pilot and very slow gate"]
 PAIRS = [("the pizza was awful", "great soup"), ("a novel", "slow plot")]

@@ -258,7 +258,7 @@ def test_one_command_publishes_two_spaces_that_evaluate_loads(hub, run, tmp_path
     inputs = {"activations": [[1, 0], [1, 0], [0, 1]], "embeddings": [[1, 0], [3, 4], [0, 1]]}
     for name in ("conceptsim", "sentencesim"):
         files = hub.repos[f"spaces/me/{name}"].files()
-        assert {"app.py", "hf_concepts/analysis/similarity.py", f"hf_concepts/_spaces/{name}/{name}.py"} < set(files)
+        assert {"app.py", "hf_concepts/scoring/similarity.py", f"hf_concepts/_spaces/{name}/{name}.py"} < set(files)
         assert f"spaces/me/{name}".encode() in files["README.md"]
         needs = [line for line in files["requirements.txt"].decode().splitlines() if not line.startswith("#")]
         assert set(tomllib.loads(files["pyproject.toml"].decode())["project"]["dependencies"]) < set(needs)

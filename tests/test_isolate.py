@@ -5,7 +5,7 @@ import tiny
 import torch
 
 import hf_concepts as hc
-from hf_concepts.analysis.twins import matcher, twins
+from hf_concepts.audit.isolating import matcher, twins
 
 
 @pytest.fixture(scope="module")

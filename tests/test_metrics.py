@@ -15,7 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_concepts._metric_names import NAMES, SPACES
-from hf_concepts.analysis import similarity
+from hf_concepts.scoring import similarity
 
 
 @pytest.fixture(scope="module")
@@ -204,6 +204,6 @@ def test_the_shim_leaves_other_names_alone(tmp_path, monkeypatch):
     (tmp_path / "mine" / "mine.py").write_text(script.replace("class Conceptsim", "class Mine"))
     monkeypatch.chdir(tmp_path)
     assert evaluate.load("mine").name == "mine"
-    monkeypatch.setitem(sys.modules, "hf_concepts.analysis", None)
+    monkeypatch.setitem(sys.modules, "hf_concepts.scoring", None)
     with pytest.raises(ImportError, match=r"pip install git\+"):
         exec(script, {})

@@ -3,8 +3,9 @@ import tiny
 import torch
 
 import hf_concepts as hc
-from hf_concepts.analysis.keywords import Vocabulary, terms
-from hf_concepts.analysis.naming import _names, class_scores, describe, segments
+from hf_concepts.modeling.membership import class_scores, segments
+from hf_concepts.naming.describing import _names, describe
+from hf_concepts.naming.keywords import Vocabulary, terms
 
 
 def test_keywords_come_from_the_activating_texts():

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hf_concepts as hc
-from hf_concepts.analysis import ablation
-from hf_concepts.analysis.control import random_split
 from hf_concepts.data.task import Task
+from hf_concepts.modeling import edits
+from hf_concepts.scoring.ablation import random_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -91,7 +91,7 @@ def test_scores_equal_a_plain_loop(seed, task, count):
             flips[j].append(decide(without) != decide(whole))
             live[j].append(decide(h + without - whole) != decide(h))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ablation, "_CHUNK_ROWS", 7)
+        patch.setattr(edits, "_CHUNK_ROWS", 7)
         summary = hc.score(model, hc.Activations(hidden, hidden @ weights, task=task), lambda x: x @ weights).summary
     assert summary["recovery_accuracy"] == pytest.approx(np.mean(recovered))
     assert summary["flip_rate"] == pytest.approx(np.mean([np.mean(f) for f in flips if f]))

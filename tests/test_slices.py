@@ -9,9 +9,11 @@ import torch
 from scipy import stats
 
 import hf_concepts as hc
-from hf_concepts.analysis.drift import change_interval, drift
-from hf_concepts.analysis.keywords import Vocabulary
-from hf_concepts.analysis.slices import errors_by_concept, shortcut_hints
+from hf_concepts.audit.drift import drift
+from hf_concepts.audit.errors import errors_by_concept
+from hf_concepts.audit.shortcuts import shortcut_hints
+from hf_concepts.naming.keywords import Vocabulary
+from hf_concepts.scoring.intervals import change_interval
 
 LABELS = ["LABEL_0", "LABEL_0", "LABEL_1", "LABEL_1", None]
 

@@ -6,11 +6,11 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import huggingface_hub
 
-from ..data.activations import Activations, checked_classes
+from ..data.activations import Activations, Source, checked_classes
 from ..data.atomic import staged_folder
 from ..data.cache import DiskStore, MemoryStore, cache_key
 from ..data.labels import match_labels
@@ -23,7 +23,7 @@ from .locating import locate
 from .prompts import Prompt
 from .runner import Runner
 from .selfcheck import self_check
-from .site import is_edited
+from .site import as_attached, is_edited
 from .tails import Tail
 
 Layer = int | str | None
@@ -142,14 +142,14 @@ class Classifier:
         return settings
 
     @property
-    def source(self) -> dict[str, Any]:
+    def source(self) -> Source:
         """What a checkpoint keeps, to load this classifier again and to know it from another."""
         base = anatomy.core_of(self.model).name_or_path if anatomy.is_peft(self.model) else None
         weights = {
             "base_model": loading.place(base) if base else None,
             "fingerprint": fingerprint(self.model),
         }
-        return self.origin | weights | {"layer": self.layer} | self.settings
+        return cast(Source, self.origin | weights | {"layer": self.layer} | self.settings)
 
     def at(self, layer: Layer) -> "Classifier":
         """The same classifier, read at another layer."""
@@ -160,17 +160,29 @@ class Classifier:
     def activations(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
         """The state and the logits of each text, in input order.
 
-        With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes.
+        With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes. The logits
+        are those of the model as it is now, with any attached edit.
         """
+        return _read([self], texts, labels, cache_dir, attached=True)[0]
+
+    def read(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
+        """`activations` of the model itself, whatever is attached to it."""
         return _read([self], texts, labels, cache_dir)[0]
 
     def activations_at(
-        self, layers: Sequence[int | str], texts: Any, labels: Any = None, *, cache_dir: Folder | None = None
+        self,
+        layers: Sequence[int | str],
+        texts: Any,
+        labels: Any = None,
+        *,
+        cache_dir: Folder | None = None,
+        attached: bool = True,
     ) -> dict[int | str, Activations]:
-        """`activations` for each of `layers`, from one pass over the texts."""
+        """`activations` for each of `layers`, from one pass over the texts; without `attached`, `read`."""
         if not len(layers):
             raise ValueError("There are no layers to read. Pass a list such as [0, 2, -1].")
-        return dict(zip(layers, _read([self.at(layer) for layer in layers], texts, labels, cache_dir), strict=True))
+        siblings = [self.at(layer) for layer in layers]
+        return dict(zip(layers, _read(siblings, texts, labels, cache_dir, attached), strict=True))
 
     def tail(self, texts: Any = None) -> Tail:
         """The rest of the model, as a function from states to logits: see `Tail.__call__`.
@@ -257,12 +269,14 @@ def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple
     return width, kind, checked_classes(classes, kind.n_classes(width))
 
 
-def _read(classifiers: list[Classifier], texts: Any, labels: Any, cache_dir: Folder | None) -> list[Activations]:
+def _read(
+    classifiers: list[Classifier], texts: Any, labels: Any, cache_dir: Folder | None, attached: bool = False
+) -> list[Activations]:
     """The activations of siblings, from one pass."""
     first, texts = classifiers[0], as_texts(texts)
     labels = checked_labels(first, texts, labels)
     stores: list[MemoryStore | DiskStore] = []
-    if cache_dir is not None and is_edited(first.model):
+    if cache_dir is not None and attached and is_edited(first.model):
         raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
     identity = {} if cache_dir is None else exact_identity(first.model, first.runner.tokenizer) | first.settings
     for classifier in classifiers:
@@ -272,7 +286,8 @@ def _read(classifiers: list[Classifier], texts: Any, labels: Any, cache_dir: Fol
             stores.append(MemoryStore(*shape))
         else:
             stores.append(DiskStore(Path(cache_dir) / cache_key(texts, identity | {"layer": classifier.layer}), *shape))
-    extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
+    with as_attached(attached):
+        extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
     results = []
     for classifier, store in zip(classifiers, stores, strict=True):
         hidden, logits, n_truncated = store.read()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from . import anatomy
 from .anatomy import UnsupportedModelError
 from .runner import Runner
-from .site import Site, probing
+from .site import Site
 from .words import Words
 
 _SAMPLED_TOKENS = 1024
@@ -33,7 +33,7 @@ def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> 
         blank = _blank(table, runner.tokenizer, args[0].device)
         return torch.lerp(blank.to(output.device), output.float(), share).to(output.dtype)
 
-    with anatomy.borrowed(runner.model), probing(), ExitStack() as hooks:
+    with anatomy.borrowed(runner.model), ExitStack() as hooks:
         for table in _tables(runner.model):
             hooks.enter_context(table.register_forward_hook(fade))
         hooks.enter_context(site.hook(lambda passing: states.append(passing.state)))

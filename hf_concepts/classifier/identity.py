@@ -8,7 +8,7 @@ import torch
 import xxhash
 from torch import Tensor
 
-from . import anatomy
+from . import anatomy, private
 
 _SAMPLE = 256
 
@@ -32,7 +32,6 @@ def exact_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
         raise ValueError("Weights that are offloaded cannot be hashed to key a cache. Run without cache_dir.")
     core = anatomy.core_of(model)
     adapters = {name: config.to_dict() for name, config in getattr(model, "peft_config", {}).items()}
-    switches = ("scaling", "_active_adapter", "_disable_adapters", "merged_adapters")  # of PEFT's layers
     rules = tokenizer.get_vocab()
     if tokenizer.is_fast:
         rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
@@ -41,7 +40,9 @@ def exact_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
         "dtype": str(core.dtype),
         "config": {key: value for key, value in core.config.to_dict().items() if key != "_name_or_path"},
         "adapters": json.loads(json.dumps(adapters, default=lambda v: sorted(v) if isinstance(v, set) else str(v))),
-        "switches": [vars(module)[name] for module in model.modules() for name in switches if name in vars(module)],
+        "switches": [
+            vars(module)[name] for module in model.modules() for name in private.PEFT_SWITCHES if name in vars(module)
+        ],
         "tokenizer": [rules, tokenizer.truncation_side, tokenizer.model_input_names],
     }
 

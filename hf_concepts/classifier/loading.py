@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.utils.hub import cached_file, resolve_revision
+from transformers.utils.hub import resolve_revision
 
+from . import private
 from .processes import default_device
 
 SETTINGS_FILE = "classifier.json"
@@ -28,13 +29,7 @@ def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
 
 
 def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | None:
-    path = cached_file(
-        name,
-        file,
-        **hub,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
+    path = private.optional_file(name, file, **hub)
     return None if path is None else dict(json.loads(Path(path).read_bytes()))
 
 

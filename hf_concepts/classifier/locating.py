@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from . import anatomy
 from .anatomy import UnsupportedModelError, backbone_of, core_of, hidden_of, text_config
 from .positions import Position, ordinary_ids, token_id
-from .site import Passing, Site, probing
+from .site import Passing, Site, run
 
 PATH_ADVICE = "Pass as `layer` the path of a module whose output is the sentence's vector, such as the pooler."
 
@@ -27,7 +27,7 @@ def locate(model: Any, layer: int | str | None = None) -> Site:
         raise TypeError(f"Expected a transformers model or a PeftModel, got {type(model).__name__}.")
     if isinstance(layer, bool) or not isinstance(layer, numbers.Integral | str | None):
         raise TypeError(f"layer is {layer!r}. Give a block's index or a module path.")
-    with torch.no_grad(), probing(), anatomy.evaluating(model):
+    with torch.no_grad(), anatomy.evaluating(model):
         return _at_path(model, layer) if isinstance(layer, str) else _at_block(model, layer)
 
 
@@ -99,7 +99,7 @@ def _last_block(model: Any) -> Site:
 def _check_mask_is_seen(site: Site) -> None:
     masks: list[Tensor | None] = []
     with anatomy.skipping(site.upstream, site.n_extras), site.hook(lambda passing: masks.append(passing.seen.mask)):
-        site.model(**_probe(site.model))
+        run(site.model, **_probe(site.model))
     if not masks or masks[0] is None:
         raise UnsupportedModelError(
             f"{type(core_of(site.model)).__name__} does not hand its attention mask to its decoder, so the last "
@@ -122,7 +122,7 @@ def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
             candidate.hook(visit),
             site.hook(lambda passing: anatomy.with_hidden(passing.output, noise)),  # runs first
         ):
-            output = site.model(**_probe(site.model))
+            output = run(site.model, **_probe(site.model))
         if getattr(output, "logits", None) is None or output.logits.ndim != 2:
             raise UnsupportedModelError(
                 f"{type(core_of(site.model)).__name__} gives no logits for a text as a whole. "
@@ -172,7 +172,7 @@ def _record(model: Any, modules: list[nn.Module]) -> list[tuple[nn.Module, Any]]
     with ExitStack() as hooks:
         for module in set(modules):
             hooks.enter_context(module.register_forward_hook(lambda m, _, output: records.append((m, output))))
-        model(**_probe(model))
+        run(model, **_probe(model))
     return records
 
 

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.texts import Text
-from . import anatomy
+from . import anatomy, site
 from .positions import token_id
 from .prompts import Prompt
 
@@ -92,7 +92,7 @@ class Runner:
             inputs["logits_to_keep"] = 1
         if getattr(anatomy.text_config(self.model), "use_cache", False):
             inputs.setdefault("use_cache", False)
-        return model(**inputs)
+        return site.run(model, **inputs)
 
     def class_logits(self, output: Any) -> Tensor:
         """Float32 logits `[batch, outputs]`: a language model's are those of the label tokens."""

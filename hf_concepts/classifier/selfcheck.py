@@ -12,7 +12,7 @@ from .anatomy import UnsupportedModelError
 from .extraction import read_batch
 from .locating import PATH_ADVICE
 from .runner import Runner, Tokens
-from .site import Passing, Site, probing
+from .site import Passing, Site, run
 from .tails import Tail, tail_candidates
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ _FULL_PRECISION_TOLERANCE = 1e-3
 
 
 @torch.no_grad()
-@probing()
 def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
     """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`."""
     texts, tokens = _sample(runner, texts)
@@ -80,4 +79,4 @@ def _alone(runner: Runner, site: Site, tokens: Tokens, delta: Tensor | None = No
         return None if delta is None else passing.shifted(delta[None])
 
     with anatomy.evaluating(runner.model), site.hook(edit):
-        return runner.class_logits(runner.model(**runner.collate([tokens]))).cpu()
+        return runner.class_logits(run(runner.model, **runner.collate([tokens]))).cpu()

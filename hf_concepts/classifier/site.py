@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,8 @@ from .anatomy import backbone_of, entry_of, hidden_of, text_config, with_hidden
 from .positions import Position, Seen, pooled
 
 _EDITS: WeakKeyDictionary[nn.Module, list[object]] = WeakKeyDictionary()
-_PROBING = ContextVar("probing", default=False)
+_OUR_PASS = ContextVar("our_pass", default=False)
+_AS_ATTACHED = ContextVar("as_attached", default=False)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Site:
         """Call `visit` in every forward pass until the returned stack is closed.
 
         What it returns, unless None, replaces the module's output. A hook that stays `attached` for a
-        user sits out the passes of `probing`, and if it `edits`, shows in `is_edited`.
+        user sits out the passes of `run`, and if it `edits`, shows in `is_edited`.
         """
         current = threading.local()
 
@@ -86,7 +87,7 @@ class Site:
         def after(_module: nn.Module, _args: Any, output: Any) -> Any:
             calls = getattr(current, "calls", 0)
             current.calls = calls + 1
-            if calls % self.n_calls != self.call or (attached and _PROBING.get()):
+            if calls % self.n_calls != self.call or (attached and _OUR_PASS.get() and not _AS_ATTACHED.get()):
                 return None
             return visit(self.passing(output, getattr(current, "seen", Seen())))
 
@@ -111,14 +112,24 @@ class Site:
         return Passing(output, hidden, self.position.where(hidden, seen, text_config(self.model)), seen, restore)
 
 
+def run(model: nn.Module, **inputs: Any) -> Any:
+    """A forward pass of our own. A user's attachments neither record nor disturb it."""
+    with _switched(_OUR_PASS, True):
+        return model(**inputs)
+
+
+def as_attached(seen: bool = True) -> AbstractContextManager[None]:
+    """Let the attachments take part in our passes, for the one call that shows a user their model as it is now."""
+    return _switched(_AS_ATTACHED, seen)
+
+
 @contextmanager
-def probing() -> Iterator[None]:
-    """Mark passes that only examine the model, so that attachments neither record nor disturb them."""
-    token = _PROBING.set(True)
+def _switched(switch: ContextVar[bool], value: bool) -> Iterator[None]:
+    token = switch.set(value)
     try:
         yield
     finally:
-        _PROBING.reset(token)
+        switch.reset(token)
 
 
 def is_edited(model: Any) -> bool:

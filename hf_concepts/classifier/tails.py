@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from ..data.texts import Text
-from . import anatomy
+from . import anatomy, private
 from .positions import Position, Seen, ordinary_ids, token_id
 from .runner import Runner
 from .site import Passing, Site
@@ -106,7 +105,7 @@ class ReplayTail(Tail):
 
         def resume(states: Tensor, places: Tensor) -> Tensor:
             def select(values: Any) -> Any:
-                return tree_map_only(Tensor, lambda t: t[places] if t.ndim and len(t) == size else t, values)
+                return private.map_tensors(lambda t: t[places] if t.ndim and len(t) == size else t, values)
 
             def replay(passing: Passing) -> Any:
                 before: Passing = recorded["site"]

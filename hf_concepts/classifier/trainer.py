@@ -77,7 +77,7 @@ def train_classifier(classifier: Classifier, texts: Sequence[Text], targets: Ten
             classifier,
             model=model,
             args=arguments,
-            train_dataset=list(zip(tokens, targets, strict=True)),
+            train_dataset=[inputs | {"targets": target} for inputs, target in zip(tokens, targets, strict=True)],
             data_collator=_Collator(classifier),
             callbacks=[_Bar()],
         )
@@ -108,15 +108,16 @@ class _Collator:
         self._pad = pad
         self._side = "left" if classifier.site.position is Position.LAST_COLUMN else "right"
 
-    def __call__(self, examples: list[tuple[dict[str, list[int]], Tensor]]) -> dict[str, Tensor]:
-        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs, _ in examples]
+    def __call__(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
+        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in examples]
+        targets = torch.stack([row.pop("targets") for row in rows])
         batch = {
             name: pad_sequence(
                 [torch.tensor(row[name]) for row in rows], True, self._pad if name == "input_ids" else 0, self._side
             )
             for name in rows[0]
         }
-        return batch | {"targets": torch.stack([target for _, target in examples])}
+        return batch | {"targets": targets}
 
 
 class _Trainer(transformers.Trainer):

@@ -87,7 +87,7 @@ def tune(
         classifier = Classifier(model, tokenizer, classes=classes, **settings)
         classifier.origin["id"] = None  # the weights are about to be new
         train_classifier(classifier, [texts[row] for row in train], targets[train], arguments | {"seed": seed})
-    classifier.metrics = _metrics(classifier.activations([texts[row] for row in test]), targets[test])
+    classifier.metrics = _metrics(classifier.read([texts[row] for row in test]), targets[test])
     return classifier
 
 

@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 import hf_concepts as hc
 
-from ..analysis.display import inert
+from ..data.display import inert
 
 app = typer.Typer(
     help="See which concepts a text classifier decides by.",

@@ -52,7 +52,7 @@ def explain(
     explanations = c.load_explainer(checkpoint, ctx).explain(texts, label=label, words=with_words)
     rows = [0] if data is None else list(texts["row"])
     if out is not None:
-        from ..analysis.explanation import table
+        from ..explain.explanation import table
 
         write_table(table(explanations).set_axis(rows).rename_axis("row"), out)
         c.say(f"Table: {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..analysis.display import inert
+from ..data.display import inert
 from . import common as c
 
 Private = Annotated[bool, Option("--private", help="Create the repo as private; refuse one that is public.")]

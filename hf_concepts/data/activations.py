@@ -1,7 +1,7 @@
 """Sentence states with the logits that followed from them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -11,6 +11,28 @@ from .task import Task
 from .texts import Text, as_texts
 
 _CHUNK = 4096
+
+
+class Source(TypedDict, total=False):
+    """The classifier behind some states: how to load it again, and how to know it from another.
+
+    `id` is a Hub id or a folder, and None for weights that are saved nowhere. An adapter has a `base_model`, and
+    is `bundled` if a checkpoint holds it. The keys from `layer` on are arguments of `Classifier`.
+    """
+
+    id: str | None
+    revision: str | None
+    subfolder: str
+    base_model: str | None
+    bundled: bool
+    fingerprint: list[str]
+    layer: int | str
+    classes: list[str]
+    task: str
+    max_length: int
+    template: str
+    label_tokens: list[str]
+    special_tokens: bool
 
 
 class Activations:
@@ -38,7 +60,7 @@ class Activations:
         *,
         classes: Sequence[str] | None = None,
         task: str | None = None,
-        source: dict[str, Any] | None = None,
+        source: Source | None = None,
         n_truncated: int = 0,
     ) -> None:
         self.hidden = _matrix(hidden, "hidden")

@@ -3,23 +3,22 @@
 import logging
 import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..analysis.evaluation import Evaluation
 from ..classifier import loading
 from ..classifier.anatomy import is_peft
 from ..classifier.classifier import Classifier
+from ..data.activations import Activations, Source
+from ..data.hub import is_hub_id
 from ..data.texts import joined
 from ..modeling import saving
+from ..modeling.attachment import check_match
 from ..modeling.auto import AutoConceptModel
 from ..modeling.files import take_location
-from ..modeling.hub import is_hub_id
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.saving import ADAPTER_FOLDER
 from ..report.figures import reliance_svg
-
-if TYPE_CHECKING:
-    from .explainer import Explainer
+from ..scoring.evaluation import Evaluation
 
 logger = logging.getLogger(__name__)
 
@@ -27,53 +26,68 @@ MAX_EXAMPLES = 20
 _SHARED = ("token", "cache_dir", "local_files_only")
 
 
-def save(explainer: "Explainer", folder: str | os.PathLike[str], *, examples: int = 0, **card: Any) -> None:
+def save(
+    model: ConceptModel,
+    classifier: Classifier,
+    data: Activations | None,
+    folder: str | os.PathLike[str],
+    *,
+    examples: int = 0,
+    **card: Any,
+) -> None:
     """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it.
 
     The card quotes `examples` texts for each concept. `card` may hold `datasets`, `license`, `tags` and `card`.
     """
-    source = _source(explainer)
-    bundle = source["id"] is None and is_peft(explainer.classifier.model) and source["base_model"]
+    source = _source(model, classifier)
+    bundle = source["id"] is None and is_peft(classifier.model) and source["base_model"]
     if source["id"] is None and not bundle:
         warnings.warn(
             "The classifier is not saved anywhere, so this checkpoint cannot name it. Call "
             "classifier.save_pretrained(folder) first, or pass classifier= when loading.",
             stacklevel=3,
         )
-    card |= {"figure": _figure(explainer.model), "example_texts": _examples(explainer, examples)}
-    saving.save(explainer.model, folder, source, explainer.classifier.write_files if bundle else None, **card)
+    card |= {"figure": _figure(model), "example_texts": _examples(model, data, examples)}
+    saving.save(model, folder, source, classifier.write_files if bundle else None, **card)
 
 
-def push(explainer: "Explainer", repo_id: str, *, examples: int = 0, **options: Any) -> str:
+def push(
+    model: ConceptModel,
+    classifier: Classifier,
+    data: Activations | None,
+    repo_id: str,
+    *,
+    examples: int = 0,
+    **options: Any,
+) -> str:
     """Upload what `save` writes, in one commit, with the options of `ConceptModel.push_to_hub`.
 
     An adapter that is not on the Hub goes along if its base model is there. No local path is uploaded.
     """
-    source = _source(explainer)
+    source = _source(model, classifier)
     bundle = not is_hub_id(source["id"]) and is_hub_id(source["base_model"])
     if bundle:
         logger.warning("The classifier's adapter is not on the Hub, so it is uploaded with the concepts.")
-    options |= {"figure": _figure(explainer.model), "example_texts": _examples(explainer, examples)}
-    return saving.push(
-        explainer.model, repo_id, source, explainer.classifier.write_files if bundle else None, **options
-    )
+    options |= {"figure": _figure(model), "example_texts": _examples(model, data, examples)}
+    return saving.push(model, repo_id, source, classifier.write_files if bundle else None, **options)
 
 
 def push_saved(name: str, repo_id: str, classifier: str | None = None, **options: Any) -> str:
     """Push a saved checkpoint. Its classifier is loaded only if it is replaced or has to go along."""
-    from .explainer import Explainer
-
     model = AutoConceptModel.from_pretrained(name)
     source = model.config.source or {}
     if classifier is not None or (is_hub_id(source.get("base_model")) and not is_hub_id(source.get("id"))):
-        return push(Explainer.from_pretrained(name, classifier, device="cpu"), repo_id, **options)
+        model, loaded = load(name, classifier, device="cpu")
+        check_match(model.config, loaded.site)
+        return push(model, loaded, None, repo_id, **options)
     return model.push_to_hub(repo_id, figure=_figure(model), **options)
 
 
-def _source(explainer: "Explainer") -> dict[str, Any]:
+def _source(model: ConceptModel, classifier: Classifier) -> Source:
     # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
-    fitted = explainer.model.config.source or {}
-    return explainer.classifier.source | {key: fitted[key] for key in ("fingerprint",) if key in fitted}
+    fitted = model.config.source or {}
+    source = classifier.source
+    return source | {"fingerprint": fitted.get("fingerprint", source["fingerprint"])}
 
 
 def _figure(model: ConceptModel) -> str | None:
@@ -83,18 +97,17 @@ def _figure(model: ConceptModel) -> str | None:
     return reliance_svg(model.concepts, None if scores is None else Evaluation.from_dict(scores))
 
 
-def _examples(explainer: "Explainer", count: int) -> dict[int, list[str]]:
+def _examples(model: ConceptModel, data: Activations | None, count: int) -> dict[int, list[str]]:
     """The strongest texts of each concept."""
     if not isinstance(count, int) or not 0 <= count <= MAX_EXAMPLES:
         raise ValueError(f"examples is {count!r:.60}. Give the texts to quote for each concept: 0 to {MAX_EXAMPLES}.")
     if not count:
         return {}
-    data = explainer.held_out if explainer.train is None else explainer.train
     if data is None or data.texts is None:
         raise ValueError(
             "This explainer holds no texts to quote. Set explainer.train = explainer.classifier.activations(texts)."
         )
-    values, rows = explainer.model.encode_all(data.hidden).T.topk(min(int(count), len(data)))
+    values, rows = model.encode_all(data.hidden).T.topk(min(int(count), len(data)))
     return {
         index: [joined(data.texts[row]) for row in rows[index][values[index] > ACTIVE].tolist()]
         for index in range(len(rows))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..analysis.scores import embeddings_for
 from ..classifier.anatomy import core_of
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
+from ..scoring.scores import embeddings_for
 from .discovery import enough_texts, read_split, ready_encoder
 from .fitting import check_size, configure
 from .results import CONTROL, Comparison
@@ -108,7 +108,7 @@ def _benches(
     first, layers = siblings[0], [sibling.layer for sibling in siblings]
     labels = checked_labels(first, texts, labels)
     encoder = ready_encoder(encoder, len(texts), sides[1])
-    states, embeddings = first.activations_at(layers, texts, cache_dir=cache_dir), None
+    states, embeddings = first.activations_at(layers, texts, cache_dir=cache_dir, attached=False), None
     for sibling in siblings:
         data = states.pop(sibling.layer)
         data.labels = labels

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..analysis.scores import embeddings_for, score
-from ..analysis.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..classifier.processes import from_main
 from ..data.activations import Activations
 from ..data.texts import Text, as_texts, split_rows
 from ..modeling.auto import method_named
+from ..scoring.scores import embeddings_for, score
+from ..scoring.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
 
@@ -78,7 +78,7 @@ def read_split(
     encoder = ready_encoder(encoder, len(texts), sides[1])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
-        train, test = (classifier.activations([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
+        train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
     if labels is not None:
         train.labels, test.labels = labels[sides[0]], labels[sides[1]]
     classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))

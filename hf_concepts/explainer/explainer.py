@@ -7,18 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis import attribution, drift, editing, explaining, isolating, renaming, slices
-from ..analysis.evaluation import Evaluation
-from ..analysis.explanation import Explanation, table
-from ..analysis.naming import segments
-from ..analysis.scores import score
+from ..audit import drift, editing, errors, isolating, shortcuts
 from ..classifier.classifier import as_classifier
-from ..classifier.site import probing
 from ..data.activations import Activations
 from ..data.texts import as_texts
+from ..explain import attribution, contributions
+from ..explain.explanation import Explanation, table
 from ..modeling.attachment import Attachment, check_match
+from ..modeling.membership import segments
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concepts
+from ..naming import renaming
+from ..scoring.evaluation import Evaluation
+from ..scoring.scores import score
 from . import checkpoints
 from .reporting import write_report
 
@@ -43,11 +44,12 @@ class Explainer:
     ) -> None:
         self.model = model
         self.classifier = as_classifier(classifier, (model.config.source or {}).get("layer"))
-        check_match(model, self.classifier.site)
+        check_match(model.config, self.classifier.site)
         self.train, self.held_out = train, held_out
 
     @property
     def concepts(self) -> Concepts:
+        """The `Concept` records, by index. They print as a table."""
         return self.model.concepts
 
     @property
@@ -61,10 +63,9 @@ class Explainer:
         scores = self.model.config.scores
         return None if scores is None else Evaluation.from_dict(scores)
 
-    @probing()
     def score(self, texts: Any, labels: Any = None, **options: Any) -> Evaluation:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
-        return score(self.model, self.classifier.activations(texts, labels), self.classifier, **options)
+        return score(self.model, self.classifier.read(texts, labels), self.classifier, **options)
 
     def explain(self, text: Any, *, label: str | int | None = None, words: bool = False) -> Any:
         """Why the classifier labels a text, or a tuple of two, as it does: an `Explanation`, or a list for a list.
@@ -91,20 +92,26 @@ class Explainer:
     def errors(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
         """The classifier's error rate on each concept's texts, by default the held-out ones.
 
-        `mistakes` counts rows of `texts`, or of `held_out.texts`. See `slices.errors_by_concept`.
+        `low` and `high` bound the rate at 95%. `p_value` is Fisher's one-sided test of its being above
+        `other_error_rate`, that of the remaining texts; `q_value` corrects it for the number of concepts, and
+        `significant` is `q_value < 0.05`. `mistakes` lists rows of `texts`, or of `held_out.texts`, strongest
+        activation first. What cannot be measured, such as the rate of a concept that no text has, is NaN.
         """
-        return slices.errors_by_concept(self.model, self._data(texts, labels, self.held_out))
+        return errors.errors_by_concept(self.model, self._data(texts, labels, self.held_out))
 
     def shortcuts(self, texts: Any = None) -> pd.DataFrame:
         """Concepts that one word or pattern nearly determines and that move the label, strongest first.
 
-        By default on the texts of the fit, with the held-out effects. See `slices.shortcut_hints`.
+        By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
+        that hold the `pattern`, and `precision` the share of the pattern's `n_texts` texts that have the concept.
+        Concepts that split a marker between them are listed in `shared_with`, and count together.
+
+        A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
         """
         data, scores = self._data(texts, None, self.train), self.scores
         if texts is not None or scores is None:
-            with probing():
-                scores = score(self.model, data, self.classifier, encoder=False)
-        return slices.shortcut_hints(self.model, data, scores)
+            scores = score(self.model, data, self.classifier, encoder=False)
+        return shortcuts.shortcut_hints(self.model, data, scores)
 
     def isolate(self, pattern: str, texts: Any = None) -> "Explainer":
         """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
@@ -117,7 +124,11 @@ class Explainer:
         return Explainer(model, self.classifier, train=train, held_out=held_out)
 
     def drift(self, before: Any, after: Any) -> pd.DataFrame:
-        """Each concept's rate in two sets of texts, and the change with its interval. See `drift.drift`."""
+        """Each concept's rate in two sets of texts, and the change with its interval.
+
+        `low` and `high` bound `change`, after minus before, at 95%. `p_value` is Fisher's two-sided test,
+        `q_value` corrects it for the number of concepts, and `significant` is `q_value < 0.05`.
+        """
         return drift.drift(self.model, self._data(before), self._data(after))
 
     def try_edit(self, scale: Mapping[Any, float], texts: Any = None, labels: Any = None) -> editing.EditResult:
@@ -162,18 +173,26 @@ class Explainer:
         """
         renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
 
-    @probing()
     def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
         """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
-        return write_report(self, path, texts, labels)
+        return write_report(self.model, self.classifier, (self.train, self.held_out), self.scores, path, texts, labels)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
-        """Upload the checkpoint in one commit, and return the commit's address. See `checkpoints.push`."""
-        return checkpoints.push(self, repo_id, **options)
+        """Upload the checkpoint in one commit, and return the commit's address.
+
+        The options are those of `save_pretrained`, and `private`, `token`, `revision`, `create_pr`, `subfolder`,
+        `commit_message` and `commit_description`. An adapter that is not on the Hub goes along if its base model
+        is there. Names and keywords are words from your texts. No local path is uploaded.
+        """
+        return checkpoints.push(self.model, self.classifier, self.train or self.held_out, repo_id, **options)
 
     def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
-        """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it."""
-        checkpoints.save(self, folder, **options)
+        """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it.
+
+        The options are for its card: `datasets` (Hub ids), `license`, `tags`, `card` (a text of your own), and
+        `examples`, the number of texts to quote for each concept. By default it holds no text.
+        """
+        checkpoints.save(self.model, self.classifier, self.train or self.held_out, folder, **options)
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], classifier: Any = None, **options: Any) -> "Explainer":
@@ -189,7 +208,7 @@ class Explainer:
         if label is not None and label not in classes and (isinstance(label, bool) or label not in range(len(classes))):
             raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
-        return explaining.explain(self.model, self.classifier, as_texts(texts), index, words)
+        return contributions.explain(self.model, self.classifier, as_texts(texts), index, words)
 
     def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
         """The states of `texts`, which may be `Activations` already, with any attached edit left out."""
@@ -201,8 +220,7 @@ class Explainer:
             raise ValueError(
                 "Pass texts. Only an explainer fresh from `discover` has its own: a checkpoint holds none."
             )
-        with probing():
-            return texts if isinstance(texts, Activations) else self.classifier.activations(texts, labels)
+        return texts if isinstance(texts, Activations) else self.classifier.read(texts, labels)
 
     def __repr__(self) -> str:
         return f"Explainer of {self.classifier!r}\n{self.concepts!r}"

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from ..analysis.naming import describe
 from ..classifier.classifier import Classifier
 from ..classifier.processes import default_device
 from ..data.activations import Activations
 from ..modeling.auto import method_named
 from ..modeling.config import MAX_CONCEPTS
 from ..modeling.model import ConceptModel
+from ..naming.describing import describe
 
 DEFAULT_CONCEPTS = 20
 TEXTS_PER_CONCEPT = 5

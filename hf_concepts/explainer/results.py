@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..analysis.evaluation import HEADLINE, formatted
-from ..analysis.subsets import LEVELS
 from ..data.atomic import staged_file
+from ..modeling.headline import HEADLINE, formatted
 from ..modeling.model import ConceptModel
+from ..report.comparison import comparison_html
+from ..scoring.subsets import LEVELS
 from .runs import Run
 
 if TYPE_CHECKING:
@@ -150,8 +151,6 @@ class Comparison:
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the comparison as one HTML file. It holds concept names, and no texts."""
-        from ..report.comparison import comparison_html
-
         with staged_file(path) as staged:
             staged.write_text(comparison_html(self), encoding="utf-8")
         return Path(path)

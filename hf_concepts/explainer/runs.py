@@ -11,17 +11,17 @@ from typing import Any
 import pandas as pd
 import torch
 
-from ..analysis.ablation import Code, bind_tail
-from ..analysis.control import random_split
-from ..analysis.evaluation import Evaluation
-from ..analysis.naming import class_scores
-from ..analysis.scores import score
-from ..analysis.stability import stability
-from ..analysis.subsets import segment_ablation, segment_curve
 from ..classifier.classifier import Classifier
 from ..classifier.processes import from_main
 from ..data.activations import Activations
+from ..modeling.edits import Code, bind_tail
+from ..modeling.membership import class_scores
 from ..modeling.model import ConceptModel
+from ..scoring.ablation import random_split
+from ..scoring.evaluation import Evaluation
+from ..scoring.scores import score
+from ..scoring.stability import stability
+from ..scoring.subsets import segment_ablation, segment_curve
 from .fitting import fit
 
 

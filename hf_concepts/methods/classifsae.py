@@ -63,7 +63,6 @@ class ClassifSAE(SparseAutoencoder):
     """
 
     config_class = ClassifSAEConfig
-    _compiles = True
 
     def __init__(self, config: ClassifSAEConfig) -> None:
         super().__init__(config)
@@ -83,7 +82,9 @@ class ClassifSAE(SparseAutoencoder):
 
     def learn(self, data: Activations, tail: Callable[[Tensor], Tensor] | None, generator: torch.Generator) -> None:
         if self.config.preset == "fast":
-            classifsae_fast.learn(self, data, generator)
+            self.head.data, self.head_bias.data = (
+                values.to(self.head).contiguous() for values in classifsae_fast.learn(self, data, generator)
+            )
         else:
             super().learn(data, tail, generator)
 

@@ -1,7 +1,7 @@
 """The default recipe of ClassifSAE. docs/default-preset.md sets it against the paper's."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,11 +12,9 @@ from ..data.task import Task
 from ..modeling.config import ConceptConfig
 from ..modeling.model import ACTIVE, Batch, ConceptModel
 from ..modeling.training import train
+from .sae import SparseAutoencoder
 from .starts import starting_directions
 from .whitening import Space, fit_space
-
-if TYPE_CHECKING:
-    from .classifsae import ClassifSAE
 
 DEFAULTS: dict[str, Any] = {
     "normalize": False,
@@ -93,8 +91,8 @@ def _label_loss(task: Task, logits: Tensor, real: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def learn(model: "ClassifSAE", data: Activations, generator: torch.Generator) -> None:
-    """Fit `model` on a sample of `data`, in time and memory that stop growing at `_TRAINING_ROWS` rows."""
+def learn(model: SparseAutoencoder, data: Activations, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Fit `model`, and return its head and that head's bias. The cost stops growing at `_TRAINING_ROWS` rows."""
     config, width = model.config, data.hidden.shape[1]
     groups = _groups(data)
     rows = _sample(groups, generator)
@@ -119,9 +117,7 @@ def learn(model: "ClassifSAE", data: Activations, generator: torch.Generator) ->
     train(trainee, points, logits, generator, **{name: getattr(config, name) for name in names})
     _fold(trainee, space, model)
     codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows[:few].split(_CHUNK)])
-    head, bias = _fit_head(data.task, codes, logits[:few])
-    model.head.copy_(head)
-    model.head_bias.copy_(bias)
+    return _fit_head(data.task, codes, logits[:few])
 
 
 def _groups(data: Activations) -> Tensor:
@@ -148,7 +144,7 @@ def _typical_margin(task: Task, logits: Tensor) -> float:
     return float(margins[margins > 0].median()) if margins.any() else 1.0
 
 
-def _fold(trainee: _Trainee, space: Space, model: "ClassifSAE") -> None:
+def _fold(trainee: _Trainee, space: Space, model: SparseAutoencoder) -> None:
     """Write the trained maps into `model`, which then takes raw states."""
     encoder = (trainee.encoder.double() @ space.forward.T).float()
     directions = F.normalize(trainee.decoder).double() @ space.back

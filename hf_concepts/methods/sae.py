@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -12,15 +12,10 @@ from ..data.activations import Activations
 from ..modeling.config import MAX_WEIGHTS, ConceptConfig, setting
 from ..modeling.model import Batch, ConceptModel
 from ..modeling.training import train
-from ..modeling.updater import Updater
 from .sae_losses import EPSILON, distance_to_mean, ghosts, reconstruction_loss, revival_loss
 from .sparse import SparseCode, top_k_code
 
-if TYPE_CHECKING:
-    from .compiled_step import CompiledStep
-
 _PAPER_ROWS = 10_000_000
-_COMPILED_FROM = 2**16  # values in the encoder; a smaller one would not repay the compiling
 
 
 class SAEConfig(ConceptConfig):
@@ -75,8 +70,6 @@ class SparseAutoencoder(ConceptModel):
     """
 
     gain: Tensor
-    # Whether `CompiledStep` may train this class. It is not inherited: a subclass may use the matrices in other ways.
-    _compiles: ClassVar[bool] = False
 
     def __init__(self, config: SAEConfig) -> None:
         super().__init__(config)
@@ -87,7 +80,6 @@ class SparseAutoencoder(ConceptModel):
         self.decoder_bias = nn.Parameter(torch.empty(width))
         self.register_buffer("gain", torch.empty(latents))
         self.idle_steps: Tensor | None = None  # since each latent last fired; only while training
-        self.compiled: CompiledStep | None = None  # likewise
 
     @torch.no_grad()
     def reset(self, generator: torch.Generator) -> None:
@@ -121,32 +113,17 @@ class SparseAutoencoder(ConceptModel):
         names = ("steps", "batch_size", "learning_rate", "final_learning_rate")
         train(self, data.hidden, data.logits, generator, clip=1.0, **{n: getattr(self.config, n) for n in names})
 
-    def updater(self, clip: float | None) -> Updater:
-        suits = self.encoder.is_cpu and self.dtype == torch.float32 and self.encoder.numel() >= _COMPILED_FROM
-        if not (suits and vars(type(self)).get("_compiles")):
-            return super().updater(clip)
-        from .compiled_step import CompiledStep  # Numba is slow to import
-
-        self.compiled = CompiledStep(self, clip)
-        return self.compiled
-
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         inputs = self._scaled(batch.hidden)
-        if self.compiled:
-            code, dense = self.compiled.top_k_code(inputs)
-        else:
-            code, dense = top_k_code(inputs, self.encoder, self.encoder_bias, self.config.k)
+        code, dense = top_k_code(inputs, self.encoder, self.encoder_bias, self.config.k)
         return self.code_losses(batch, code, inputs, dense)
 
     def code_losses(self, batch: Batch, code: SparseCode, inputs: Tensor, dense: Tensor) -> dict[str, Tensor]:
         """The losses of a batch whose code, scaled inputs and pre-activations are worked out."""
         hidden, weight = batch.hidden, self.config.reconstruction_weight
         scale = self._scale(hidden.norm(dim=1)) if self.config.normalize else hidden.new_ones(1)
-        if self.compiled:
-            error, residual, spread = self.compiled.reconstruction_loss(hidden, code, scale)
-        else:
-            spread = distance_to_mean(hidden)
-            error, residual = reconstruction_loss(hidden, code.times(self.decoder) + self.decoder_bias, scale, spread)
+        spread = distance_to_mean(hidden)
+        error, residual = reconstruction_loss(hidden, code.times(self.decoder) + self.decoder_bias, scale, spread)
         terms = {"reconstruction": weight * error}
         if (dead := self._dead(code)) is not None:
             ghost = ghosts(dead, inputs, dense, self.encoder, self.encoder_bias, self.decoder)

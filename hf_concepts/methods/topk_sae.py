@@ -43,7 +43,6 @@ class TopKSAE(SparseAutoencoder):
     the front, and are the concepts."""
 
     config_class = TopKSAEConfig
-    _compiles = True
 
     def __init__(self, config: TopKSAEConfig) -> None:
         super().__init__(config)

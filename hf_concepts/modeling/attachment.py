@@ -1,18 +1,17 @@
 """A concept model's hooks on a live classifier."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from ..classifier.anatomy import backbone_of, is_language_model
 from ..classifier.identity import fingerprint, same_weights
 from ..classifier.locating import locate
 from ..classifier.site import Passing, Site
-
-if TYPE_CHECKING:
-    from .model import ConceptModel
+from .config import ConceptConfig
 
 # The attachments outside a `with` block, by the ids of their two models. Each keeps both alive.
 _UNSCOPED: WeakValueDictionary[tuple[int, int], "Attachment"] = WeakValueDictionary()
@@ -26,14 +25,14 @@ class Attachment:
             In `generate`, those at the end of the prompt, which is also the only token edited.
     """
 
-    def __init__(self, concept_model: "ConceptModel", model: Any, factors: Tensor | None, layer: Any) -> None:
+    def __init__(self, concept_model: PreTrainedModel, model: Any, factors: Tensor | None, layer: Any) -> None:
         source = concept_model.config.source or {}
         if layer is None:
             layer = source.get("layer", getattr(model, "layer", None) if hasattr(model, "site") else None)
         if not isinstance(model, nn.Module):
             model = getattr(model, "model", model)
         site = locate(model, layer)
-        check_match(concept_model, site)
+        check_match(concept_model.config, site)
         self.concepts: Tensor | None = None
         self._concept_model, self._factors = concept_model, factors
         self._generates = is_language_model(model)
@@ -70,9 +69,9 @@ class Attachment:
         return passing.shifted(self._concept_model.difference(state, concepts, concepts * self._factors.to(concepts)))
 
 
-def check_match(concept_model: "ConceptModel", site: Site) -> None:
+def check_match(config: ConceptConfig, site: Site) -> None:
     """Refuse a classifier of another shape, and warn of one with other weights or read at another layer."""
-    config, source = concept_model.config, concept_model.config.source or {}
+    source = config.source or {}
     fitted_on = source.get("id") or "the classifier that they were fitted on"
     if site.width != config.hidden_size:
         raise ValueError(

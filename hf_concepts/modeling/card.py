@@ -10,21 +10,12 @@ import jinja2
 import regex
 from huggingface_hub import EvalResult, ModelCardData
 
-from .hub import is_hub_id
+from ..data.hub import is_hub_id
+from .headline import HEADLINE
 
 README, FIGURE = "README.md", "reliance.svg"
 MAX_EXAMPLE = 300  # characters shown of a text
 
-_SCORES = {
-    "recovery_accuracy": ("Recovery accuracy", ".1%", "Decisions kept when the state is rebuilt from the concepts"),
-    "live_flip_rate": ("Live flip rate", ".1%", "Decisions that change when an active concept leaves the real state"),
-    "flip_rate": ("Flip rate", ".1%", "The same, on the rebuilt state"),
-    "conceptsim": ("ConceptSim", ".3f", "Mean cosine between the sentence embeddings of a concept's texts"),
-    "std_conceptsim": ("Std ConceptSim", ".3f", "Its distance from that of any two texts, in standard deviations"),
-    "concepts_per_text": ("Concepts per text", ".2f", "Concepts active on a text, on average"),
-    "variance_explained": ("Variance explained", ".3f", "How much of the state the concepts rebuild"),
-    "coverage": ("Coverage", ".1%", "Texts on which at least one concept is strong"),
-}
 # What would start markup, a link, an emoji or a formula in the middle of a line.
 _MARKUP = regex.compile(r"[\\`*\[\]<>|&~$@{}]|(?<![[:alnum:]])_|_(?![[:alnum:]])|:(?=\S)|(?<=www)\.", regex.IGNORECASE)
 _BLANK = regex.compile(r"[\s\p{Cc}\p{Cs}\p{Bidi_Control}]+")
@@ -88,7 +79,7 @@ class Card:
                 metric_name=title,
                 metric_value=round(float(summary[key]), 4),
             )
-            for key, (title, _, _) in _SCORES.items()
+            for key, (title, _, _) in HEADLINE.items()
             if summary.get(key) is not None
         ]
         return ModelCardData(
@@ -157,7 +148,7 @@ def _score_rows(scores: dict[str, Any]) -> list[list[str]]:
             _shown(scores["control"].get(key), style),
             meaning,
         ]
-        for key, (title, style, meaning) in _SCORES.items()
+        for key, (title, style, meaning) in HEADLINE.items()
         if scores
     ]
 

@@ -9,6 +9,7 @@ import numpy as np
 from huggingface_hub.dataclasses import type_validator
 from transformers import PreTrainedConfig
 
+from ..data.activations import Source
 from ..data.task import Task
 from .records import Concept
 
@@ -37,6 +38,15 @@ def check_version(config: dict[str, Any]) -> None:
         )
 
 
+def _check_type(name: str, value: Any, kind: Any) -> None:
+    if kind != Source | None:
+        return type_validator(name, value, kind)
+    type_validator(name, value, dict[str, Any] | None)
+    for key in Source.__annotations__.keys() & (value or {}).keys():
+        type_validator(key, value[key], Source.__annotations__[key])
+    return None
+
+
 class ConceptConfig(PreTrainedConfig):
     """The base of every method's config. Wrong types, values out of range and unknown names are errors.
 
@@ -59,7 +69,7 @@ class ConceptConfig(PreTrainedConfig):
     task: str | None = None
     preset: str | None = None
     seed: int = setting(42, 0, 2**32 - 1)
-    source: dict[str, Any] | None = None
+    source: Source | None = None
     concepts: list[dict[str, Any]] | None = None
     scores: dict[str, Any] | None = None
     edit: dict[str, Any] | None = None
@@ -119,7 +129,7 @@ class ConceptConfig(PreTrainedConfig):
             if type(value) is int and spec.type in (float, float | None):
                 value = float(value)
             try:
-                type_validator(spec.name, value, spec.type)
+                _check_type(spec.name, value, spec.type)
             except TypeError as error:
                 raise TypeError(f"{spec.name} cannot be {value!r:.60}: expected {spec.type}.") from error
             low, high = spec.metadata.get("range", (None, None))

@@ -12,13 +12,14 @@ from safetensors import SafetensorError
 from torch import Tensor
 from transformers.utils.hub import cached_file, resolve_revision
 
-from .hub import is_hub_id
+from ..data.activations import Source
+from ..data.hub import is_hub_id
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _WHERE = ("revision", "subfolder", "token", "cache_dir", "local_files_only", "force_download", "proxies")
 
 
-def write(model: Any, folder: Path, source: dict[str, Any] | None) -> Any:
+def write(model: Any, folder: Path, source: Source | None) -> Any:
     """Write both files with `source` as the classifier, and return the config as written.
 
     What could not be loaded again is refused now, before it replaces anything.

@@ -15,7 +15,6 @@ from . import files, saving
 from .attachment import Attachment
 from .config import ConceptConfig
 from .records import Concept, Concepts
-from .updater import Updater
 
 ACTIVE = 1e-6  # a concept is active on a text where its magnitude is above this
 _CHUNK = 2048
@@ -74,10 +73,6 @@ class ConceptModel(PreTrainedModel):
 
     def project_weights(self) -> None:
         """Called by `train` after each update."""
-
-    def updater(self, clip: float | None) -> Updater:
-        """What `train` updates the weights with."""
-        return Updater(self, clip)
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.encode(hidden)

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..data import hub
+from ..data.activations import Source
 from ..data.atomic import staged_folder
-from . import files, hub
+from . import files
 from .card import Card
 
 logger = logging.getLogger(__name__)
@@ -16,12 +18,15 @@ logger = logging.getLogger(__name__)
 ADAPTER_FOLDER = "adapter"
 _UPLOAD = ("commit_message", "commit_description", "private", "token", "revision", "create_pr", "subfolder")
 
-Source = dict[str, Any] | None
 Writer = Callable[[Path], None]
 
 
 def save(
-    model: Any, folder: str | os.PathLike[str], source: Source, adapter: Writer | None = None, **card_options: Any
+    model: Any,
+    folder: str | os.PathLike[str],
+    source: Source | None,
+    adapter: Writer | None = None,
+    **card_options: Any,
 ) -> None:
     """Save `model` as the concepts of the classifier `source`. `adapter` writes one that goes along."""
     card = Card(**card_options)
@@ -35,7 +40,7 @@ def save(
         setattr(model.config, name, getattr(written, name))
 
 
-def push(model: Any, repo_id: str, source: Source, adapter: Writer | None = None, **options: Any) -> str:
+def push(model: Any, repo_id: str, source: Source | None, adapter: Writer | None = None, **options: Any) -> str:
     """`save`, to the Hub and with no local path. `options` are those of `hub.upload` and of `Card`."""
     upload = {key: value for key in _UPLOAD if (value := options.pop(key, None)) is not None}
     subfolder = upload["subfolder"] = str(upload.get("subfolder", "")).rstrip("/")
@@ -56,21 +61,22 @@ def push(model: Any, repo_id: str, source: Source, adapter: Writer | None = None
     return hub.upload(repo_id, write, **upload)
 
 
-def _write(model: Any, stage: Path, source: Source, adapter: Writer | None) -> Any:
+def _write(model: Any, stage: Path, source: Source | None, adapter: Writer | None) -> Any:
     if adapter is not None:
         (stage / ADAPTER_FOLDER).mkdir()
         adapter(stage / ADAPTER_FOLDER)
     return files.write(model, stage, source)
 
 
-def _marked(source: Source, bundled: bool) -> Source:
+def _marked(source: Source | None, bundled: bool) -> Source | None:
     if source is None:
         return None
-    rest = {key: value for key, value in source.items() if key != "bundled"}
+    rest = source.copy()
+    rest.pop("bundled", None)
     return rest | {"id": None, "revision": None, "subfolder": "", "bundled": True} if bundled else rest
 
 
-def _public(source: Source, bundled: bool) -> Source:
+def _public(source: Source | None, bundled: bool) -> Source | None:
     """`source` without the paths of this machine. The fingerprint stays, so a wrong classifier is noticed."""
     if (public := _marked(source, bundled)) is None:
         return None

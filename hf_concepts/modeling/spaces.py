@@ -5,7 +5,7 @@ from importlib.metadata import requires, version
 from pathlib import Path
 
 from .._metric_names import NAMES, SPACES
-from . import hub
+from ..data import hub
 
 _PACKAGE = Path(__file__).parents[1]
 _PLACEHOLDER = "your-name/"

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import TypeVar
 
-from ..analysis.keywords import N_KEYWORDS
 from ..modeling.records import Concept
+from ..naming.keywords import N_KEYWORDS
 from .rendering import fitted, printable
 
 Item = TypeVar("Item")

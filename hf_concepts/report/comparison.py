@@ -2,12 +2,9 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING
+from typing import Any
 
 from .rendering import render
-
-if TYPE_CHECKING:
-    from ..explainer.results import Comparison
 
 _CAPTIONS = {
     "layers": "Scores by layer. A band is the range over the seeds.",
@@ -17,7 +14,7 @@ _CAPTIONS = {
 }
 
 
-def comparison_html(comparison: "Comparison") -> str:
+def comparison_html(comparison: Any) -> str:
     frame = comparison.to_frame()
     drawn = {"layers": frame["layer"].nunique() > 1, "sentencesim": not comparison.sentencesim.empty, "segments": True}
     firsts = [run for run in comparison.runs if run.seed == comparison.seeds[0]]
@@ -32,7 +29,7 @@ def comparison_html(comparison: "Comparison") -> str:
     )
 
 
-def _image(comparison: "Comparison", kind: str) -> str:
+def _image(comparison: Any, kind: str) -> str:
     """A figure as the address of an image, so that its ids and styles cannot meet the page's."""
     buffer = io.BytesIO()
     comparison.figure(kind).savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})

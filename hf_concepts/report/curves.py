@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..analysis.evaluation import HEADLINE
+from ..modeling.headline import HEADLINE
 from .palette import NEUTRAL, colours_for
 from .rendering import clipped, printable
 
-_TITLES = HEADLINE | {"tvd": ("TVD on removal", False)}
+_TITLES = HEADLINE | {"tvd": ("TVD on removal", ".3f", "")}
 _MARKERS = "osD^vP*X<>"  # so that no line depends on its colour alone
 _CONTROL = {"color": NEUTRAL, "linestyle": "--"}
 
@@ -82,7 +82,7 @@ def _panels(
         every = 1 + len(steps) // 10
         axes.set_xticks(places[::every], [_label(step) for step in steps[::every]])
         axes.set(xlabel=title, ylabel=_TITLES[score][0])
-        if _TITLES[score][1]:
+        if "%" in _TITLES[score][1]:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _finished(figure, list(lines))
 

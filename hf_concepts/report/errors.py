@@ -6,13 +6,14 @@ from typing import Any
 import pandas as pd
 import torch
 
-from ..analysis.evaluation import Evaluation
-from ..analysis.intervals import share_interval
-from ..analysis.slices import MAX_SEARCHED, errors_by_concept, shortcut_hints
+from ..audit.errors import errors_by_concept
+from ..audit.shortcuts import MAX_SEARCHED, shortcut_hints
 from ..data.activations import Activations
 from ..data.task import is_labelled
 from ..data.texts import joined
 from ..modeling.model import ConceptModel
+from ..scoring.evaluation import Evaluation
+from ..scoring.intervals import share_interval
 from .examples import decision_name
 
 _CONFUSIONS = 3

@@ -8,9 +8,9 @@ import numpy as np
 import regex
 from torch import Tensor
 
-from ..analysis.similarity import Array
 from ..data.activations import Activations
 from ..data.texts import joined
+from ..modeling.membership import Array
 from ..modeling.model import ACTIVE
 from .rendering import clipped
 
@@ -36,7 +36,7 @@ class Example:
 
 
 class Highlighter:
-    """Finds keywords as `analysis.keywords` counted them: in any case, and singular or plural."""
+    """Finds keywords as `naming.keywords` counted them: in any case, and singular or plural."""
 
     def __init__(self, keywords: Iterable[str]) -> None:
         words = sorted({word for word in keywords if word.strip()}, key=lambda word: (-len(word), word))

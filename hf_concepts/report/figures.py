@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..analysis.evaluation import Evaluation
-from ..analysis.scores import check_states
 from ..data.activations import Activations
+from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concept
+from ..scoring.evaluation import Evaluation
 from .palette import NEUTRAL
 from .projection import project
 from .reliance import class_colours, ranked

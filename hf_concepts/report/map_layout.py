@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..analysis.similarity import Array
+from ..modeling.membership import Array
 from ..modeling.records import Concept
 from .palette import NEUTRAL
 from .projection import Projection, pie

@@ -3,16 +3,17 @@
 import base64
 import hashlib
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
 from markupsafe import Markup
 from torch import Tensor
 
-from .. import __version__
-from ..analysis.evaluation import HEADLINE, Evaluation, formatted
 from ..data.activations import Activations
+from ..modeling.headline import HEADLINE, formatted
 from ..modeling.model import ConceptModel
+from ..scoring.evaluation import Evaluation
 from .clouds import middle_out, weighted_words
 from .errors import Errors, find_errors, find_shortcuts
 from .examples import N_CHECKED, N_LEADING, PER_BAND, Example, Examples
@@ -80,7 +81,7 @@ def report_html(model: ConceptModel, sample: Sample | None, evaluation: Evaluati
         headline=HEADLINE,
         formatted=formatted,
         settings=_settings(model),
-        version=__version__,
+        version=version("hf-concepts"),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from ..analysis.similarity import Array
 from ..data.activations import Activations
 from ..data.task import Task, is_labelled
+from ..modeling.membership import Array
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.records import Concept
 from .palette import NEUTRAL

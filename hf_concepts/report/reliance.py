@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..analysis.evaluation import Evaluation
 from ..modeling.records import Concept
+from ..scoring.evaluation import Evaluation
 from .palette import COLOURS, colours_for
 
 

@@ -3,7 +3,7 @@
 import evaluate
 
 try:  # indented, or evaluate would tell users to install a PyPI package that is not this one
-    from hf_concepts.analysis import metric, similarity
+    from hf_concepts.scoring import metric, similarity
 except ModuleNotFoundError as error:
     raise ImportError(
         f"ConceptSim needs the hf_concepts package ({error}). Its Space holds a copy: "

@@ -13,10 +13,10 @@ import torch
 from safetensors.torch import save_file
 
 import hf_concepts as hc
-from hf_concepts.analysis.naming import describe
 from hf_concepts.modeling.auto import METHODS
 from hf_concepts.modeling.config import FORMAT_VERSION
 from hf_concepts.modeling.pattern import PatternConfig, PatternModel
+from hf_concepts.naming.describing import describe
 
 HERE = Path(__file__).parent
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.display import DOWN, UP, plain
 from ..data.texts import Text, joined
 from .attribution import Attribution
-from .display import DOWN, UP, plain
 
 _SHOWN = 8  # concepts; the rest share a line
 _BAR = 12  # characters

@@ -8,15 +8,12 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from ..classifier.site import probing
 from ..data.activations import Activations
 from ..data.progress import progress
 from ..data.task import is_labelled
+from ..modeling.edits import Code, bind_tail, rerun, rows_at_once
+from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
-from .ablation import bind_tail
-from .scores import check_states
-
-_CHUNK = 1024
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -50,21 +47,16 @@ class EditResult:
 
 
 @torch.no_grad()
-@probing()
 def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[Any, float]) -> EditResult:
     """Run the rest of the classifier on the states of `data`, edited as `model.attach(..., scale)` would."""
     check_states(model, data)
     factors, bound, logits = model.factors(scale), bind_tail(tail, data), data.logits.clone()
-    with progress("Editing", len(data), "text") as bar:
-        for rows in torch.arange(len(data)).split(_CHUNK):
-            hidden = data.hidden[rows]
-            code = model.encode(model.as_input(hidden))
-            shift = model.difference(hidden, code, code * factors.to(code)).to(hidden)
-            if (moved := shift.ne(0).any(1)).any():
-                logits[rows[moved]] = bound((hidden + shift)[moved], rows[moved])
+    code = Code.of(model, data.hidden)
+    moved = (code.values * (factors - 1)).ne(0).any(1).nonzero()[:, 0]
+    with progress("Editing", len(moved), "text") as bar:
+        for rows in moved.split(rows_at_once(1, data.hidden.shape[1])) if len(moved) else ():
+            [logits[rows]] = rerun(bound, [code.edited(data.hidden, rows, factors)])
             bar.update(len(rows))
-    if not logits.isfinite().all():
-        raise ValueError(f"The classifier gave NaN or infinity under the edit {dict(scale)}. Use smaller factors.")
     changed = _rows(~data.task.agree(logits, data.logits))
     if data.labels is None or not (labelled := is_labelled(data.labels)).any():
         return EditResult(logits=logits, changed=changed)

@@ -1,7 +1,7 @@
 """Working out explanations, with the classifier's real later layers as the judge."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,46 +10,43 @@ from torch import Tensor
 from ..classifier.anatomy import borrowed
 from ..classifier.classifier import Classifier
 from ..classifier.extraction import read_batch
-from ..classifier.site import is_edited, probing
+from ..classifier.site import is_edited
 from ..classifier.tails import Tail
 from ..data.progress import progress
 from ..data.task import Task
 from ..data.texts import Text
-from ..modeling.model import ACTIVE, ConceptModel
-from .ablation import finite
+from ..modeling.edits import Code, Edited, rerun, rows_at_once
+from ..modeling.model import ConceptModel
 from .attribution import attribute
 from .coalitions import MAX_EXACT, first_removals, further_removals, orders
 from .explanation import Explanation
 
 ATTRIBUTED = 3  # concepts of a text that get word attributions
-_CHUNK_VALUES = 2**24  # of edited states held at once
 
 
 @dataclass(frozen=True)
 class _Case:
     """One text's state and decision. Masks `[m, k]` choose among its `k` active concepts."""
 
-    model: ConceptModel
     task: Task
     row: int
-    hidden: Tensor
+    hidden: Tensor  # [1, d], as `logits` and `code` have one row
     logits: Tensor
-    code: Tensor
+    code: Code
     active: Tensor
     label: int
     against: int | None
 
-    def decoded(self, kept: Tensor) -> Tensor:
-        codes = torch.zeros(len(kept), len(self.code))
-        codes[:, self.active] = self.code[self.active] * kept
-        norm = self.hidden.norm().expand(len(kept))
-        return self.model.decode(codes.to(self.model.device), norm.to(self.model.device)).to(self.hidden)
+    def decoded(self, kept: Tensor) -> Edited:
+        return self._edit(self.code.decoded, kept)
 
-    def without(self, removed: Tensor) -> Tensor:
-        """The real state with these concepts taken out, as `attach` takes them out."""
-        whole = torch.ones(1, len(self.active), dtype=torch.bool)
-        states = self.decoded(torch.cat([whole, ~removed]))
-        return self.hidden + (states[1:] - states[0])
+    def without(self, removed: Tensor) -> Edited:
+        return self._edit(self.code.edited, ~removed)
+
+    def _edit(self, edit: Callable[[Tensor, Tensor, Tensor], Edited], kept: Tensor) -> Edited:
+        factors = torch.zeros(len(kept), self.code.values.shape[1]).index_copy(1, self.active, kept.float())
+        states, rows = edit(self.hidden, torch.zeros(len(kept), dtype=torch.long), factors)
+        return states, rows + self.row
 
     def margins(self, logits: Tensor) -> Tensor:
         logits = self.task.class_logits(logits).double()
@@ -71,7 +68,6 @@ class _Case:
 
 
 @torch.no_grad()
-@probing()
 def explain(
     model: ConceptModel, classifier: Classifier, texts: list[Text], label: int | None = None, words: bool = False
 ) -> list[Explanation]:
@@ -82,13 +78,14 @@ def explain(
     tokens, n_truncated = runner.tokenize(texts)
     classifier.warn_of_truncation(n_truncated, len(texts))
     names = [concept.name for concept in model.concepts]
-    size = max(1, _CHUNK_VALUES // ((3 * len(names) + 128) * classifier.site.width))
+    size = rows_at_once(3 * len(names) + 128, classifier.site.width)
     results: dict[int, Explanation] = {}
 
     def run(rows: list[int]) -> dict[int, Explanation]:
         [hidden], logits = read_batch(runner, [classifier.site], [tokens[row] for row in rows])
-        parts = zip(rows, hidden, logits[:, None], model.encode_all(hidden), strict=True)
-        cases = [_case(model, classifier.task, *part, label) for part in parts]
+        code, task = Code.of(model, hidden), classifier.task
+        parts = zip(rows, hidden[:, None], logits[:, None], code.values[:, None], strict=True)
+        cases = [_case(task, row, state, own, replace(code, values=z), label) for row, state, own, z in parts]
         return {
             case.row: _explanation(case, *measured, texts[case.row], names, classifier)
             for case, measured in zip(cases, _measure(cases, tail), strict=True)
@@ -107,42 +104,29 @@ def explain(
     return [results[row] for row in range(len(texts))]
 
 
-def _case(
-    model: ConceptModel, task: Task, row: int, hidden: Tensor, logits: Tensor, code: Tensor, label: int | None
-) -> _Case:
+def _case(task: Task, row: int, hidden: Tensor, logits: Tensor, code: Code, label: int | None) -> _Case:
     ranked = task.class_logits(logits)[0].argsort(descending=True, stable=True).tolist()
     label = ranked[0] if label is None else label
     against = None if task is Task.MULTI_LABEL else next(other for other in ranked if other != label)
-    return _Case(model, task, row, hidden, logits, code, (code.abs() > ACTIVE).nonzero()[:, 0], label, against)
+    return _Case(task, row, hidden, logits, code, code.active[0].nonzero()[:, 0], label, against)
 
 
 def _measure(cases: list[_Case], tail: Tail) -> list[tuple[Tensor, Tensor, Tensor]]:
     """For each case: the logits on each decoded set, the sets that were removed, and the logits without them."""
     removed = [first_removals(len(case.active)) for case in cases]
-    states = [
-        torch.cat([case.decoded(orders(len(case.active)).sets), case.without(masks)])
-        for case, masks in zip(cases, removed, strict=True)
-    ]
-    measured = [
-        (logits[: len(logits) - len(masks)], masks, logits[len(logits) - len(masks) :])
-        for logits, masks in zip(_run(cases, states, tail), removed, strict=True)
-    ]
+    decoded = [case.decoded(orders(len(case.active)).sets) for case in cases]
+    logits = rerun(tail, decoded + [case.without(masks) for case, masks in zip(cases, removed, strict=True)])
+    measured = list(zip(logits, removed, logits[len(cases) :], strict=False))
     more = {
         place: further_removals(case.harm(measured[place][2]))
         for place, case in enumerate(cases)
         if len(case.active) > MAX_EXACT and not case.flips(measured[place][2]).any()
     }
     if more:
-        states = [cases[place].without(masks) for place, masks in more.items()]
-        for place, logits in zip(more, _run([cases[place] for place in more], states, tail), strict=True):
-            measured[place] = measured[place][0], more[place], logits
+        edits = [cases[place].without(masks) for place, masks in more.items()]
+        for place, further in zip(more, rerun(tail, edits), strict=True):
+            measured[place] = measured[place][0], more[place], further
     return measured
-
-
-def _run(cases: list[_Case], states: list[Tensor], tail: Tail) -> Sequence[Tensor]:
-    sizes = [len(part) for part in states]
-    logits = tail(torch.cat(states), torch.tensor([case.row for case in cases]).repeat_interleave(torch.tensor(sizes)))
-    return finite(logits).split(sizes)
 
 
 def _explanation(
@@ -169,7 +153,7 @@ def _explanation(
         in_context=not classifier.site.final,
         contributions=dict(shares),
         remainder=margin - float(values[k]),
-        activations={index: float(case.code[index]) for index, _ in shares},
+        activations={index: float(case.code.values[0, index]) for index, _ in shares},
         names={index: names[index] for index, _ in shares},
         flip_set=flip_set,
         flips_to=flips_to,

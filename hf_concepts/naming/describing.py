@@ -1,17 +1,14 @@
 """Concept records: a class, a threshold, keywords and a name for each concept."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..data.activations import Activations
 from ..data.texts import Text, joined
+from ..modeling.membership import Array, class_scores, members
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.records import Concept, Concepts
 from .keywords import Vocabulary
-from .similarity import Array, members
 
 MAX_DESCRIBED = 50_000  # texts; more are sampled
 TOP_TEXTS = 100
@@ -43,17 +40,6 @@ def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS)
         )
         for index in range(len(breaks))
     )
-
-
-def class_scores(codes: Tensor, membership: Tensor) -> Tensor:
-    """`[concepts, classes]`: a concept's mean magnitude in each class, over the sum of those means."""
-    means = codes.abs().double().T @ membership.double() / membership.sum(0).clamp(min=1)
-    return means / means.sum(1, keepdim=True).clamp(min=1e-300)
-
-
-def segments(concepts: Sequence[Concept], classes: Sequence[str]) -> dict[str, list[int]]:
-    """The live concepts of each class: those that are more active on it than on any other."""
-    return {name: [concept.index for concept in concepts if concept.label == name] for name in classes}
 
 
 def _keywords(texts: list[Text], codes: Array, member: Array, top_texts: int) -> list[dict[str, float]]:

@@ -10,8 +10,8 @@ import numpy as np
 from ..data.activations import Activations
 from ..data.progress import progress
 from ..data.texts import joined
+from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
-from .slices import membership
 
 MAX_NAME = 80  # characters
 N_EXAMPLES = 12

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from ..classifier.identity import same_weights
 from ..data.activations import Activations
 from ..data.task import is_labelled
+from ..modeling.edits import Code, bind_tail
+from ..modeling.membership import Array, check_states, members
 from ..modeling.model import ConceptModel
-from .ablation import Code, Effects, ablate, bind_tail
-from .control import random_split
+from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
-from .intervals import intervals
-from .similarity import Array, concept_sim, embed, members, sentence_sim, unit_rows
+from .intervals import share_interval
+from .similarity import concept_sim, embed, pair_sums, sentence_sim, unit_rows
+
+_RESAMPLES = 200
 
 
 def score(
@@ -43,12 +46,12 @@ def score(
     bound = bind_tail(tail, activations, context)
     embeddings = embeddings_for(activations, encoder)
     codes = [
-        Code(model.encode_all(activations.hidden), model.decode),
+        Code.of(model, activations.hidden),
         random_split(activations, model.config.n_concepts, seed),
     ]
     effects = ablate(codes, activations, bound, expect_exact=context)
     ours, control = (_measure(*pair, activations, embeddings) for pair in zip(codes, effects, strict=True))
-    spread = intervals(effects[0], ours.member, embeddings, seed)
+    spread = _intervals(effects[0], ours.member, embeddings, seed)
     names = pd.DataFrame([(c.name, c.label) for c in model.concepts], columns=["name", "label"])
     evaluation = Evaluation(
         summary=ours.summary,
@@ -63,28 +66,6 @@ def score(
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
     return evaluation
-
-
-def check_states(model: ConceptModel, data: Activations) -> None:
-    """Refuse states of another shape than the model's, and warn of those from another classifier or layer."""
-    if not isinstance(data, Activations):
-        raise TypeError(f"Expected Activations, got {type(data).__name__}. Use classifier.activations(texts).")
-    if data.hidden.shape[1] != model.config.hidden_size:
-        raise ValueError(
-            f"These concepts take states of width {model.config.hidden_size}, not {data.hidden.shape[1]}. "
-            "Use the classifier that they were fitted on."
-        )
-    ours, theirs = model.config.source, data.source
-    if (
-        ours
-        and theirs
-        and not (same_weights(ours["fingerprint"], theirs["fingerprint"]) and ours["layer"] == theirs["layer"])
-    ):
-        warnings.warn(
-            "These states come from other weights or another layer than the concepts were fitted on "
-            f"({ours.get('id')}, layer {ours['layer']!r}), so the concepts may mean nothing here.",
-            stacklevel=3,
-        )
 
 
 def embeddings_for(data: Activations, encoder: Any) -> Array | None:
@@ -143,6 +124,29 @@ def _per_concept(code: Code, effects: Effects, data: Activations) -> pd.DataFram
     for name, value, (conditional, everywhere) in zip(EFFECTS, sums, among, strict=True):
         columns |= {name: value / conditional, f"global_{name}": value / everywhere}
     return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+
+
+def _intervals(effects: Effects, member: Array, embeddings: Array | None, seed: int) -> dict[str, list[float]]:
+    """95% intervals, by a percentile bootstrap over the texts with each concept's break held fixed."""
+    (n, n_concepts), rng = member.shape, np.random.default_rng(seed)
+    rows, concepts = effects.pair_row.numpy(), effects.pair_concept.numpy()
+    flips = {"flip_rate": effects.flip.numpy(), "live_flip_rate": effects.live_flip.numpy()}
+    members = sparse.csc_array(member, dtype=np.float64)
+    draws: dict[str, list[float]] = {"flip_rate": [], "live_flip_rate": [], "conceptsim": []}
+    for _ in range(_RESAMPLES):
+        times = np.bincount(rng.integers(n, size=n), minlength=n)
+        active = np.bincount(concepts, times[rows], n_concepts)
+        for name, flipped in flips.items():
+            if active.any():
+                counts = np.bincount(concepts, times[rows] * flipped, n_concepts)
+                draws[name].append((counts[active > 0] / active[active > 0]).mean())
+        if embeddings is not None:
+            # A text that is drawn twice is not paired with itself.
+            totals, pairs = pair_sums(sparse.csc_array(members.multiply(times[:, None])), embeddings)
+            if pairs.any():
+                draws["conceptsim"].append(totals.sum() / pairs.sum())
+    found = {name: np.quantile(values, [0.025, 0.975]).tolist() for name, values in draws.items() if values}
+    return {"recovery_accuracy": share_interval(int(effects.recovered.sum()), n)} | found
 
 
 def _problems(

@@ -8,8 +8,10 @@ import evaluate
 import numpy as np
 import pyarrow as pa
 
+from ..classifier import private
 from ..data.texts import as_texts, joined
-from .similarity import Array, as_array, embed
+from ..modeling.membership import Array, as_array
+from .similarity import embed
 
 _ROWS = datasets.LargeList(datasets.Value("float64"))
 _STORED = datasets.Features({"activations": _ROWS, "texts": datasets.Value("large_string"), "embeddings": _ROWS})
@@ -56,7 +58,7 @@ class SimilarityMetric(evaluate.Metric, abc.ABC):
         # evaluate's own add_batch makes a Python object of every number, which takes far longer than the metric.
         if self.writer is None:
             self.selected_feature_format = _STORED
-            self._init_writer()
+            private.open_writer(self)
         self.writer.write_table(table)
 
     def add(self, *, activations: Any, texts: Any = None, embeddings: Any = None) -> None:

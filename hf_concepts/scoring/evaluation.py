@@ -5,18 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-# The headline scores: a title for each, and whether it is a share.
-HEADLINE = {
-    "recovery_accuracy": ("Recovery accuracy", True),
-    "flip_rate": ("Flip rate", True),
-    "live_flip_rate": ("Live flip rate", True),
-    "conceptsim": ("ConceptSim", False),
-    "std_conceptsim": ("Std ConceptSim", False),
-    "activation_rate": ("Activation rate", True),
-    "concepts_per_text": ("Concepts per text", False),
-    "variance_explained": ("Variance explained", False),
-    "coverage": ("Coverage", True),
-}
+from ..modeling.headline import HEADLINE, formatted
+
 EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
 GLOBAL_EFFECTS = tuple(f"global_{name}" for name in EFFECTS)
 COLUMNS = (
@@ -75,7 +65,7 @@ class Evaluation:
                 " to ".join(formatted(name, bound) for bound in self.intervals.get(name, [])),
                 formatted(name, self.control[name]),
             ]
-            for name, (title, _) in HEADLINE.items()
+            for name, (title, *_) in HEADLINE.items()
         }
         return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", "Random control"])
 
@@ -84,8 +74,3 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         return str(self.table().to_html(escape=True))
-
-
-def formatted(name: str, value: float | None) -> str:
-    """A headline score as text."""
-    return "n/a" if value is None else f"{value:.1%}" if HEADLINE[name][1] else f"{value:.3f}"

@@ -11,9 +11,9 @@ from torch import Tensor
 from ..classifier.classifier import Classifier
 from ..classifier.fading import faded_states
 from ..classifier.words import words_of
+from ..data.display import DOWN, UP, plain
 from ..data.texts import Text, joined
 from ..modeling.model import ConceptModel
-from .display import DOWN, UP, plain
 
 TOLERANCE = 0.05
 DEFAULT_STEPS, MAX_STEPS = 256, 4096

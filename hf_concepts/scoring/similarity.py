@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 
 from ..classifier.processes import default_device, share_out
 from ..data.progress import progress
 from ..data.texts import Text, joined
+from ..modeling.membership import Array, as_array, members
+from ..modeling.membership import natural_break as natural_break
 from ..modeling.model import ACTIVE
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_SHARED = 10  # SentenceSim visits the 2^p subsets of each text's concepts
-
-Array = NDArray[Any]
 
 
 @lru_cache(maxsize=1)
@@ -57,10 +56,6 @@ def embed(texts: Sequence[Text], encoder: Any = None) -> Array:
     return unit_rows(np.concatenate([part for _, part in parts]), len(texts))
 
 
-def as_array(values: Any) -> Array:
-    return np.asarray(values.detach().cpu().double() if isinstance(values, torch.Tensor) else values, np.float64)
-
-
 def _matrix(values: Any, name: str) -> Array:
     matrix = as_array(values)
     if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
@@ -76,29 +71,6 @@ def unit_rows(embeddings: Any, n_texts: int) -> Array:
     if not norms.all():
         raise ValueError(f"Embedding {int(norms.argmin())} is zero, so it has no cosine. Remove that text.")
     return matrix / norms
-
-
-def natural_break(values: Array) -> float | None:
-    """Jenks' break into two classes: the largest value of the lower one. None for constant values."""
-    ordered = np.sort(as_array(values))
-    if ordered[0] == ordered[-1]:
-        return None
-    sizes = np.arange(1, len(ordered))
-    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (sizes * sizes[::-1])
-    between = np.where(ordered[:-1] < ordered[1:], between, -1)
-    # Equally good breaks are told apart as jenkspy does it, by the rounding of its own sums.
-    tied = np.flatnonzero(between >= between.max() * (1 - 1e-12))
-    return float(ordered[min(tied, key=lambda last: _scatter(ordered[: last + 1]) + _scatter(ordered[last + 1 :]))])
-
-
-def _scatter(ordered: Array) -> float:
-    return float(np.cumsum(ordered[::-1] ** 2)[-1] - np.cumsum(ordered[::-1])[-1] ** 2 / len(ordered))
-
-
-def members(activations: Array) -> tuple[Array, list[float | None]]:
-    """Which texts lie above each concept's break, `[n, concepts]`, and the breaks."""
-    breaks = [natural_break(column) for column in activations.T]
-    return activations > np.array([np.inf if value is None else value for value in breaks]), breaks
 
 
 def pair_sums(weights: Any, embeddings: Array) -> tuple[Array, Array]:

@@ -14,15 +14,12 @@ from torch import Tensor
 from ..data.activations import Activations
 from ..data.progress import progress
 from ..data.task import Task, is_labelled
+from ..modeling.edits import BoundTail, Code, bind_tail, rerun, rows_at_once
+from ..modeling.membership import check_states, segments
 from ..modeling.model import ConceptModel
-from .ablation import BoundTail, Code, bind_tail, finite, rescaled
-from .naming import segments
-from .scores import check_states
 
 LEVELS = (0.25, 0.5, 0.75, 1.0)
 MAX_ORDERS = 1000
-_CHUNK_VALUES = 2**24  # of edited states, or of their codes, held at once
-_CHUNK_ROWS = 1024
 
 Judge = Callable[[Tensor, Tensor], Tensor]  # (rows, the concepts that each keeps) -> 1 where it is decided rightly
 
@@ -39,7 +36,7 @@ def segment_ablation(model: ConceptModel, activations: Activations, tail: Any, *
         raise ValueError("These concepts have no classes yet. Pass a model that hc.fit returned.")
     bound = bind_tail(tail, activations, context)
     groups = segments(model.concepts, list(model.concepts[0].class_scores))
-    return segment_curve(Code(model.encode_all(activations.hidden), model.decode), groups, activations, bound)
+    return segment_curve(Code.of(model, activations.hidden), groups, activations, bound)
 
 
 @torch.no_grad()
@@ -84,7 +81,7 @@ def shapley_scores(
     if type(n_orders) is not int or not 1 <= n_orders <= MAX_ORDERS:
         raise ValueError(f"n_orders is {n_orders!r}. Give a whole number from 1 to {MAX_ORDERS}.")
     check_states(model, activations)
-    code = Code(model.encode_all(activations.hidden), model.decode)
+    code = Code.of(model, activations.hidden)
     rows, judge = _judged(code, activations, bind_tail(tail, activations, context))
     above_chance = _above_chance(activations, rows)
     generator, active, gains = torch.Generator().manual_seed(seed), code.active, []
@@ -117,11 +114,10 @@ def _labels(data: Activations) -> Tensor:
 
 def _judged(code: Code, data: Activations, tail: BoundTail) -> tuple[Tensor, Judge]:
     """The rows that have a label, and how to judge them."""
-    labels, norms = _labels(data), data.hidden.norm(dim=1)
+    labels = _labels(data)
 
     def judge(rows: Tensor, kept: Tensor) -> Tensor:
-        rebuilt = code.decode(code.values[rows] * kept, norms[rows]).to(norms)
-        logits = finite(tail(rescaled(rebuilt, norms[rows]), rows))
+        [logits] = rerun(tail, [code.rescaled(data.hidden, rows, kept)])
         return data.task.matches(logits, labels[rows]).double()
 
     rows = is_labelled(labels).nonzero()[:, 0]
@@ -142,5 +138,4 @@ def _above_chance(data: Activations, rows: Tensor) -> float:
 
 
 def _rows_at_once(code: Code, data: Activations, edits_per_row: int) -> int:
-    width = max(data.hidden.shape[1], code.values.shape[1])
-    return min(_CHUNK_ROWS, max(1, _CHUNK_VALUES // (edits_per_row * width)))
+    return rows_at_once(edits_per_row, max(data.hidden.shape[1], code.values.shape[1]))

@@ -1,24 +1,19 @@
-"""The texts that have a concept: how often the classifier errs on them, and what marker they share."""
+"""Concepts that one word or marker nearly determines."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import regex
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 
 from ..data.activations import Activations
-from ..data.task import is_labelled
 from ..data.texts import joined
+from ..modeling.membership import Array, membership
 from ..modeling.model import ConceptModel
-from .evaluation import Evaluation
-from .intervals import share_interval
-from .keywords import terms
-from .scores import check_states
-from .similarity import Array, members
-
-FALSE_DISCOVERY_RATE = 0.05
+from ..naming.keywords import terms
+from ..scoring.evaluation import Evaluation
 
 MAX_SEARCHED = 10_000  # distinct texts searched for patterns; more are sampled
 _READ = 5000  # characters of a text
@@ -33,62 +28,6 @@ _CODE = regex.compile(r"[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+")
 _DIGITS = regex.compile(r"\d+")
 
 
-def membership(model: ConceptModel, data: Activations) -> tuple[Array, Array]:
-    """The activations `[n, concepts]`, and whether each text has each concept: lies above its threshold.
-
-    The thresholds are those of the fit, so that they mean the same on any set of texts.
-    """
-    check_states(model, data)
-    codes = model.encode_all(data.hidden).numpy()
-    if model.config.concepts is None:
-        return codes, members(codes)[0]
-    return codes, codes > np.array([np.inf if c.threshold is None else c.threshold for c in model.concepts])
-
-
-def corrected(p_values: Any) -> Array:
-    """Benjamini and Hochberg's q-values. A test that could not be made, NaN, does not count as one."""
-    q_values = np.array(p_values, dtype=float)
-    if (made := ~np.isnan(q_values)).any():
-        q_values[made] = stats.false_discovery_control(q_values[made].clip(0, 1))
-    return q_values
-
-
-def errors_by_concept(model: ConceptModel, data: Activations) -> pd.DataFrame:
-    """The classifier's error rate on the labelled texts that have each concept, by concept index.
-
-    `low` and `high` bound the rate at 95%. `p_value` is Fisher's one-sided test of its being above
-    `other_error_rate`, that of the remaining texts; `q_value` corrects it for the number of concepts, and
-    `significant` is `q_value < 0.05`. `mistakes` lists rows of `data`, strongest activation first.
-    What cannot be measured, such as the rate of a concept that no text has, is NaN.
-    """
-    codes, member = membership(model, data)
-    if data.labels is None or not (labelled := is_labelled(data.labels).numpy()).any():
-        raise ValueError("Errors cannot be counted without true labels. Pass labels with the texts.")
-    wrong = ~data.task.matches(data.logits, data.labels).numpy() & labelled
-    n_all, n_wrong, rows = int(labelled.sum()), int(wrong.sum()), []
-    for concept in model.concepts:
-        inside = member[:, concept.index] & labelled
-        mistakes = np.flatnonzero(inside & wrong)
-        size, count = int(inside.sum()), len(mistakes)
-        low, high = share_interval(count, size) if size else (np.nan, np.nan)
-        rows.append(
-            {
-                "name": concept.name,
-                "n_texts": size,
-                "n_errors": count,
-                "error_rate": count / size if size else np.nan,
-                "low": low,
-                "high": high,
-                "other_error_rate": (n_wrong - count) / (n_all - size) if size < n_all else np.nan,
-                "p_value": stats.hypergeom.sf(count - 1, n_all, n_wrong, size) if 0 < size < n_all else np.nan,
-                "mistakes": mistakes[np.argsort(-codes[mistakes, concept.index], kind="stable")].tolist(),
-            }
-        )
-    frame = pd.DataFrame(rows).rename_axis("index")
-    q_values = corrected(frame["p_value"])
-    return frame.assign(q_value=q_values, significant=q_values < FALSE_DISCOVERY_RATE, mistakes=frame.pop("mistakes"))
-
-
 def patterns(text: str) -> set[str]:
     """What could serve as a marker: words, phrases, numbers, punctuation, and codes with or without their digits."""
     text = text[:_READ].lower()
@@ -97,14 +36,7 @@ def patterns(text: str) -> set[str]:
 
 
 def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
-    """The concepts that one pattern nearly determines and that move the label, strongest first.
-
-    `recall` is the share of the concept's texts that hold the pattern, and `precision` the share of the
-    pattern's `n_texts` texts that have the concept. A common marker may be split over several concepts of a
-    class: those are listed in `shared_with`, and count together in `precision`, `correlation` and the order.
-
-    A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
-    """
+    """The concepts that one pattern nearly determines and that move the label, strongest first."""
     member = membership(model, data)[1]
     if data.texts is None:
         raise ValueError("Shortcuts are looked for in the texts. Put them in the Activations.")

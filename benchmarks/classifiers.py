@@ -1,0 +1,45 @@
+"""Tune the small classifiers that the other benchmarks explain and repair.
+
+    python benchmarks/classifiers.py DATA OUT [clinc stars offensive news]
+
+DATA holds a folder for each data set, with its splits as Parquet files. Each classifier is all-MiniLM-L6-v2,
+tuned on the first rows of `shuffled`, and is saved in OUT under its name. One that is there is not tuned again.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import hf_concepts as hc
+
+BASE = "sentence-transformers/all-MiniLM-L6-v2"
+SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+# The data set, its label column, the class names, the rows and the epochs.
+RECIPES = {
+    "clinc": ("clinc", "domain", None, 4000, 2),
+    "stars": ("cebab", "stars", ["1", "2", "3", "4", "5"], 4000, 1),
+    "offensive": ("tweeteval_offensive", "label", ["not offensive", "offensive"], 8000, 1),
+    "news": ("ag_news", "label", ["World", "Sports", "Business", "Sci/Tech"], 2000, 1),
+}
+
+
+def shuffled(data: Path, name: str, split: str = "train") -> pd.DataFrame:
+    return pd.read_parquet(data / name / f"{split}.parquet").sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def tuned(name: str, data: Path, out: Path) -> hc.Classifier:
+    if not (out / name / "config.json").exists():
+        dataset, column, classes, n_rows, epochs = RECIPES[name]
+        rows = shuffled(data, dataset).dropna(subset=column)[:n_rows]
+        labels = rows[column].astype(int) - 1 if name == "stars" else rows[column]
+        schedule = {"learning_rate": 1e-4, "num_train_epochs": epochs, "train_sampling_strategy": "group_by_length"}
+        classifier = hc.tune(BASE, rows["text"], labels, classes, held_out=0.05, max_length=96, **schedule)
+        classifier.save_pretrained(out / name)
+        print(name, classifier.metrics, flush=True)
+    return hc.Classifier.from_pretrained(out / name)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[3:] or RECIPES:
+        tuned(name, Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,1 +1,0 @@
-"""Scores, names and explanations, for any method and any classifier."""

@@ -1,0 +1,19 @@
+"""The headline scores, as tables, pages and cards show them."""
+
+# A title, a format and a meaning for each.
+HEADLINE = {
+    "recovery_accuracy": ("Recovery accuracy", ".1%", "Decisions kept when the state is rebuilt from the concepts"),
+    "flip_rate": ("Flip rate", ".1%", "Decisions that change when an active concept leaves the rebuilt state"),
+    "live_flip_rate": ("Live flip rate", ".1%", "Decisions that change when an active concept leaves the real state"),
+    "conceptsim": ("ConceptSim", ".3f", "Mean cosine between the sentence embeddings of a concept's texts"),
+    "std_conceptsim": ("Std ConceptSim", ".3f", "Its distance from that of any two texts, in standard deviations"),
+    "activation_rate": ("Activation rate", ".1%", "Texts on which a concept is active, on average"),
+    "concepts_per_text": ("Concepts per text", ".3f", "Concepts active on a text, on average"),
+    "variance_explained": ("Variance explained", ".3f", "How much of the state the concepts rebuild"),
+    "coverage": ("Coverage", ".1%", "Texts on which at least one concept is strong"),
+}
+
+
+def formatted(name: str, value: float | None) -> str:
+    """A headline score as text."""
+    return "n/a" if value is None else format(value, HEADLINE[name][1])
