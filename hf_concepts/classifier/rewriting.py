@@ -1,0 +1,53 @@
+"""Running the real classifier on edited texts. Every effect of a text edit is measured here."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from ..data.activations import Activations
+from ..data.cache import MemoryStore
+from ..data.spans import Change, rewritten
+from ..data.texts import Text
+from .classifier import Classifier
+from .extraction import extract
+
+_EMPTY = "."  # stands for a text with nothing left, where the model cannot read no token at all
+
+
+class Rewriter:
+    """Gives a classifier's logits for any texts, in batches, and reads each distinct one once.
+
+    It remembers what it has read, so keep one only while the weights stay as they are.
+
+    Args:
+        known: Texts whose logits are at hand already.
+    """
+
+    def __init__(self, classifier: Classifier, known: Activations | None = None) -> None:
+        self.classifier = classifier
+        self._logits: dict[Text, Tensor] = {}
+        if known is not None and known.texts is not None:
+            self.remember(known.texts, known.logits)
+
+    def remember(self, texts: Iterable[Text], logits: Tensor) -> None:
+        self._logits.update(zip(texts, logits, strict=True))
+
+    def logits(self, texts: Sequence[Text]) -> Tensor:
+        """`[n, outputs]`, from the model itself, whatever is attached to it."""
+        classifier = self.classifier
+        if new := [text for text in dict.fromkeys(texts) if text not in self._logits]:
+            store = MemoryStore(len(new), classifier.site.width, classifier.n_outputs)
+            extract(classifier.runner, [classifier.site], [self._readable(text) for text in new], [store])
+            self.remember(new, store.read()[1])
+        return torch.stack([self._logits[text] for text in texts]) if texts else torch.empty(0, classifier.n_outputs)
+
+    def after(self, texts: Iterable[Text], changes: Iterable[Iterable[Change]]) -> Tensor:
+        """The logits of each text with its changes made."""
+        return self.logits([rewritten(text, own) for text, own in zip(texts, changes, strict=True)])
+
+    def _readable(self, text: Text) -> Text:
+        runner = self.classifier.runner
+        if runner.prompt is not None or not isinstance(text, str) or text.strip():
+            return text
+        return text if runner.tokenizer(text)["input_ids"] else _EMPTY
