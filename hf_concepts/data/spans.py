@@ -23,11 +23,11 @@ _SHORTENED = rf"\b(?:\p{{Lu}}|\p{{L}}\.\p{{L}}|{_ABBREVIATIONS})\.|[#]\d+;|\b(?:
 _BREAK = regex.compile(
     rf"""(?V1x)
     [\p{{Terminal_Punctuation}}…]++ (?<!{_SHORTENED}) ["'”’»)\]]* (?=\s|<)
-    | [。！？；，、]++ [」』）”]* | (?<=\p{{Ll}}{{2}}) (?:[.!?]++(?=\p{{Lu}}\p{{Ll}}) | ,(?=\p{{L}}{{2}})) | \.{{2,}}+ | …
-    | \s[-–]++(?=\s) | -{{2,}}+ | — | \n | {_MARKUP}
+    | [。！？；，、]++ [」』）”]* | (?<=\p{{Ll}}{{2}}) (?:[.!?]++(?=\p{{Lu}}\p{{Ll}}) | ,(?=\p{{L}}{{2}}))
+    | \.{{2,}}+ | … | \s[-–]++(?=\s) | -{{2,}}+ | — | \n | {_MARKUP}
     | (?<=[\p{{Thai}}\p{{Lao}}\p{{Khmer}}])\s
     | \s(?=(?i:{_TURNS})\s)
-    | (?P<addition>\s(?=(?i:and|&)\s))
+    | (?P<addition>(?<=\w)\s(?=(?i:and|&)\s))
     """
 )
 _STATES = regex.compile(r"(?i)\b(?:is|are|was|were|has|have|had|will|would|I|we|they|he|she|\w+n['’]t)\b")
