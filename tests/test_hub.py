@@ -192,6 +192,18 @@ def test_a_pushed_classifier_is_named_by_the_next_push(explainer, hub):
     torch.testing.assert_close(logits(loaded), logits(explainer))
 
 
+def test_a_classifier_is_pushed_with_its_card_and_the_guards_of_any_push(classifier, hub, tmp_path):
+    classifier.card = "# Moods\n"
+    classifier.push_to_hub("me/moods")
+    classifier.save_pretrained(tmp_path / "saved")
+    assert hub.repos["me/moods"].files()["README.md"] == (tmp_path / "saved/README.md").read_bytes() == b"# Moods\n"
+    with pytest.raises(ValueError, match="exists and is public"):
+        classifier.push_to_hub("me/moods", private=True)
+    with pytest.raises(OSError, match="hf auth login"):
+        classifier.push_to_hub("me/moods", token="hf_wrong")
+    assert len(hub.repos["me/moods"].commits) == 2
+
+
 def adapted(base):
     network = transformers.AutoModelForSequenceClassification.from_pretrained(base)
     with torch.random.fork_rng():

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import huggingface_hub
-
 from ..data.activations import Activations, Source, checked_classes
 from ..data.atomic import staged_folder
 from ..data.cache import DiskStore, MemoryStore, cache_key
+from ..data.hub import upload
 from ..data.labels import match_labels
 from ..data.task import Task
 from ..data.texts import Text, as_texts
@@ -46,6 +45,9 @@ class Classifier:
         task: "single_label", "binary" or "multi_label", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
+
+    Attributes:
+        card: A model card, which `save_pretrained` and `push_to_hub` write as README.md.
     """
 
     def __init__(
@@ -88,6 +90,7 @@ class Classifier:
         # Where the weights can be loaded from again. Shared with the siblings that `at` makes.
         self.origin: dict[str, str | None] = {"id": loading.place(name) if name else None, "revision": None}
         self.metrics: dict[str, float] = {}
+        self.card: str | None = None
         self._tail: type[Tail] | None = None
 
     @classmethod
@@ -207,17 +210,16 @@ class Classifier:
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
         """Upload what `save_pretrained` writes, in one commit, and return the commit's address."""
-        api = huggingface_hub.HfApi(token=token)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        with huggingface_hub.utils.SoftTemporaryDirectory() as stage:
-            self.write_files(stage)
-            commit = api.upload_folder(repo_id=repo_id, folder_path=stage, commit_message="Upload classifier")
-        self.origin.update(id=repo_id, revision=commit.oid, subfolder="")
-        return commit.commit_url
+        options: dict[str, Any] = {"private": private, "token": token, "commit_message": "Upload classifier"}
+        commit: Any = upload(repo_id, lambda stage, _: self.write_files(stage), **options)
+        self.origin.update(id=commit.repo_url.repo_id, revision=commit.oid, subfolder="")
+        return str(commit.commit_url)
 
     def write_files(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+        if self.card is not None:
+            (folder / "README.md").write_text(self.card, encoding="utf-8")
         settings = {"format_version": loading.FORMAT_VERSION} | self.settings
         if anatomy.is_peft(self.model):  # an adapter does not record it, and a decoder's head reads by it
             settings["pad_token_id"] = getattr(anatomy.text_config(self.model), "pad_token_id", None)
