@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 import hf_concepts as hc
+from hf_concepts.report.contents import report_contents
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
 
@@ -48,7 +49,7 @@ def main() -> None:
     first = None
     for count in counts:
         sample, start = Sample.given(synthetic(count, seed=2)), time.process_time()
-        size = len(report_html(model, sample, evaluation).encode())
+        size = len(report_html(report_contents(model, sample, evaluation)).encode())
         seconds = time.process_time() - start
         first = first or seconds
         print(f"{count:>9,} texts: {size / 1e6:.2f} MB, {seconds:.1f} s of CPU, {seconds / first:.1f} times the first")

@@ -6,6 +6,7 @@ import torch
 
 import hf_concepts as hc
 from hf_concepts.naming.describing import describe
+from hf_concepts.report.contents import report_contents
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
 
@@ -64,7 +65,7 @@ class Case:
             self.evaluation = hc.score(self.model, self.data, self.head, self.embeddings)
 
     def html(self):
-        return report_html(self.model, Sample.given(self.data), self.evaluation)
+        return report_html(report_contents(self.model, Sample.given(self.data), self.evaluation))
 
 
 def hostile_case():

@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import html
+import json
 import re
 
 import numpy as np
@@ -13,12 +14,10 @@ from typer.testing import CliRunner
 import hf_concepts as hc
 from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
-from hf_concepts.report import errors, page, sample
+from hf_concepts.report import contents, page, sample
 from hf_concepts.report.examples import Examples, Highlighter
-from hf_concepts.report.map_layout import lay_out
-from hf_concepts.report.projection import project
-from hf_concepts.report.reliance import class_colours
-from hf_concepts.report.rendering import percent
+from hf_concepts.report.maps import lay_out, project
+from hf_concepts.report.style import class_colours, percent
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +54,11 @@ def test_the_opening_gives_the_real_figures(case):
     assert "but labelled" not in read(markup, "concept-0")
     assert "0 pizza LABEL_0 pizza 100% 100% 100%" in read(markup, "shortcuts")
     assert 'class="notice"' not in markup
+
+
+def test_the_renderer_gets_only_plain_data(case):
+    found = contents.report_contents(case.model, sample.Sample.given(case.data), case.evaluation)
+    assert json.loads(json.dumps(found, allow_nan=False))["errors"]["n_wrong"] == 30
 
 
 def test_concepts_no_better_than_chance_are_not_praised(case):
@@ -133,7 +137,7 @@ def test_both_texts_of_a_pair_are_shown():
 
 
 def test_the_largest_page_is_under_five_megabytes(monkeypatch):
-    monkeypatch.setattr(errors, "MAX_SEARCHED", 100)
+    monkeypatch.setattr(contents, "MAX_SEARCHED", 100)
     # A quotation mark is the character that grows most when escaped.
     classes = [f"{index}" + '"' * 100 for index in range(100)]
     case = Case(n=2200, n_concepts=210, n_outputs=100, classes=classes, text=lambda row, concept: str(row))
@@ -143,7 +147,7 @@ def test_the_largest_page_is_under_five_megabytes(monkeypatch):
         record.update(name='"' * 500, keywords=["x", *['"' * 40 + "y"] * 30], keyword_weights=[0.5] * 31)
     markup = case.html()
     assert len(markup.encode()) < 5_000_000
-    assert markup.count("<article") == page.MAX_CARDS
+    assert markup.count("<article") == contents.MAX_CARDS
     assert "a random sample of 100 texts" in markup
     assert "Only 200 of the 210 live concepts" in markup
     assert set(re.findall(r'href="#([^"]+)"', markup)) <= set(re.findall(r' id="([^"]+)"', markup))
@@ -227,7 +231,7 @@ def test_pooling_keeps_every_held_out_text_with_its_label(case, monkeypatch):
     rows = [int(text.split()[-1]) for text in pooled.data.texts]
     assert (len(rows), pooled.n_texts, rows[:100]) == (150, 420, list(range(100)))
     assert pooled.data.labels.equal(case.data.labels[rows]) and pooled.data.hidden.equal(case.data.hidden[rows])
-    assert "150 of the 420 texts" in page.report_html(case.model, pooled, case.evaluation)
+    assert "150 of the 420 texts" in page.report_html(contents.report_contents(case.model, pooled, case.evaluation))
 
 
 def test_a_failed_report_leaves_the_old_one(explainer, tmp_path, monkeypatch):

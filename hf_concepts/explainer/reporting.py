@@ -9,6 +9,7 @@ from ..classifier.processes import is_main_process
 from ..data.activations import Activations
 from ..data.atomic import staged_file
 from ..modeling.model import ConceptModel
+from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
 from ..scoring.evaluation import Evaluation
@@ -29,5 +30,5 @@ def write_report(
     with staged_file(path) as stage:  # first, so that a bad path fails before the texts are read
         sample = Sample.of_fit(*sides) if texts is None else Sample.given(classifier.read(texts, labels))
         if is_main_process():
-            stage.write_text(report_html(model, sample, scores), encoding="utf-8")
+            stage.write_text(report_html(report_contents(model, sample, scores)), encoding="utf-8")
     return Path(path)

@@ -13,7 +13,7 @@ import pandas as pd
 from ..data.atomic import staged_file
 from ..modeling.headline import HEADLINE, formatted
 from ..modeling.model import ConceptModel
-from ..report.comparison import comparison_html
+from ..report.page import render
 from ..scoring.subsets import LEVELS
 from .runs import Run
 
@@ -152,7 +152,7 @@ class Comparison:
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the comparison as one HTML file. It holds concept names, and no texts."""
         with staged_file(path) as staged:
-            staged.write_text(comparison_html(self), encoding="utf-8")
+            staged.write_text(render("comparison.html", **self._contents()), encoding="utf-8")
         return Path(path)
 
     def to_dict(self) -> dict[str, Any]:
@@ -165,6 +165,23 @@ class Comparison:
     def from_dict(cls, values: dict[str, Any]) -> "Comparison":
         runs = [Run.from_dict(run) for run in values["runs"]]
         return cls(runs, values["classifier"], values["n_train"], values["context"])
+
+    def _contents(self) -> dict[str, Any]:
+        """What the page says, as plain data."""
+        from ..report.curves import as_address
+
+        frame, table = self.to_frame(), self.table()
+        layers = frame["layer"].drop_duplicates().tolist()
+        drawn = {"layers": len(layers) > 1, "sentencesim": not self.sentencesim.empty, "segments": True}
+        facts = ("classifier", "n_train", "n_held_out", "context", "seeds", "warnings")
+        return {name: getattr(self, name) for name in facts} | {
+            "names": table.index.tolist(),
+            "table": table.to_dict(),
+            "layers": layers,
+            "controls": frame.loc[frame["control"], "name"].tolist(),
+            "figures": {kind: as_address(self.figure(kind)) for kind, wanted in drawn.items() if wanted},
+            "fits": [run.to_dict() for run in self.runs if run.seed == self.seeds[0]],
+        }
 
     def _rows(self) -> Iterator[tuple[str, Run, bool]]:
         """The methods, each group followed by its control, which depends on the layer and the number of concepts."""

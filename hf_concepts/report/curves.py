@@ -1,5 +1,7 @@
 """The figures of a comparison, with matplotlib. None of them touches pyplot or its global state."""
 
+import base64
+import io
 from collections.abc import Collection, Mapping
 from itertools import cycle
 from typing import Any
@@ -9,8 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ..modeling.headline import HEADLINE
-from .palette import NEUTRAL, colours_for
-from .rendering import clipped, printable
+from .style import NEUTRAL, clipped, colours_for, printable
 
 _TITLES = HEADLINE | {"tvd": ("TVD on removal", ".3f", "")}
 _MARKERS = "osD^vP*X<>"  # so that no line depends on its colour alone
@@ -53,6 +54,13 @@ def component_figure(runs: pd.DataFrame) -> Figure:
     lines = {str(name): rows for name, rows in runs.groupby("variant", sort=False)}
     controls = set(runs.loc[runs["control"], "variant"])
     return _panels(lines, controls, "n_latents", "Latents", ("recovery_accuracy", "tvd", "conceptsim"))
+
+
+def as_address(figure: Figure) -> str:
+    """A figure as the address of an image, so that its ids and styles cannot meet a page's."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def _curves(curves: pd.DataFrame, controls: Collection[str]) -> Figure:

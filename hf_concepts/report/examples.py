@@ -12,7 +12,7 @@ from ..data.activations import Activations
 from ..data.texts import joined
 from ..modeling.membership import Array
 from ..modeling.model import ACTIVE
-from .rendering import clipped
+from .style import clipped
 
 PER_BAND = 3
 N_LEADING = 3  # keywords, as in a default name

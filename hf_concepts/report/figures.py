@@ -9,10 +9,10 @@ from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concept
 from ..scoring.evaluation import Evaluation
-from .palette import NEUTRAL
-from .projection import project
-from .reliance import class_colours, ranked
-from .rendering import render
+from .contents import ranked
+from .maps import project
+from .page import render
+from .style import NEUTRAL, class_colours
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,5 +80,4 @@ def reliance_svg(concepts: Sequence[Concept], evaluation: Evaluation | None) -> 
         widest=max((row.active for row in rows[:_BARS]), default=0) or 1,
         evaluation=evaluation,
         colours=class_colours(concepts),
-        neutral=NEUTRAL,
     )

@@ -17,11 +17,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
 from ..modeling.records import Concept
-from .clouds import middle_out, weighted_words
-from .map_layout import spread
-from .palette import NEUTRAL
-from .projection import Projection, pie
-from .rendering import fitted, printable
+from .maps import Projection, pie, spread
+from .style import NEUTRAL, fitted, middle_out, printable, weighted_words
 
 CLOUD = (230.0, 140.0)  # in points
 _INK = "#1b1f24"

@@ -38,6 +38,10 @@ class Sample:
             data = _joined(data, sides[1].select(rows[: MAX_POOLED - len(data)].sort().values))
         return cls(data, sum(map(len, sides)), sum(side.n_truncated for side in sides), n_held_out)
 
+    def facts(self) -> dict[str, int | None]:
+        counts = {"n_texts": self.n_texts, "n_truncated": self.n_truncated, "n_held_out": self.n_held_out}
+        return counts | {"size": len(self.data), "has_texts": self.data.texts is not None}
+
 
 def _joined(first: Activations, second: Activations) -> Activations:
     both = Activations(
