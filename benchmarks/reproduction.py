@@ -90,27 +90,11 @@ def mean(cells: list[Cell]) -> str:
 
 
 def each(cells: list[Cell]) -> str:
-    scores = ["recovery_accuracy", "flip_rate", "conceptsim", "activation_rate", "live_flip_rate"]
+    scores = ["recovery_accuracy", "flip_rate", "conceptsim", "activation_rate", "live_flip_rate", "variance_explained"]
     return "\n\n".join(
         f"### {cell.name} ({cell.kin})\n\n" + beside(cell.scores, PUBLISHED.loc[cell.kin, cell.data["dataset"]], scores)
         for cell in cells
     )
-
-
-def leaders(cells: list[Cell]) -> str:
-    def leader(cell: Cell, score: str, lowest: bool) -> str:
-        ranked = cell.scores.loc[FIVE, score].dropna().sort_values(ascending=lowest).head(2)
-        return "; ".join(f"{short_title(name)} {formatted(score, v)}" for name, v in ranked.items())
-
-    columns = {
-        title: [leader(cell, score, title.startswith("Lowest")) for cell in cells]
-        for title, score in (
-            ("Highest ConceptSim", "conceptsim"),
-            ("Lowest activation rate", "activation_rate"),
-            ("Highest flip rate", "flip_rate"),
-        )
-    }
-    return markdown(pd.DataFrame(columns, [cell.name for cell in cells]), "Cell")
 
 
 def components(cells: list[Cell]) -> str:
@@ -125,34 +109,19 @@ def components(cells: list[Cell]) -> str:
     return "\n\n".join(blocks)
 
 
-def longer(cells: list[Cell]) -> str:
-    """Each fit of the folder `longer`, under the usual fit of the same method."""
-    usual, rows = {cell.name: cell for cell in cells}, {}
-    scores = ("recovery_accuracy", "flip_rate", "conceptsim", "activation_rate")
+def longer(_: list[Cell]) -> str:
+    """The fits of the folder `longer`."""
+    scores, rows = ("recovery_accuracy", "flip_rate", "conceptsim", "activation_rate"), {}
     for cell in read_cells(RESULTS / "longer"):
         for method, runs in cell.data["table"].items():
-            for schedule, source in (
-                ("sized to the sample", usual[cell.name].scores),
-                (f"{runs[0]['options']['steps']:,} steps", cell.scores),
-                ("published", PUBLISHED.loc[cell.kin, cell.data["dataset"]]),
-            ):
-                name = f"{DATASETS[cell.data['dataset']]}, {TITLES[method]}, {schedule}"
-                rows[name] = {HEADLINE[score][0]: shown(score, source.loc[method, score]) for score in scores}
-    return markdown(pd.DataFrame.from_dict(rows, orient="index"), "Fit")
-
-
-def presets(cells: list[Cell]) -> str:
-    def row(cell: Cell) -> dict[str, str]:
-        pair = cell.scores.loc[["classifsae", "classifsae_paper"]]
-        scores = ("recovery_accuracy", "conceptsim", "live_flip_rate", "variance_explained")
-        return {HEADLINE[score][0]: " / ".join(shown(score, value) for value in pair[score]) for score in scores}
-
-    return markdown(pd.DataFrame(map(row, cells), [cell.name for cell in cells]), "Default / paper preset")
+            name = f"{cell.name}, {runs[0]['options']['steps']:,} steps"
+            rows[name] = {HEADLINE[score][0]: shown(score, cell.scores.loc[method, score]) for score in scores}
+    return markdown(pd.DataFrame.from_dict(rows, orient="index"), "HI-Concept")
 
 
 def rewritten(page: str) -> str:
     cells = read_cells(RESULTS)
-    tables = {table.__name__: table for table in (sizes, mean, each, leaders, longer, components, presets)}
+    tables = {table.__name__: table for table in (sizes, mean, each, longer, components)}
     marks = re.compile(r"(<!-- table: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
     return marks.sub(lambda found: f"{found[1]}\n\n{tables[found[2]](cells)}\n\n{found[3]}", page)
 

@@ -18,7 +18,7 @@ TITLES = {
     "hiconcept": "HI-Concept",
     "topk_sae": "TopK SAE",
     "classifsae_paper": "ClassifSAE, paper",
-    "classifsae": "ClassifSAE, default",
+    "classifsae": "ClassifSAE, fast",
     "kmeans": "k-means (control)",
     "random control": "Random split (control)",
 }

@@ -1,4 +1,4 @@
-"""Measure the default preset on reference states, with no language model in the loop.
+"""Measure the fast preset on reference states, with no language model in the loop.
 
     python benchmarks/yardsticks.py scores FOLDER... --out benchmarks/results/fast_scores.json
     python benchmarks/yardsticks.py ablation FOLDER... --seeds 2 --out benchmarks/results/fast_ablation.json
