@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from . import readers
 from .columns import Columns, column_error
 from .labels import parse_label
+from .texts import encodable
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,6 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PLAIN = (".txt", ".text")
 _SUFFIXES = (*_DELIMITED, *_JSON, ".parquet", *_WORKBOOKS, *_PLAIN)
 _HUB_ID = re.compile(r"\w[\w-]*|\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def load_texts(
@@ -195,7 +195,7 @@ def _text(cell: Any) -> str:
         # A workbook stores every number as a float.
         cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
     if not cell.isascii():
-        cell = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", cell))  # half an emoji, from cut JSON
+        cell = unicodedata.normalize("NFC", encodable(cell))
     return cell.replace("\r\n", "\n").strip()
 
 

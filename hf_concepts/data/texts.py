@@ -1,16 +1,19 @@
 """Texts as the rest of the package takes them, and the held-out split."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 Text = str | tuple[str, str]
 
 MAX_CHARACTERS = 1_000_000
 MAX_HELD_OUT = 10_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_texts(texts: Any) -> list[Text]:
@@ -47,12 +50,23 @@ def _as_text(text: Any, row: int) -> Text:
             raise ValueError(
                 f"Text {row} has {len(part):,} characters; the limit is {MAX_CHARACTERS:,}. Split or cut it."
             )
-    return (str(text[0]), str(text[1])) if is_pair else str(text)
+    return (encodable(text[0]), encodable(text[1])) if is_pair else encodable(text)
+
+
+def encodable(text: str) -> str:
+    """Text that UTF-8 can hold. Half an emoji, as cut JSON leaves it, becomes one replacement character."""
+    return str(text) if text.isascii() else _SURROGATE.sub("\ufffd", str(text))
 
 
 def joined(text: Text) -> str:
     """A text or a pair as one string."""
     return text if isinstance(text, str) else "\n".join(text)
+
+
+def text_hashes(texts: Sequence[Text]) -> NDArray[np.uint64]:
+    """A hash of each text that ignores case and spacing."""
+    hashes = [xxhash.xxh3_64_intdigest(" ".join(joined(text).casefold().split()).encode()) for text in texts]
+    return np.array(hashes, dtype=np.uint64)
 
 
 def split_rows(texts: Sequence[Text], held_out: float = 0.2) -> tuple[list[int], list[int]]:
@@ -63,8 +77,7 @@ def split_rows(texts: Sequence[Text], held_out: float = 0.2) -> tuple[list[int],
     """
     if not 0 < held_out < 1:
         raise ValueError(f"held_out is {held_out}. Give a share between 0 and 1, such as 0.2.")
-    hashes = [xxhash.xxh3_64_intdigest(" ".join(joined(text).casefold().split()).encode()) for text in texts]
-    _, group, sizes = np.unique(np.array(hashes, dtype=np.uint64), return_inverse=True, return_counts=True)
+    _, group, sizes = np.unique(text_hashes(texts), return_inverse=True, return_counts=True)
     room = min(round(held_out * len(texts)), MAX_HELD_OUT)
     chosen = np.zeros(len(sizes), dtype=bool)
     for index, size in enumerate(sizes):

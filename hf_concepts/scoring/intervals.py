@@ -6,18 +6,30 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from ..data.duplicates import effective_size
 from ..modeling.membership import Array
 
 FALSE_DISCOVERY_RATE = 0.05
+_Z = float(stats.norm.ppf(0.975))
 
 
-def share_interval(count: int, total: int) -> list[float]:
+def share_interval(count: float, total: float) -> list[float]:
     """Wilson's 95% interval, which unlike a bootstrap keeps a width at 0 and at 100%."""
-    interval = stats.binomtest(count, total).proportion_ci(method="wilson")
-    return [float(interval.low), float(interval.high)]
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return [float(centre - half) if count > 0 else 0.0, float(centre + half) if count < total else 1.0]
 
 
-def change_interval(a: int, n_a: int, b: int, n_b: int) -> tuple[float, float]:
+def effective_counts(hits: Any, groups: Array) -> tuple[float, float]:
+    """The count and the total behind the share of rows in the mask `hits`, less what their repeats add.
+
+    `groups` are the rows' `row_groups`. Pass the result to `share_interval` or `change_interval`.
+    """
+    size = effective_size(groups)
+    return float(np.mean(np.asarray(hits))) * size, size
+
+
+def change_interval(a: float, n_a: float, b: float, n_b: float) -> tuple[float, float]:
     """Newcombe's 95% interval for b/n_b − a/n_a, built from the two Wilson intervals."""
     (low_a, high_a), (low_b, high_b) = share_interval(a, n_a), share_interval(b, n_b)
     old, new = a / n_a, b / n_b
