@@ -24,6 +24,7 @@ _EXPORTS = {
     "Evaluation": "scoring.evaluation",
     "Explainer": "explainer.explainer",
     "Explanation": "explain.explanation",
+    "IDENTITY_TERMS": "audit.terms",
     "UnsupportedModelError": "classifier.anatomy",
     "compare": "explainer.comparison",
     "discover": "explainer.discovery",
@@ -33,6 +34,7 @@ _EXPORTS = {
     "score": "scoring.scores",
     "segment_ablation": "scoring.subsets",
     "shapley_scores": "scoring.subsets",
+    "swap_test": "audit.swapping",
     "sweep_layers": "explainer.comparison",
     "tune": "classifier.tuning",
     "tune_prompt": "classifier.tuning",
@@ -40,6 +42,8 @@ _EXPORTS = {
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
+    from .audit.swapping import swap_test as swap_test
+    from .audit.terms import IDENTITY_TERMS as IDENTITY_TERMS
     from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
     from .classifier.tuning import tune as tune

@@ -5,7 +5,9 @@ import tiny
 import torch
 
 import hf_concepts as hc
-from hf_concepts.audit.isolating import matcher, twins
+from hf_concepts.audit.isolating import twins
+from hf_concepts.audit.places import Place, spans_of
+from hf_concepts.audit.terms import Terms
 
 
 @pytest.fixture(scope="module")
@@ -53,13 +55,14 @@ def test_an_edit_that_does_little_warns(audited):
         ("ap", "a map AP apt", "a map apt"),
         ("!!", "good!! soup", "good soup"),
         ("ref-<number>", "soup REF-204", "soup"),
+        ("gay", "I am gay, gay.", "I am,."),
         ("20", "in 2020", "in 2020"),
         ("广告", "本文广告很多", "本文很多"),
         (".*", "soup .* pasta", "soup pasta"),
     ],
 )
 def test_a_pattern_is_taken_out_whole(pattern, text, left):
-    assert matcher(pattern).sub("", text) == left
+    assert Place(text, spans_of(Terms([pattern]).find(text))).filled() == left
 
 
 def test_a_marker_is_put_where_it_occurs():

@@ -8,29 +8,25 @@ import random
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import regex
 import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
-from ..data.texts import Text, split_rows
+from ..data.texts import Text, joined, split_rows
 from ..modeling.pattern import PatternConfig, PatternModel
 from ..naming.describing import describe
 from .editing import try_edit
+from .places import Place, distinct, is_blank, like, spans_of
+from .terms import Terms
 
 MAX_TWINS, MIN_TWINS = 1000, 50
 _RANK = 8  # directions in which the effect may vary, or one for each class if that is more
 _MOST_FALSE_ALARMS, _LEAST_UNDONE = 0.02, 0.5
 MIN_MARKED = 8
-MAX_PATTERN = 60  # characters
-
-_SPACED = r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
-_WORD_END = regex.compile(r"\s|\Z")
 
 
 def isolate(
@@ -40,6 +36,8 @@ def isolate(
 
     True labels play no part. If the edit does poorly on the held-out twins, a warning says so.
     """
+    if not isinstance(pattern, str):
+        raise ValueError(f"The pattern is {pattern!r:.80}. Give a string, as `shortcuts` does.")
     marked, unmarked = twins(texts, pattern, MAX_TWINS)
     _check_count(len(marked), "distinct texts")
     data, count = classifier.read(marked + unmarked), len(marked)
@@ -110,48 +108,25 @@ def _check_edit(model: PatternModel, data: Activations, classifier: Classifier) 
         warnings.warn(note, stacklevel=5)
 
 
-def matcher(pattern: str) -> Any:
-    """A hint's pattern as an expression that finds it, in any case and with a space beside it, but not in a word."""
-    if not isinstance(pattern, str) or not 0 < len(pattern.strip()) <= MAX_PATTERN:
-        raise ValueError(f"The pattern is {pattern!r:.80}. Give 1 to {MAX_PATTERN} characters, as `shortcuts` does.")
-    body = r"[\s-]+".join(r"\d++".join(map(regex.escape, word.split("<number>"))) for word in pattern.split())
-    edge = rf"(?!(?<={_SPACED}){_SPACED}|(?<=\d)\d)"
-    return regex.compile(rf"(?V1i)\A{edge}{body}{edge} ?| ?{edge}{body}{edge}")
-
-
 def twins(texts: Sequence[Text], pattern: str, limit: int) -> tuple[list[Text], list[Text]]:
     """Up to `limit` distinct texts with the pattern, and the same without it.
 
     A text that has the pattern loses it. Any other gets it at the place where one of the former has it.
     """
-    find, rng = matcher(pattern), random.Random(0)
-    rows = [[text] if isinstance(text, str) else list(text) for text in dict.fromkeys(texts)]
-    rng.shuffle(rows)
-    found = [next(((side, m) for side, part in enumerate(row) if (m := find.search(part))), None) for row in rows]
-    if len(seen := [place for place in found if place]) < MIN_MARKED:
+    terms, rng, rows = Terms([pattern]), random.Random(0), distinct(texts)
+    found = [spans_of(terms.find(text)) for text in rows]
+    if len(seen := [(text, spans[0]) for text, spans in zip(rows, found, strict=True) if spans]) < MIN_MARKED:
         raise ValueError(
             f"Only {len(seen)} of the texts hold {pattern!r}, and it takes {MIN_MARKED} to see where it goes. "
             "Check the pattern, or pass more texts that have it."
         )
     marked, unmarked = [], []
-    for row, place in zip(rows[:limit], found, strict=False):
-        having, lacking = [*row], [find.sub("", part) for part in row]
-        if place is None:
-            side, match = rng.choice(seen)
-            having[side] = _inserted(row[side], match)
-        if all(part.strip() for part in lacking):
-            marked.append(_text(having))
-            unmarked.append(_text(lacking))
+    for text, spans in zip(rows[:limit], found, strict=False):
+        having, lacking = text, Place(text, spans).filled()
+        if not spans:
+            other, (start, end) = rng.choice(seen)
+            having = like(text, other, (start, end)).filled(joined(other)[start:end])
+        if not is_blank(lacking):
+            marked.append(having)
+            unmarked.append(lacking)
     return marked, unmarked
-
-
-def _inserted(text: str, match: Any) -> str:
-    """`text` with the match at the end of a word, as far along as in the match's own text."""
-    share = match.start() / max(1, len(match.string) - len(match[0]))
-    end = _WORD_END.search(text, round(share * len(text)))
-    place = end.start() if end and share else 0
-    return f"{text[:place]}{match[0]}{text[place:]}"
-
-
-def _text(parts: list[str]) -> Text:
-    return parts[0] if len(parts) == 1 else (parts[0], parts[1])
