@@ -9,6 +9,7 @@ from scipy import stats
 from torch import Tensor
 
 from ..data.activations import Activations
+from ..data.duplicates import distinct_rows
 from ..data.progress import progress
 from ..data.task import is_labelled
 from ..modeling.edits import Code, bind_tail, rerun, rows_at_once
@@ -26,6 +27,7 @@ class EditResult:
         fixed, broken: The rows that went from wrong to right, and from right to wrong.
         accuracy_before, accuracy_after: On the labelled rows.
         p_value: McNemar's exact test: the chance of so uneven a count if fixing and breaking were equally likely.
+            A repeated text counts once in it.
     """
 
     logits: Tensor
@@ -62,6 +64,8 @@ def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[A
         return EditResult(logits=logits, changed=changed)
     before, after = (data.task.matches(values, data.labels) for values in (data.logits, logits))
     fixed, broken = _rows(after & ~before), _rows(before & ~after)
+    once = distinct_rows(data, labelled)
+    n_fixed, n_moved = int(once[fixed].sum()), int(once[fixed + broken].sum())
     return EditResult(
         logits=logits,
         changed=changed,
@@ -69,7 +73,7 @@ def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[A
         broken=broken,
         accuracy_before=float(before[labelled].double().mean()),
         accuracy_after=float(after[labelled].double().mean()),
-        p_value=float(stats.binomtest(len(fixed), len(fixed + broken)).pvalue) if fixed or broken else 1.0,
+        p_value=float(stats.binomtest(n_fixed, n_moved).pvalue) if n_moved else 1.0,
     )
 
 
