@@ -31,6 +31,7 @@ _EXPORTS = {
     "fit": "explainer.fitting",
     "load_texts": "data.loading",
     "register": "modeling.auto",
+    "repair": "audit.repairing",
     "score": "scoring.scores",
     "segment_ablation": "scoring.subsets",
     "shapley_scores": "scoring.subsets",
@@ -42,6 +43,7 @@ _EXPORTS = {
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
+    from .audit.repairing import repair as repair
     from .audit.swapping import swap_test as swap_test
     from .audit.terms import IDENTITY_TERMS as IDENTITY_TERMS
     from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError

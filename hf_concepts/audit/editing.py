@@ -59,6 +59,11 @@ def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[A
         for rows in moved.split(rows_at_once(1, data.hidden.shape[1])) if len(moved) else ():
             [logits[rows]] = rerun(bound, [code.edited(data.hidden, rows, factors)])
             bar.update(len(rows))
+    return edit_result(data, logits)
+
+
+def edit_result(data: Activations, logits: Tensor) -> EditResult:
+    """How `logits` differ from those of `data`."""
     changed = _rows(~data.task.agree(logits, data.logits))
     if data.labels is None or not (labelled := is_labelled(data.labels)).any():
         return EditResult(logits=logits, changed=changed)

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 
 from ..data.activations import Activations
-from ..data.texts import joined
+from ..data.texts import joined, text_hashes
 from ..modeling.membership import Array, membership
 from ..modeling.model import ConceptModel
 from ..naming.keywords import terms
@@ -35,18 +35,23 @@ def patterns(text: str) -> set[str]:
     return found | {_DIGITS.sub("<number>", piece) for piece in found} | terms(text)
 
 
-def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
-    """The concepts that one pattern nearly determines and that move the label, strongest first."""
-    member = membership(model, data)[1]
+def pattern_counts(data: Activations) -> tuple[list[int], Any, list[str]]:
+    """The rows that are searched, which patterns each holds (sparse, `[rows, patterns]`), and the patterns."""
     if data.texts is None:
         raise ValueError("Shortcuts are looked for in the texts. Put them in the Activations.")
     # Copies of a text count once, so that its wording does not pass for a marker.
-    distinct = list({text: row for row, text in enumerate(data.texts)}.values())
-    rows = np.random.default_rng(0).permutation(distinct)[:MAX_SEARCHED]
+    rows = np.unique(text_hashes(data.texts), return_index=True)[1][::-1][:MAX_SEARCHED].tolist()
     vectorizer = DictVectorizer(dtype=np.int32)
     holds = vectorizer.fit_transform(dict.fromkeys(patterns(joined(data.texts[row])), 1) for row in rows).tocsc()
+    return rows, holds, vectorizer.feature_names_
+
+
+def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
+    """The concepts that one pattern nearly determines and that move the label, strongest first."""
+    member = membership(model, data)[1]
+    rows, holds, names = pattern_counts(data)
     concepts, hints = model.concepts, []
-    best = _best_patterns(member[rows], holds, vectorizer.feature_names_, [concept.label for concept in concepts])
+    best = _best_patterns(member[rows], holds, names, [concept.label for concept in concepts])
     effects = evaluation.per_concept[["live_flip_rate", "tvd"]].astype(float)
     for index, found in best.items():
         # Concepts that share a marker stand in for each other, so each alone understates it.

@@ -2,7 +2,7 @@
 
 import random
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
@@ -19,6 +19,8 @@ from . import anatomy
 from .classifier import Classifier
 from .positions import Position, token_id
 
+Loss = Callable[[Tensor, Tensor], Tensor]
+
 _RECIPES: dict[str, dict[str, Any]] = {
     "prompt": {"learning_rate": 5e-3, "per_device_train_batch_size": 2, "max_steps": 2000},
     "lora": {"learning_rate": 3e-4, "per_device_train_batch_size": 16, "num_train_epochs": 3, "warmup_steps": 0.05},
@@ -33,8 +35,7 @@ def training_arguments(method: str, preset: str | None, causal: bool, options: d
         raise ValueError(f"There is no preset {preset!r} for {method}. Soft prompts and full tuning have 'paper'.")
     # transformers is retiring the older name, which stays valid here.
     options = {name.replace("gradient_checkpointing", "activation_checkpointing"): v for name, v in options.items()}
-    if unknown := sorted(options.keys() - {spec.name for spec in fields(transformers.TrainingArguments)}):
-        raise ValueError(f"Unknown option {unknown[0]!r}. Pass settings of Classifier or fields of TrainingArguments.")
+    check_options(options, "settings of Classifier or fields of TrainingArguments")
     recipe = dict(_RECIPES[method])
     if preset and method == "full":
         recipe |= _PAPER_FULL | {"per_device_train_batch_size": 2 if causal else 4}
@@ -44,6 +45,11 @@ def training_arguments(method: str, preset: str | None, causal: bool, options: d
     if "num_train_epochs" in options:
         recipe.pop("max_steps", None)
     return recipe | options
+
+
+def check_options(options: dict[str, Any], allowed: str = "fields of TrainingArguments") -> None:
+    if unknown := sorted(options.keys() - {spec.name for spec in fields(transformers.TrainingArguments)}):
+        raise ValueError(f"Unknown option {unknown[0]!r}. Pass {allowed}.")
 
 
 @contextmanager
@@ -59,8 +65,18 @@ def own_randomness(seed: int) -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def train_classifier(classifier: Classifier, texts: Sequence[Text], targets: Tensor, options: dict[str, Any]) -> None:
-    """Train the classifier's model in place, on the tokens that it will later be run on."""
+def train_classifier(
+    classifier: Classifier,
+    texts: Sequence[Text],
+    targets: Tensor,
+    options: dict[str, Any],
+    loss: Loss | None = None,
+    dropout: bool = True,
+) -> None:
+    """Train the classifier's model in place, on the tokens that it will later be run on.
+
+    `loss` takes a batch's logits and targets; by default it is the task's own, and the targets are labels.
+    """
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(texts)
     classifier.warn_of_truncation(n_truncated, len(texts))
@@ -75,6 +91,8 @@ def train_classifier(classifier: Classifier, texts: Sequence[Text], targets: Ten
         arguments = transformers.TrainingArguments(**quiet | device | options | {"remove_unused_columns": False})
         trainer = _Trainer(
             classifier,
+            loss or classifier.task.loss,
+            dropout or arguments.activation_checkpointing,  # which acts only in training mode
             model=model,
             args=arguments,
             train_dataset=[inputs | {"targets": target} for inputs, target in zip(tokens, targets, strict=True)],
@@ -121,20 +139,21 @@ class _Collator:
 
 
 class _Trainer(transformers.Trainer):
-    def __init__(self, classifier: Classifier, **kwargs: Any) -> None:
+    def __init__(self, classifier: Classifier, loss: Loss, dropout: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._classifier = classifier
+        self._classifier, self._loss, self._dropout = classifier, loss, dropout
         self.model_accepts_loss_kwargs = False  # the loss is a batch's mean, for Trainer to accumulate
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], *_: Any, **__: Any) -> Tensor:
         targets, prompt = inputs.pop("targets"), self._classifier.runner.prompt
+        model.train(self._dropout)
         if prompt is None:
             logits = model(**inputs).logits
         else:  # only the label tokens count, and only at each prompt's end
             padding = (inputs["attention_mask"] == 0).sum(1)
             logits = model(**inputs, logits_to_keep=int(padding.max()) + 1).logits
             logits = logits[torch.arange(len(logits)), -1 - padding.to(logits.device)][:, prompt.label_ids]
-        loss = self._classifier.task.loss(logits.float(), targets.to(logits.device))
+        loss = self._loss(logits.float(), targets.to(logits.device))
         if not loss.isfinite():
             raise FloatingPointError(
                 f"At step {self.state.global_step} the loss is not finite. Lower learning_rate, or use dtype='float32'."

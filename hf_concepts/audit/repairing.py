@@ -1,0 +1,136 @@
+"""A copy of a classifier that ignores some terms, or that has a state edit in its weights."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..classifier.refitting import Refit
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
+from ..data.duplicates import distinct_rows
+from ..data.texts import Text, as_texts, split_rows, text_hashes
+from ..modeling.model import ConceptModel
+from .chance import check_count
+from .editing import try_edit
+from .repair_report import RepairReport, Sway
+from .terms import Terms
+from .twins import TwinMaker
+
+MIN_TEXTS = 50
+N_EXAMPLES = 2000
+_MOST_HELD_OUT = 1000
+_MOST_TWINS = 400  # held out
+_MOST_SEARCHED = 100_000
+
+
+class Repaired(Classifier):
+    """What a repair returns: a `Classifier` with new weights, whose `report` is also on its card."""
+
+    report: RepairReport
+
+
+def repair(
+    classifier: Any,
+    texts: Any,
+    ignore: Any,
+    labels: Any = None,
+    *,
+    stand_in: str = "",
+    method: str = "blocks",
+    n_examples: int = N_EXAMPLES,
+    seed: int = 42,
+    **options: Any,
+) -> Repaired:
+    """A copy of the classifier that ignores some terms, in ordinary transformers weights.
+
+    The copy is trained on texts with the terms towards the original's predictions without them, so it needs no
+    labels and learns nothing new. Its `report` gives before and after on held-out texts, and what got worse.
+
+    Args:
+        classifier: A Hub id, a folder, a `Classifier` or a `pipeline`. It is left as it is.
+        texts: At least 50 texts like those it is used on, a few thousand if you can. A fifth is held out.
+        ignore: Words, phrases or compiled regular expressions. A word need not occur in the texts.
+        labels: True labels, if known. They serve the report, and are never fitted on.
+        stand_in: Read each term as this, such as "people" for the names of groups. By default, as nothing.
+        method: What is refitted: "blocks" (all but the embeddings), "lora" (merged afterwards) or "head".
+        n_examples: How many edited texts to train on. The time grows with this, and not with `texts`.
+        options: Fields of `TrainingArguments`, such as `learning_rate` and `num_train_epochs`.
+    """
+    texts, terms = as_texts(texts), Terms(ignore)
+    if not isinstance(stand_in, str) or terms.find(stand_in):
+        raise ValueError(f"stand_in is {stand_in!r}. Give a string that holds none of the terms to ignore.")
+    train, test = _sides(texts, n_examples)
+    refit = Refit(original := as_classifier(classifier), method, seed, options)
+    labels = checked_labels(original, texts, labels)
+    train_texts, test_texts = [texts[row] for row in train], [texts[row] for row in test]
+    maker = TwinMaker(terms, train_texts, stand_in, seed)
+    lessons, checks = maker.twins(train_texts, n_examples), maker.twins(test_texts, min(len(test), _MOST_TWINS))
+    if not lessons or not checks:
+        raise ValueError("Nothing is left of the texts without the terms. Check the patterns.")
+
+    before = original.read(test_texts)
+    before.labels = None if labels is None else labels[test]
+    old = Rewriter(original, before)
+    # Every other twin is also taught without its term, which holds the rest of the classifier in place.
+    inputs = [twin.having for twin in lessons] + [twin.lacking for twin in lessons[::2]]
+    fixed = refit(inputs, old.logits([twin.lacking for twin in (*lessons, *lessons[::2])]), Repaired)
+
+    new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
+    sway = Sway(*((reader.logits(having), reader.logits(lacking)) for reader in (old, new)), terms.names, which)
+    aim = "ignore " + ", ".join(f'"{name}"' for name in terms.names[:30]) + ", and more" * (len(terms) > 30)
+    aim += f', reading each as "{stand_in}"' * bool(stand_in)
+    touched = [maker.holds(text) for text in test_texts]
+    return _reported(fixed, RepairReport.of(aim, method, before, new.logits(test_texts), test, touched, sway), original)
+
+
+def repair_edit(
+    model: ConceptModel,
+    classifier: Classifier,
+    scale: Mapping[int, float],
+    texts: Any,
+    labels: Any = None,
+    *,
+    method: str = "blocks",
+    n_examples: int = N_EXAMPLES,
+    seed: int = 42,
+    **options: Any,
+) -> Repaired:
+    """A copy of the classifier, trained towards its own logits with the concepts scaled."""
+    if not scale:
+        raise ValueError("There is no edit to build in. Keep one first, as in set_edit({3: 0.0}), or use hc.repair.")
+    known = texts if isinstance(texts, Activations) else None
+    texts = as_texts(texts if known is None else known.texts)
+    train, test = _sides(texts, n_examples)
+    refit = Refit(classifier, method, seed, options)
+    labels = checked_labels(classifier, texts, labels) if known is None else known.labels
+    lessons, before = (
+        classifier.read([texts[row] for row in rows]) if known is None else known.select(rows)
+        for rows in (train[:n_examples], test)
+    )
+    before.labels = None if labels is None else labels[test]
+    fixed = refit(as_texts(lessons.texts), try_edit(model, lessons, classifier, scale).logits, Repaired)
+
+    wanted, after = try_edit(model, before, classifier, scale).logits, fixed.read(before.texts).logits
+    aim = "act as with " + ", ".join(f'"{model.concepts[index].name}" times {k:g}' for index, k in scale.items())
+    touched = (~before.task.agree(before.logits, wanted)).tolist()
+    sway = Sway((before.logits, wanted), (after, wanted))
+    return _reported(fixed, RepairReport.of(aim, method, before, after, test, touched, sway), classifier)
+
+
+def _sides(texts: Sequence[Text], n_examples: int) -> tuple[list[int], list[int]]:
+    """The rows of distinct texts to train on, shuffled, and to measure on."""
+    check_count("n_examples", n_examples, MIN_TEXTS)
+    rows = distinct_rows(texts).nonzero()[0]
+    if len(rows) < MIN_TEXTS:
+        raise ValueError(f"There are {len(rows)} distinct texts; it takes {MIN_TEXTS}. Pass a few thousand if you can.")
+    rows = rows[text_hashes([texts[row] for row in rows]).argsort()]
+    train, test = split_rows([texts[row] for row in rows], min(0.2, _MOST_HELD_OUT / len(rows)))
+    return rows[train][: max(_MOST_SEARCHED, n_examples)].tolist(), sorted(rows[test].tolist())
+
+
+def _reported(fixed: Repaired, report: RepairReport, original: Classifier) -> Repaired:
+    fixed.report, fixed.card = report, report.card(original.source.get("base_model") or original.origin["id"])
+    for note in report.alarms:
+        warnings.warn(note, stacklevel=3)
+    return fixed

@@ -1,0 +1,133 @@
+"""Words that move the label by themselves, whatever text they are put in.
+
+A regression on the words proposes some, a few short texts sift them, and other texts measure those that are left.
+"""
+
+import random
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+from ..classifier.classifier import Classifier
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
+from ..data.texts import Text, as_texts, joined
+from ..modeling.membership import Array
+from ..modeling.model import ConceptModel
+from ..scoring.evaluation import Evaluation
+from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
+from .chance import mean_test
+from .places import anywhere, is_blank, like
+from .shortcuts import pattern_counts, shortcut_hints
+from .terms import MAX_PATTERN, Terms
+
+_PROPOSED, _MEASURED = 48, 12  # words
+_SIFTING, _MEASURING = (4, 8), (24, 40)  # texts for each word, and the words kept of each text
+_MIN_TEXTS = 3  # that hold a word
+_MIN_FLIP_RATE = 1 / 3
+_PENALTY = 5.0  # a word in so many texts keeps half its weight
+_COLUMNS = ["label", "pattern", "n_texts", "effect", "low", "high", "flip_rate"]
+
+Word = tuple[str, int]  # a pattern, and the class that it may bring
+
+
+def all_hints(model: ConceptModel, classifier: Classifier, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
+    """The concepts' hints, and after them the words that no hinted concept is built on."""
+    concepts = shortcut_hints(model, data, evaluation)
+    words = word_hints(classifier, data, list(zip(concepts["pattern"], concepts["label"], strict=True)))
+    hints = concepts.merge(words.drop(columns="n_texts"), "left", ["label", "pattern"]).assign(kind="concept")
+    words = words[~words["pattern"].isin(concepts["pattern"])]
+    if words.empty:
+        return hints
+    rows = [*hints.to_dict("records"), *words.assign(kind="word", shared_with=[[]] * len(words)).to_dict("records")]
+    return pd.DataFrame(rows, columns=hints.columns).astype({"index": "Int64"})
+
+
+def word_hints(classifier: Classifier, data: Activations, first: Sequence[tuple[str, str]] = ()) -> pd.DataFrame:
+    """The words that give their class to a third or more of the other texts, strongest first.
+
+    `effect` is the mean rise in the class's probability, `low` and `high` bound it at 95%, and `flip_rate` is the
+    share of the texts that then get the class. `n_texts` of those searched hold the word. The patterns and
+    classes in `first` are measured whether or not they are proposed.
+    """
+    rows, holds, names = pattern_counts(data)
+    trial = _Trial(classifier, data.select(rows), holds, names)
+    given = [(name, data.classes.index(label)) for name, label in dict.fromkeys(first) if label in data.classes]
+    sifted = {word: trial.moves(word, *_SIFTING)[0] for word in trial.proposed()}
+    ranked = sorted((word for word, moves in sifted.items() if len(moves)), key=lambda word: -sifted[word].mean())
+    hints = []
+    for name, column in _apart([*given[: _MEASURED // 2], *ranked])[:_MEASURED]:
+        moves, flips = trial.moves((name, column), *_MEASURING, skip=_SIFTING[0])
+        if len(moves):
+            effect, low, high, p_value = map(float, mean_test(moves))
+            hints.append((data.classes[column], name, len(trial.holders(name)), effect, low, high, flips.mean(), p_value))
+    frame = pd.DataFrame(hints, columns=[*_COLUMNS, "p_value"]).astype(dict.fromkeys(_COLUMNS[3:], float))
+    real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (frame["low"] > 0)
+    frame = frame[real & (frame["flip_rate"] >= _MIN_FLIP_RATE)]
+    return frame[_COLUMNS].sort_values("effect", ascending=False, ignore_index=True)
+
+
+class _Trial:
+    """Puts the patterns of some distinct texts into others of them. `holds` is sparse, `[n, patterns]`."""
+
+    def __init__(self, classifier: Classifier, data: Activations, holds: Any, names: list[str]) -> None:
+        self._data, self._texts, self._reader = data, as_texts(data.texts), Rewriter(classifier, data)
+        self._holds, self._names = holds, names
+        self._column = {name: column for column, name in enumerate(names)}
+        self._given = data.task.membership(data.logits).numpy()
+
+    def holders(self, name: str) -> Array:
+        column, holds = self._column.get(name), self._holds
+        return np.asarray([] if column is None else holds.indices[holds.indptr[column] : holds.indptr[column + 1]], int)
+
+    def proposed(self) -> list[Word]:
+        """The patterns with the largest weights in a regression of the probabilities on all of them."""
+        counts = np.diff(self._holds.indptr)
+        common = (self._names[column] for column in np.flatnonzero((counts >= _MIN_TEXTS) & (counts < len(self._texts))))
+        # Of patterns that always come together, the whole code tells more than its parts or its shape.
+        ordered = sorted((name for name in common if len(name) <= MAX_PATTERN), key=lambda n: len(n.replace("<number>", "")))
+        names = list({self.holders(name).tobytes(): name for name in ordered}.values())
+        if not names:
+            return []
+        inputs = self._holds[:, [self._column[name] for name in names]].astype(float)
+        targets = self._data.task.probabilities(self._data.logits).double().numpy()
+        weights = Ridge(_PENALTY).fit(inputs, targets).coef_.reshape(-1, len(names))
+        best = np.argsort(-weights.max(0), kind="stable")[:_PROPOSED]
+        return [(names[index], int(weights[:, index].argmax())) for index in best]
+
+    def moves(self, word: Word, count: int, n_words: int, skip: int = 0) -> tuple[Array, Array]:
+        """For texts without the word or its class: the rise in the class's probability, and whether they get it."""
+        (name, column), task, rng = word, self._data.task, random.Random(0)
+        holders, terms = self.holders(name), Terms(name)
+        seen = [(self._texts[row], found[0][:2]) for row in holders[:count] if (found := terms.find(self._texts[row]))]
+        free = ~self._given[:, column]
+        free[holders] = False
+        rows = islice((row for row in np.flatnonzero(free).tolist() if not is_blank(self._texts[row])), skip, skip + count)
+        # Each text is cut in the same way for every word, so that it is read once without one.
+        hosts = list(dict.fromkeys(_cut(self._texts[row], n_words, random.Random(row)) for row in rows)) if seen else []
+        marked = []
+        for host in hosts:
+            other, (start, end) = rng.choice(seen)
+            marked.append(like(host, other, (start, end)).filled(joined(other)[start:end]))
+        before, after = self._reader.logits(hosts), self._reader.logits(marked)
+        lacking = ~task.membership(before)[:, column]
+        rise = (task.probabilities(after) - task.probabilities(before))[lacking, column]
+        return rise.double().numpy(), task.membership(after)[lacking, column].numpy()
+
+
+def _cut(text: Text, n_words: int, rng: random.Random) -> Text:
+    return anywhere(text, rng).cut(n_words, rng).text
+
+
+def _apart(words: list[Word]) -> list[Word]:
+    """Without those that hold an earlier one of their class, or lie within it."""
+    kept: list[Word] = []
+    for name, column in words:
+        rivals = (other for other, same in kept if same == column)
+        if len(name) <= MAX_PATTERN and not any(Terms(name).find(other) or Terms(other).find(name) for other in rivals):
+            kept.append((name, column))
+    return kept
