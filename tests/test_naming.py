@@ -63,3 +63,16 @@ def test_concepts_show_as_a_table_and_stay_text(explainer):
     explainer.model.config.concepts[0]["name"] = "<script>"
     assert "<script>" in repr(explainer.concepts)
     assert "&lt;script&gt;" in explainer.concepts._repr_html_()
+
+
+def test_terminal_escapes_in_a_strangers_checkpoint_are_shown_and_not_obeyed(explainer, tmp_path):
+    config, hostile = explainer.model.config, "soup \x1b[2J \x9b31m"
+    config.concepts[0] |= {"name": hostile, "keywords": [hostile], "label": hostile}
+    config.scores["per_concept"][0] |= {"name": hostile, "label": hostile}
+    config.scores["problems"] = [hostile]
+    explainer.save_pretrained(tmp_path)
+    loaded = hc.Explainer.from_pretrained(tmp_path)
+    loaded.rename({1: hostile})
+    tables = loaded.scores.per_concept.to_string(), loaded.errors(explainer.held_out).to_string()
+    for shown in map(str, (loaded, loaded.concepts, loaded.concepts[0].name, loaded.scores, *tables)):
+        assert r"soup \x1b[2J" in shown and not {"\x1b", "\x9b"} & set(shown)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from ..data.display import inert
+
 
 @dataclass(frozen=True, kw_only=True)
 class Concept:
@@ -32,6 +34,11 @@ class Concept:
     keyword_weights: list[float] = field(default_factory=list)
     named_by: str = "keywords"
 
+    def __post_init__(self) -> None:
+        # Names are printed in many tables, and may come from a stranger's checkpoint.
+        object.__setattr__(self, "name", inert(self.name))
+        object.__setattr__(self, "keywords", [inert(word) for word in self.keywords])
+
     @property
     def alive(self) -> bool:
         return self.activation_rate > 0
@@ -44,7 +51,9 @@ class Concepts(list[Concept]):
         super().__init__(concepts)
 
     def to_frame(self) -> pd.DataFrame:
-        rows = [(c.index, c.name, c.label, c.activation_rate, ", ".join(c.keywords[:8])) for c in self]
+        rows = [
+            (c.index, c.name, c.label and inert(c.label), c.activation_rate, ", ".join(c.keywords[:8])) for c in self
+        ]
         return pd.DataFrame(rows, columns=["index", "name", "label", "activation_rate", "keywords"]).set_index("index")
 
     def __repr__(self) -> str:

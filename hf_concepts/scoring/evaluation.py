@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.display import inert
 from ..modeling.headline import HEADLINE, formatted
 
 EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
@@ -51,7 +52,8 @@ class Evaluation:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Evaluation":
-        frame = pd.DataFrame(values["per_concept"]).set_index("index")
+        rows = [{key: inert(v) if isinstance(v, str) else v for key, v in row.items()} for row in values["per_concept"]]
+        frame = pd.DataFrame(rows).set_index("index")
         empty = {name: float for name in frame if frame[name].isna().all()}
         known = {name: value for name, value in values.items() if name in cls.__dataclass_fields__}
         order = [name for name in COLUMNS if name in frame]  # a saved config has its keys sorted
@@ -70,7 +72,7 @@ class Evaluation:
         return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", "Random control"])
 
     def __repr__(self) -> str:
-        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *self.problems])
+        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *map(inert, self.problems)])
 
     def _repr_html_(self) -> str:
         return str(self.table().to_html(escape=True))

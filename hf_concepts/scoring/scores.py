@@ -11,13 +11,14 @@ from scipy import sparse
 from torch import Tensor
 
 from ..data.activations import Activations
+from ..data.duplicates import row_groups
 from ..data.task import is_labelled
 from ..modeling.edits import Code, bind_tail
 from ..modeling.membership import Array, check_states, members
 from ..modeling.model import ConceptModel
 from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
-from .intervals import share_interval
+from .intervals import effective_counts, share_interval
 from .similarity import concept_sim, embed, pair_sums, sentence_sim, unit_rows
 
 _RESAMPLES = 200
@@ -51,7 +52,7 @@ def score(
     ]
     effects = ablate(codes, activations, bound, expect_exact=context)
     ours, control = (_measure(*pair, activations, embeddings) for pair in zip(codes, effects, strict=True))
-    spread = _intervals(effects[0], ours.member, embeddings, seed)
+    spread = _intervals(effects[0], ours.member, embeddings, row_groups(activations), seed)
     names = pd.DataFrame([(c.name, c.label) for c in model.concepts], columns=["name", "label"])
     evaluation = Evaluation(
         summary=ours.summary,
@@ -126,15 +127,20 @@ def _per_concept(code: Code, effects: Effects, data: Activations) -> pd.DataFram
     return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
 
 
-def _intervals(effects: Effects, member: Array, embeddings: Array | None, seed: int) -> dict[str, list[float]]:
-    """95% intervals, by a percentile bootstrap over the texts with each concept's break held fixed."""
-    (n, n_concepts), rng = member.shape, np.random.default_rng(seed)
+def _intervals(
+    effects: Effects, member: Array, embeddings: Array | None, groups: Array, seed: int
+) -> dict[str, list[float]]:
+    """95% intervals, by a percentile bootstrap over the distinct texts with each concept's break held fixed."""
+    n, n_concepts, rng = groups.max() + 1, member.shape[1], np.random.default_rng(seed)
     rows, concepts = effects.pair_row.numpy(), effects.pair_concept.numpy()
     flips = {"flip_rate": effects.flip.numpy(), "live_flip_rate": effects.live_flip.numpy()}
     members = sparse.csc_array(member, dtype=np.float64)
+    copies = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ members
+    twins = copies.multiply(copies) - copies  # each text's pairs with its own repeats, by concept
     draws: dict[str, list[float]] = {"flip_rate": [], "live_flip_rate": [], "conceptsim": []}
     for _ in range(_RESAMPLES):
-        times = np.bincount(rng.integers(n, size=n), minlength=n)
+        drawn = np.bincount(rng.integers(n, size=n), minlength=n)
+        times = drawn[groups]
         active = np.bincount(concepts, times[rows], n_concepts)
         for name, flipped in flips.items():
             if active.any():
@@ -143,10 +149,11 @@ def _intervals(effects: Effects, member: Array, embeddings: Array | None, seed: 
         if embeddings is not None:
             # A text that is drawn twice is not paired with itself.
             totals, pairs = pair_sums(sparse.csc_array(members.multiply(times[:, None])), embeddings)
+            extra = (twins.T @ (drawn**2 - drawn)).sum()
             if pairs.any():
-                draws["conceptsim"].append(totals.sum() / pairs.sum())
+                draws["conceptsim"].append((totals.sum() - extra) / (pairs.sum() - extra))
     found = {name: np.quantile(values, [0.025, 0.975]).tolist() for name, values in draws.items() if values}
-    return {"recovery_accuracy": share_interval(int(effects.recovered.sum()), n)} | found
+    return {"recovery_accuracy": share_interval(*effective_counts(effects.recovered, groups))} | found
 
 
 def _problems(
