@@ -5,7 +5,7 @@ A regression on the words proposes some, a few short texts sift them, and other 
 
 import random
 from collections.abc import Sequence
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -57,14 +57,13 @@ def word_hints(classifier: Classifier, data: Activations, first: Sequence[tuple[
     rows, holds, names = pattern_counts(data)
     trial = _Trial(classifier, data.select(rows), holds, names)
     given = [(name, data.classes.index(label)) for name, label in dict.fromkeys(first) if label in data.classes]
-    sifted = {word: trial.moves(word, *_SIFTING)[0] for word in trial.proposed()}
-    ranked = sorted((word for word, moves in sifted.items() if len(moves)), key=lambda word: -sifted[word].mean())
+    sifted = trial.moves(trial.proposed(), *_SIFTING)
+    ranked = sorted(sifted, key=lambda word: -sifted[word][0].mean())
+    measured = trial.moves(_apart([*given[: _MEASURED // 2], *ranked]), *_MEASURING, skip=_SIFTING[0])
     hints = []
-    for name, column in _apart([*given[: _MEASURED // 2], *ranked])[:_MEASURED]:
-        moves, flips = trial.moves((name, column), *_MEASURING, skip=_SIFTING[0])
-        if len(moves):
-            effect, low, high, p_value = map(float, mean_test(moves))
-            hints.append((data.classes[column], name, len(trial.holders(name)), effect, low, high, flips.mean(), p_value))
+    for (name, column), (moves, flips) in measured.items():
+        effect, low, high, p_value = map(float, mean_test(moves))
+        hints.append((data.classes[column], name, len(trial.holders(name)), effect, low, high, flips.mean(), p_value))
     frame = pd.DataFrame(hints, columns=[*_COLUMNS, "p_value"]).astype(dict.fromkeys(_COLUMNS[3:], float))
     real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (frame["low"] > 0)
     frame = frame[real & (frame["flip_rate"] >= _MIN_FLIP_RATE)]
@@ -87,9 +86,13 @@ class _Trial:
     def proposed(self) -> list[Word]:
         """The patterns with the largest weights in a regression of the probabilities on all of them."""
         counts = np.diff(self._holds.indptr)
-        common = (self._names[column] for column in np.flatnonzero((counts >= _MIN_TEXTS) & (counts < len(self._texts))))
+        common = (
+            self._names[column] for column in np.flatnonzero((counts >= _MIN_TEXTS) & (counts < len(self._texts)))
+        )
         # Of patterns that always come together, the whole code tells more than its parts or its shape.
-        ordered = sorted((name for name in common if len(name) <= MAX_PATTERN), key=lambda n: len(n.replace("<number>", "")))
+        ordered = sorted(
+            (name for name in common if len(name) <= MAX_PATTERN), key=lambda n: len(n.replace("<number>", ""))
+        )
         names = list({self.holders(name).tobytes(): name for name in ordered}.values())
         if not names:
             return []
@@ -99,24 +102,32 @@ class _Trial:
         best = np.argsort(-weights.max(0), kind="stable")[:_PROPOSED]
         return [(names[index], int(weights[:, index].argmax())) for index in best]
 
-    def moves(self, word: Word, count: int, n_words: int, skip: int = 0) -> tuple[Array, Array]:
-        """For texts without the word or its class: the rise in the class's probability, and whether they get it."""
-        (name, column), task, rng = word, self._data.task, random.Random(0)
+    def moves(self, words: list[Word], count: int, n_words: int, skip: int = 0) -> dict[Word, tuple[Array, Array]]:
+        """For texts without a word or its class: the rise in the class's probability, and whether they get it."""
+        twins, task, found = {word: self._twins(word, count, n_words, skip) for word in words}, self._data.task, {}
+        self._reader.logits([text for sides in twins.values() for side in sides for text in side])  # in full batches
+        for (name, column), sides in twins.items():
+            before, after = map(self._reader.logits, sides)
+            if len(before) and (lacking := ~task.membership(before)[:, column]).any():
+                rise = (task.probabilities(after) - task.probabilities(before))[lacking, column]
+                found[name, column] = rise.double().numpy(), task.membership(after)[lacking, column].numpy()
+        return found
+
+    def _twins(self, word: Word, count: int, n_words: int, skip: int) -> tuple[list[Text], list[Text]]:
+        (name, column), texts = word, self._texts
         holders, terms = self.holders(name), Terms(name)
-        seen = [(self._texts[row], found[0][:2]) for row in holders[:count] if (found := terms.find(self._texts[row]))]
+        seen = [(texts[row], found[0]) for row in holders[:count] if (found := terms.find(texts[row]))]
+        if not seen:
+            return [], []
         free = ~self._given[:, column]
         free[holders] = False
-        rows = islice((row for row in np.flatnonzero(free).tolist() if not is_blank(self._texts[row])), skip, skip + count)
-        # Each text is cut in the same way for every word, so that it is read once without one.
-        hosts = list(dict.fromkeys(_cut(self._texts[row], n_words, random.Random(row)) for row in rows)) if seen else []
-        marked = []
-        for host in hosts:
-            other, (start, end) = rng.choice(seen)
-            marked.append(like(host, other, (start, end)).filled(joined(other)[start:end]))
-        before, after = self._reader.logits(hosts), self._reader.logits(marked)
-        lacking = ~task.membership(before)[:, column]
-        rise = (task.probabilities(after) - task.probabilities(before))[lacking, column]
-        return rise.double().numpy(), task.membership(after)[lacking, column].numpy()
+        rows = islice((row for row in np.flatnonzero(free).tolist() if not is_blank(texts[row])), skip, skip + count)
+        # A text is cut in the same way for every word, so that it is read once without one.
+        hosts = list(dict.fromkeys(_cut(texts[row], n_words, random.Random(row)) for row in rows))
+        return hosts, [
+            like(host, other, (start, end)).filled(joined(other)[start:end])
+            for host, (other, (start, end, _)) in zip(hosts, cycle(seen))
+        ]
 
 
 def _cut(text: Text, n_words: int, rng: random.Random) -> Text:
@@ -124,10 +135,11 @@ def _cut(text: Text, n_words: int, rng: random.Random) -> Text:
 
 
 def _apart(words: list[Word]) -> list[Word]:
-    """Without those that hold an earlier one of their class, or lie within it."""
-    kept: list[Word] = []
+    """The first words, without those that hold an earlier one of their class or lie within it."""
+    kept: dict[Word, Terms] = {}
     for name, column in words:
-        rivals = (other for other, same in kept if same == column)
-        if len(name) <= MAX_PATTERN and not any(Terms(name).find(other) or Terms(other).find(name) for other in rivals):
-            kept.append((name, column))
-    return kept
+        if len(kept) < _MEASURED and len(name) <= MAX_PATTERN:
+            terms, rivals = Terms(name), [rival for rival in kept if rival[1] == column]
+            if not any(terms.find(rival[0]) or kept[rival].find(name) for rival in rivals):
+                kept[name, column] = terms
+    return list(kept)
