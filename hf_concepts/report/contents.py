@@ -14,12 +14,13 @@ from torch import Tensor
 from ..audit.errors import errors_by_concept
 from ..audit.shortcuts import MAX_SEARCHED, shortcut_hints
 from ..data.activations import Activations
+from ..data.duplicates import row_groups
 from ..data.task import is_labelled
 from ..data.texts import joined
 from ..modeling.model import ConceptModel
 from ..modeling.records import Concept
 from ..scoring.evaluation import Evaluation
-from ..scoring.intervals import share_interval
+from ..scoring.intervals import effective_counts, share_interval
 from .examples import N_CHECKED, N_LEADING, PER_BAND, Examples, decision_name
 from .maps import lay_out, project
 from .sample import Sample
@@ -165,7 +166,7 @@ def _errors(model: ConceptModel, data: Activations) -> Record | None:
         "n_labelled": n_labelled,
         "n_wrong": n_wrong,
         "rate": n_wrong / n_labelled,
-        "interval": share_interval(n_wrong, n_labelled),
+        "interval": share_interval(*effective_counts(wrong[labelled], row_groups(data)[labelled.numpy()])),
         "confusions": confusions,
         "by_concept": _records(frame),
         "significant": frame.index[frame["significant"]].tolist(),
