@@ -1,5 +1,6 @@
 import warnings
 
+import peft
 import pytest
 import tiny
 import torch
@@ -76,6 +77,30 @@ def test_generate_is_read_at_the_end_of_the_prompt():
         expected = trace.concepts
         network.generate(**batch, max_new_tokens=3, min_new_tokens=3)
     torch.testing.assert_close(trace.concepts, expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("soft_prompt", [False, True])
+def test_generate_edits_the_end_of_the_prompt_however_it_runs(soft_prompt):
+    network = tiny.model("llama", causal=True)
+    if soft_prompt:
+        torch.manual_seed(0)
+        network = peft.get_peft_model(network, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3))
+    model = hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=32, n_concepts=4, k=4))
+    batch = tiny.tokenizer(True)(["the soup the soup the"], return_tensors="pt")
+
+    def logits(**options):
+        asked = {"max_new_tokens": 4, "output_logits": True, "return_dict_in_generate": True, "eos_token_id": None}
+        with warnings.catch_warnings(action="ignore"):
+            return torch.cat(network.generate(**batch, **asked, **options).logits)
+
+    plain = logits()
+    with model.attach(network, dict.fromkeys(range(4), 9.0), layer=0) as trace:
+        cached, read = logits(), trace.concepts
+        assert not cached[0].allclose(plain[0], atol=1e-2)
+        others = [] if soft_prompt else [{"prompt_lookup_num_tokens": 2}, {"cache_implementation": "static"}]
+        for options in [{"use_cache": False}, *others]:
+            torch.testing.assert_close(logits(**options), cached, atol=1e-4, rtol=1e-3)
+            torch.testing.assert_close(trace.concepts, read, atol=1e-4, rtol=1e-3)
 
 
 def test_the_wrong_classifier_is_noticed_at_any_precision(explainer):

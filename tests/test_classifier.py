@@ -128,8 +128,8 @@ def test_self_check_stops_a_model_that_mixes_its_rows():
 def test_self_check_stops_a_state_that_the_head_ignores():
     network = tiny.model()
     network.bert.unused = torch.nn.Identity()
-    network.bert.embeddings.register_forward_hook(lambda _, __, hidden: (network.bert.unused(hidden), None)[1])
-    with pytest.raises(hc.UnsupportedModelError, match="does not move the logits"):
+    network.bert.register_forward_hook(lambda bert, _, output: (bert.unused(output[0]), None)[1])
+    with pytest.raises(hc.UnsupportedModelError, match=r"state at layer 'bert\.unused' does not move the logits"):
         hc.Classifier(network, tiny.tokenizer(), layer="bert.unused").activations(TEXTS)
 
 

@@ -16,6 +16,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from typer.testing import CliRunner
 
 import hf_concepts as hc
+from hf_concepts.classifier.site import as_attached
 from hf_concepts.classifier.words import words_of
 from hf_concepts.cli import app
 from hf_concepts.explain.coalitions import orders
@@ -77,7 +78,7 @@ def plain_logits(classifier, text, state=None):
 
 def flips(explainer, explanation, removed):
     classifier = explainer.classifier
-    with explainer.model.attach(classifier, dict.fromkeys(removed, 0.0)):
+    with explainer.model.attach(classifier, dict.fromkeys(removed, 0.0)), as_attached():
         logits = plain_logits(classifier, explanation.text)
     label = classifier.classes.index(explanation.label)
     given = logits[label] > 0 if classifier.task == "multi_label" else logits.argmax() == label

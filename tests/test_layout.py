@@ -4,6 +4,7 @@ import inspect
 import re
 from importlib import import_module
 
+import accelerate
 import evaluate
 import peft
 import pyarrow as pa
@@ -70,6 +71,20 @@ def test_peft_keeps_its_switches_where_we_read_them():
     network = peft.get_peft_model(tiny.model(), peft.LoraConfig(target_modules=["query"]))
     layer = next(module for module in network.modules() if isinstance(module, peft.tuners.lora.LoraLayer))
     assert set(private.PEFT_SWITCHES) <= set(vars(layer))
+
+
+def test_torch_and_accelerate_keep_a_modules_parts_where_we_read_them():
+    module = accelerate.cpu_offload(torch.nn.Linear(1, 1))
+    module.compile(backend="eager")
+    names = {private.CHILDREN, private.COMPILED_CALL, private.DISPATCHED_FORWARD, *private.HOOKS, *private.TENSORS}
+    assert names <= set(vars(module)) and hasattr(module, private.REPLICATE)
+    with private.COMPILING, private.COMPILING:
+        for plain in (module, words_in):
+            assert private.uncompiled(torch.compile(plain, backend="eager")) is plain
+
+
+def words_in(text):
+    return text.split()
 
 
 def test_a_metric_opens_its_writer():

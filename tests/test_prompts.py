@@ -1,13 +1,17 @@
 import contextlib
+import re
 
+import accelerate
 import pytest
 import tiny
 import torch
 import transformers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import hf_concepts as hc
 from hf_concepts.classifier.prompts import Prompt
 
+DIGITS_APART = r" ?[A-Za-z]+|\d|\W"  # as in Mistral and Llama 3: a space joins a word, and never a digit
 CHAT = "<s> {% for m in messages %}{{ m.role }} {{ m.content }} </s> {% endfor %}assistant\n{{ '\n' }}"
 
 
@@ -79,6 +83,35 @@ def test_many_classes_get_letters():
 def test_bad_prompts(options, message):
     with pytest.raises(ValueError, match=message):
         hc.Classifier(tiny.model("llama", True), tiny.tokenizer(True), **{"classes": tiny.CLASSES} | options)
+
+
+@pytest.mark.parametrize(
+    ("splitter", "template", "labels", "advice"),
+    [
+        (DIGITS_APART, "{text} Answer:", [" 0", " 1"], "label_tokens=['0', '1'] and template='{text} Answer: '."),
+        (DIGITS_APART, "{text} Answer: ", ["A", "B"], "label_tokens=[' A', ' B'] and template='{text} Answer:'."),
+        (DIGITS_APART, "{text} Answer: ", ["very slow", "B"], "label_tokens=['0', '1']."),
+        (r" ?\w+|\W", "{text} Answer: ", ["0", "1"], "label_tokens=[' 0', ' 1'] and template='{text} Answer:'."),
+    ],
+)
+def test_the_advice_on_labels_is_true_of_the_tokenizer(splitter, template, labels, advice):
+    pieces = ["<unk>", " ", ":", "text", " Answer", "0", "1", " 0", " 1", " A", " B"]
+    core = Tokenizer(models.WordLevel({piece: index for index, piece in enumerate(pieces)}, unk_token="<unk>"))
+    core.pre_tokenizer = pre_tokenizers.Split(Regex(splitter), "isolated")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, unk_token="<unk>")
+    with pytest.raises(ValueError, match=re.escape(advice)):
+        Prompt(tokenizer, tiny.CLASSES, template, labels)
+
+
+@pytest.mark.parametrize("offloaded", [False, True])
+def test_label_logits_are_not_rounded_to_the_models_precision(offloaded):
+    network, hidden = tiny.model("llama", causal=True).to(torch.bfloat16), []
+    weights = network.lm_head.weight[[tiny.WORDS.index(digit) for digit in "01"]].detach().float()
+    if offloaded:
+        accelerate.cpu_offload(network)
+    network.model.norm.register_forward_hook(lambda _, __, output: hidden.append(output[:, -1].float()))
+    found = hc.Classifier(network, tiny.tokenizer(True), classes=tiny.CLASSES).activations(["great soup"])
+    torch.testing.assert_close(found.logits, hidden[-1] @ weights.T)
 
 
 @pytest.mark.real

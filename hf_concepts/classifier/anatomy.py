@@ -1,12 +1,17 @@
 """The parts of a Hugging Face model, found by structure and not by name."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from .private import uncompiled
+from .twins import twin_of, twinned
 
 
 class UnsupportedModelError(ValueError):
@@ -18,14 +23,14 @@ def is_peft(model: nn.Module) -> bool:
 
 
 def core_of(model: Any) -> Any:
-    """The transformers model inside a `PeftModel`, or the model itself."""
-    return model.get_base_model() if is_peft(model) else model
+    """The transformers model inside a `PeftModel` or `torch.compile`'s wrapper, or the model itself."""
+    return uncompiled(model.get_base_model() if is_peft(model) else model)
 
 
 def backbone_of(model: Any) -> Any:
     """The model without its head."""
     core = core_of(model)
-    return getattr(core, "base_model", core)
+    return uncompiled(getattr(core, "base_model", core))
 
 
 def is_language_model(model: Any) -> bool:
@@ -35,7 +40,7 @@ def is_language_model(model: Any) -> bool:
 def entry_of(model: Any) -> Any:
     """The module that is handed the ids and the mask, inside any wrapper or soft prompt."""
     # Some language models call past their backbone, straight to the decoder in it.
-    return core_of(model).get_decoder() if is_language_model(model) else backbone_of(model)
+    return uncompiled(core_of(model).get_decoder()) if is_language_model(model) else backbone_of(model)
 
 
 def text_config(model: Any) -> Any:
@@ -60,7 +65,8 @@ def find_blocks(model: Any) -> list[nn.Module]:
     if stack.config.is_encoder_decoder:
         stack = stack.get_decoder()
     lists = [module for module in stack.modules() if isinstance(module, nn.ModuleList)]
-    return list(max(lists, key=lambda blocks: sum(p.numel() for p in blocks.parameters()), default=[]))
+    largest: Any = max(lists, key=lambda blocks: sum(p.numel() for p in blocks.parameters()), default=[])
+    return [uncompiled(block) for block in largest]
 
 
 def hidden_of(output: Any) -> Tensor:
@@ -93,47 +99,75 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(model: nn.Module) -> Iterator[None]:
-    """Make the model ready for unpadded batches, and afterwards leave it as it was.
+def borrowed(model: nn.Module) -> Iterator[Any]:
+    """The model's twin, in eval mode and ready for batches. Our passes within the block share it.
 
     A decoder classifier without a pad id refuses batches. An id that no token has lifts the refusal
     and leaves the head reading the last token, as it does for one text.
     """
-    config = text_config(model)
-    lend_pad = getattr(config, "pad_token_id", 0) is None and not is_language_model(model)
-    try:
-        if lend_pad:
-            config.pad_token_id = -1
-        with evaluating(model):
-            yield
-    finally:
-        if lend_pad:
-            config.pad_token_id = None
+    with twinned(model) as twins:
+        if any(twin.training for twin in twins.values()):
+            raise UnsupportedModelError(
+                "The model is in training mode, and has a scripted part or a replaced `forward` whose dropout "
+                "cannot be turned off for one thread alone. Call model.eval() first."
+            )
+        if twins and getattr(text_config(model), "pad_token_id", 0) is None and not is_language_model(model):
+            _lend_pad_id(core_of(model).config, twins)
+        yield twin_of(model)
+
+
+def _lend_pad_id(config: Any, twins: Mapping[nn.Module, nn.Module]) -> None:
+    lent = text = copy.copy(config)
+    if getattr(config, "text_config", None):
+        lent.text_config = text = copy.copy(config.text_config)
+    text.pad_token_id = -1
+    for module, twin in twins.items():
+        if twin is not module and vars(twin).get("config") is config:
+            vars(twin)["config"] = lent
 
 
 @contextmanager
-def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    own = vars(module).get("forward")  # Accelerate sets one on dispatched modules
-    vars(module)["forward"] = forward
+def replaced_forward(module: nn.Module, forward: Callable[..., Any], name: str = "forward") -> Iterator[None]:
+    """A short cut for a module's twin, within `borrowed`. A module that has no twin runs in full."""
+    twin = twin_of(module)
+    state = {} if twin is module else vars(twin)
+    own = state.get(name)  # Accelerate sets one on dispatched modules
+    state[name] = forward
     try:
         yield
     finally:
         if own is None:
-            del vars(module)["forward"]
+            del state[name]
         else:
-            vars(module)["forward"] = own
+            state[name] = own
+
+
+def hooked(module: nn.Module, hook: Callable[..., Any], before: bool = False) -> RemovableHandle:
+    """A forward hook for our passes in this thread, within `borrowed`. One `before` also gets the keywords."""
+    thread, twin = threading.get_ident(), twin_of(module)
+
+    def ours(*args: Any) -> Any:  # a module that has no twin is run by other threads too
+        return hook(*args) if threading.get_ident() == thread else None
+
+    # First in line, so that the hooks behind `output_hidden_states` see an edit.
+    handle: RemovableHandle = (
+        twin.register_forward_pre_hook(ours, with_kwargs=True)
+        if before
+        else twin.register_forward_hook(ours, prepend=True)
+    )
+    return handle
 
 
 @contextmanager
 def skipping(calls: Sequence[nn.Module], n_extras: int | None) -> Iterator[None]:
-    """For one forward pass, make these block calls hand on their input.
+    """For one forward pass within `borrowed`, make these block calls hand on their input.
 
     A block that is shared between layers is skipped as often as it is listed. `n_extras` is the number
     of values that a block returns after its states, or None if it returns a bare tensor.
     """
 
     def stand_in(block: nn.Module) -> Callable[..., Any]:
-        real, left = block.forward, calls.count(block)
+        real, left = twin_of(block).forward, calls.count(block)
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             nonlocal left

@@ -35,7 +35,7 @@ def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> 
 
     with anatomy.borrowed(runner.model), ExitStack() as hooks:
         for table in _tables(runner.model):
-            hooks.enter_context(table.register_forward_hook(fade))
+            hooks.enter_context(anatomy.hooked(table, fade))
         hooks.enter_context(site.hook(lambda passing: states.append(passing.state)))
         runner.logits(**inputs)
     if not faded:

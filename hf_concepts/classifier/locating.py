@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from . import anatomy
 from .anatomy import UnsupportedModelError, backbone_of, core_of, hidden_of, text_config
 from .positions import Position, ordinary_ids, token_id
+from .private import uncompiled
 from .site import Passing, Site, run
 
 PATH_ADVICE = "Pass as `layer` the path of a module whose output is the sentence's vector, such as the pooler."
@@ -27,7 +29,8 @@ def locate(model: Any, layer: int | str | None = None) -> Site:
         raise TypeError(f"Expected a transformers model or a PeftModel, got {type(model).__name__}.")
     if isinstance(layer, bool) or not isinstance(layer, numbers.Integral | str | None):
         raise TypeError(f"layer is {layer!r}. Give a block's index or a module path.")
-    with torch.no_grad(), anatomy.evaluating(model):
+    model = uncompiled(model)
+    with torch.no_grad(), anatomy.borrowed(model):
         return _at_path(model, layer) if isinstance(layer, str) else _at_block(model, layer)
 
 
@@ -53,15 +56,19 @@ def _at_path(model: Any, path: str) -> Site:
     modules = dict(model.named_modules()) | dict(core_of(model).named_modules())
     if not path or path not in modules:
         raise ValueError(f"The model has no module {path!r}. Choose a name from model.named_modules().")
-    outputs = [output for _, output in _record(model, [modules[path]])]
+    module = uncompiled(modules[path])
+    outputs = [output for _, output in _record(model, [module])]
     hidden = hidden_of(outputs[-1]) if outputs else None
     if not isinstance(hidden, Tensor) or hidden.ndim not in (2, 3):
-        raise UnsupportedModelError(f"The module {path!r} gives no states in a forward pass. {PATH_ADVICE}")
+        raise UnsupportedModelError(
+            f"The module {path!r} gives no states in a forward pass, so an edit of it does not move the logits. "
+            f"{PATH_ADVICE}"
+        )
     position = Position.FIRST if hidden.ndim == 2 else _last_block(model).position
     return Site(
         model,
         path,
-        modules[path],
+        module,
         position,
         hidden.shape[-1],
         _time_first(hidden),
@@ -169,9 +176,13 @@ def _probe(model: Any) -> dict[str, Tensor]:
 def _record(model: Any, modules: list[nn.Module]) -> list[tuple[nn.Module, Any]]:
     """Each call of these modules in one pass, with its output."""
     records: list[tuple[nn.Module, Any]] = []
+
+    def keep(module: nn.Module, _twin: nn.Module, _args: Any, output: Any) -> None:
+        records.append((module, output))
+
     with ExitStack() as hooks:
         for module in set(modules):
-            hooks.enter_context(module.register_forward_hook(lambda m, _, output: records.append((m, output))))
+            hooks.enter_context(anatomy.hooked(module, partial(keep, module)))
         run(model, **_probe(model))
     return records
 

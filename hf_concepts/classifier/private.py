@@ -4,11 +4,29 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
+from torch._dynamo.convert_frame import compile_lock
 from torch.utils._pytree import tree_map_only
 from transformers.utils.hub import cached_file
 
 # What PEFT's layers keep of being scaled, switched, disabled or merged, none of which changes a weight.
 PEFT_SWITCHES = ("scaling", "_active_adapter", "_disable_adapters", "merged_adapters")
+
+# Where a module keeps its children, hooks and tensors, what `compile` made of it, and Accelerate's inner `forward`.
+CHILDREN, COMPILED_CALL, DISPATCHED_FORWARD = "_modules", "_compiled_call_impl", "_old_forward"
+HOOKS = ("_forward_pre_hooks_with_kwargs", "_forward_pre_hooks", "_forward_hooks")
+TENSORS = ("_parameters", "_buffers")
+REPLICATE = "_replicate_for_data_parallel"
+
+# Held while any thread compiles. The compiler fails if a module changes under it.
+COMPILING = compile_lock
+
+
+def uncompiled(value: Any) -> Any:
+    """The module or function that `torch.compile` wrapped, or `value` itself."""
+    own = getattr(value, "__dict__", {})
+    if "_orig_mod" in own.get(CHILDREN, ()):
+        return uncompiled(value._orig_mod)
+    return own["_torchdynamo_orig_callable"] if own.get("_torchdynamo_wrapper_id") == id(value) else value
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], values: Any) -> Any:

@@ -3,11 +3,14 @@
 import re
 import string
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from ..data.texts import Text, joined
 
 DEFAULT_TEMPLATE = "{text}\n\nOPTIONS:\n{options}\n"
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _SLOT = re.compile(r"\{(text|text_pair|options)\}")
 
 
@@ -46,7 +49,12 @@ class Prompt:
         added = tokenizer("a", add_special_tokens=self.special_tokens, return_special_tokens_mask=True)
         self._appends_eos = added["special_tokens_mask"][-1] == 1
         self.label_tokens = list(self._default_labels() if label_tokens is None else label_tokens)
-        self.label_ids = self._label_ids(self.label_tokens)
+        if len(self.label_tokens) != len(self.classes):
+            raise ValueError(f"There are {len(self.label_tokens)} label_tokens for {len(self.classes)} classes.")
+        try:
+            self.label_ids = self._label_ids(self.template, self.label_tokens)
+        except ValueError as error:
+            raise ValueError(f"{error} {self._advice(chat)}") from None
 
     def render(self, text: Text) -> str:
         """The whole prompt. Without a `{text_pair}` slot, a pair goes on two lines."""
@@ -95,28 +103,42 @@ class Prompt:
 
     def _default_labels(self) -> Sequence[str]:
         digits = [str(index) for index in range(len(self.classes))]
-        if 10 < len(digits) <= len(string.ascii_letters):
+        if 10 < len(digits) <= len(_LETTERS):
             try:
-                self._label_ids(digits)
+                self._label_ids(self.template, digits)
             except ValueError:
-                return string.ascii_uppercase[: len(digits)] + string.ascii_lowercase[: max(len(digits) - 26, 0)]
+                return _LETTERS[: len(digits)]
         return digits
 
-    def _label_ids(self, labels: Sequence[str]) -> list[int]:
+    def _advice(self, chat: bool) -> str:
+        """A remedy that was tried. Tokenizers differ: most join a space to a word, and many not to a digit."""
+        stem, count = self.template.rstrip(" "), len(self.classes)
+        own = [label.strip() for label in self.label_tokens]
+        # A chat's format, not the user's template, has the last word.
+        templates = [self.template] if chat else [self.template, stem, stem + " ", stem + "\n"]
+        for names in (own, [str(index) for index in range(count)], _LETTERS[:count]):
+            for template, space in product(templates, ("", " ")):
+                labels = [space + name for name in names]
+                # An answer is set off from the template by one space, as in the text that the model learnt from.
+                if len(labels) == count and (chat or template[-1].isspace() != bool(space)):
+                    with suppress(ValueError):
+                        self._label_ids(template, labels)
+                        ending = "" if template == self.template else f" and template={template!r}"
+                        return f"With this tokenizer, pass label_tokens={labels!r}{ending}."
+        return "Pass label_tokens with a different single token for each class."
+
+    def _label_ids(self, template: str, labels: Sequence[str]) -> list[int]:
         """Each label's id where it stands: alone, a tokenizer may give it a leading space."""
-        if len(labels) != len(self.classes):
-            raise ValueError(f"There are {len(labels)} label_tokens for {len(self.classes)} classes.")
-        prompt = self._fill(self.template, labels, "text", "text")
+        prompt = self._fill(template, labels, "text", "text")
         start, *answered = self._ids([prompt] + [prompt + label for label in labels])
         for name, label, ids in zip(self.classes, labels, answered, strict=True):
             if ids[:-1] != start or ids[-1] == self._tokenizer.unk_token_id != self._tokenizer.eos_token_id:
                 shared = next((i for i, (a, b) in enumerate(zip(start, ids, strict=False)) if a != b), len(start))
                 raise ValueError(
                     f"The label {label!r} of class {name!r} is not one token after the template: it reads as "
-                    f"{self._tokenizer.convert_ids_to_tokens(ids[shared:])}. Pass label_tokens with one token "
-                    "for each class. A space before a label belongs in the label, not at the template's end."
+                    f"{self._tokenizer.convert_ids_to_tokens(ids[shared:])}."
                 )
         label_ids = [ids[-1] for ids in answered]
         if len(set(label_ids)) < len(label_ids):
-            raise ValueError(f"Some of the labels {list(labels)} are the same token. Pass distinct label_tokens.")
+            raise ValueError(f"Some of the labels {list(labels)} are the same token.")
         return label_ids

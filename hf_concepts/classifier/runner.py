@@ -1,9 +1,11 @@
 """Texts to tokens, tokens to batches, and batches to logits."""
 
+import copy
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
@@ -11,9 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.texts import Text
-from . import anatomy, site
+from . import anatomy, private, site
 from .positions import token_id
 from .prompts import Prompt
+from .twins import twin_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class Runner:
         batch_tokens: int | None,
     ) -> None:
         self.model, self.tokenizer, self.prompt = model, tokenizer, prompt
+        tokenizer("a")  # turns off any truncation and padding now, and not while another thread encodes
         limit = _length_limit(model, tokenizer)
         self.max_length = (limit or _FALLBACK_LENGTH) if max_length is None else max_length
         if not 2 < self.max_length <= (limit or _NO_LIMIT):
@@ -53,10 +57,10 @@ class Runner:
             rows, n_truncated = self.prompt.encode(texts, self.max_length)
             tokens = [{"input_ids": ids} for ids in rows]
         else:
-            tokens = self._encode(texts, verbose=False)
+            tokens = _encode(self.tokenizer, texts, verbose=False)
             long = [row for row, inputs in enumerate(tokens) if len(inputs["input_ids"]) > self.max_length]
             if long:
-                cut = self._encode([texts[row] for row in long], truncation=True, max_length=self.max_length)
+                cut = _encode(self.truncating, [texts[row] for row in long])
                 for row, inputs in zip(long, cut, strict=True):
                     tokens[row] = inputs
             n_truncated = len(long)
@@ -64,6 +68,13 @@ class Runner:
             if not inputs["input_ids"]:
                 raise ValueError(f"The text {text!r:.60} has no tokens for this model to read. Remove it.")
         return tokens, n_truncated
+
+    @cached_property
+    def truncating(self) -> Callable[..., Any]:
+        """The tokenizer, cutting at `max_length`. It is a copy: truncation is a state that threads would share."""
+        truncating = partial(copy.deepcopy(self.tokenizer), truncation=True, max_length=self.max_length)
+        truncating("a")
+        return truncating
 
     def batches(self, tokens: Sequence[Tokens]) -> list[list[int]]:
         """Rows of equal length under the token budget, longest first, so that a lack of memory shows early."""
@@ -99,25 +110,33 @@ class Runner:
         logits: Tensor = output.logits if self.prompt is None else output.logits[:, -1, self.prompt.label_ids]
         return logits.float()
 
-    def labels_only(self) -> AbstractContextManager[None]:
-        """Have a language model's head work out the label tokens' logits alone; the others read 0.
+    def labels_only(self, full_width: bool = False) -> AbstractContextManager[None]:
+        """Within `borrowed`, have a language model's head work out the label tokens' logits alone, in float32.
 
-        The whole vocabulary costs more than the last block, which is all else that a tail runs.
+        The others read 0, or are left off the end. The whole vocabulary costs more than the last block, and
+        bfloat16 rounds a logit of 20 to the nearest eighth, which is more than most effects.
         """
         head = anatomy.core_of(self.model).get_output_embeddings() if self.prompt is not None else None
-        # An adapted, quantised or dispatched head is more than its weight.
-        if self.prompt is None or type(head) is not nn.Linear or "forward" in vars(head):
+        # An adapted or quantised head is more than its weight.
+        if self.prompt is None or type(head) is not nn.Linear or type(head.weight) is not nn.Parameter:
             return nullcontext()
-        ids, width = torch.tensor(self.prompt.label_ids, device=head.weight.device), max(self.prompt.label_ids) + 1
+        name = private.DISPATCHED_FORWARD if private.DISPATCHED_FORWARD in vars(head) else "forward"
+        if name == "forward" and name in vars(head):
+            return nullcontext()
+        labels, twin = self.prompt.label_ids, twin_of(head)
 
         def forward(hidden: Tensor) -> Tensor:
-            logits = F.linear(hidden, head.weight[ids], None if head.bias is None else head.bias[ids])
+            ids = torch.tensor(labels, device=twin.weight.device)
+            bias = None if twin.bias is None else twin.bias[ids].float()
+            logits = F.linear(hidden.float(), twin.weight[ids].float(), bias)
+            width = head.out_features if full_width else max(labels) + 1
             return logits.new_zeros(*logits.shape[:-1], width).index_copy(-1, ids, logits)
 
-        return anatomy.replaced_forward(head, forward)
+        return anatomy.replaced_forward(head, forward, name)
 
     def logits(self, **inputs: Any) -> Tensor:
-        return self.class_logits(self.forward(self.model, **inputs))
+        with anatomy.borrowed(self.model), self.labels_only(True):
+            return self.class_logits(self.forward(self.model, **inputs))
 
     def fitting(self, run: Callable[[list[int]], Result], rows: list[int], length: int) -> Iterator[Result]:
         """`run` on `rows` in order, in smaller batches from now on if the device runs out of memory."""
@@ -138,10 +157,11 @@ class Runner:
             start += len(batch)
             yield result
 
-    def _encode(self, texts: Sequence[Text], **options: Any) -> list[Tokens]:
-        columns = [list(texts)] if isinstance(texts[0], str) else [list(part) for part in zip(*texts, strict=True)]
-        encoded = self.tokenizer(*columns, return_attention_mask=False, **options)
-        return [dict(zip(encoded.keys(), row, strict=True)) for row in zip(*encoded.values(), strict=True)]
+
+def _encode(tokenizer: Any, texts: Sequence[Text], **options: Any) -> list[Tokens]:
+    columns = [list(texts)] if isinstance(texts[0], str) else [list(part) for part in zip(*texts, strict=True)]
+    encoded = tokenizer(*columns, return_attention_mask=False, **options)
+    return [dict(zip(encoded.keys(), row, strict=True)) for row in zip(*encoded.values(), strict=True)]
 
 
 def _length_limit(model: Any, tokenizer: Any) -> int | None:

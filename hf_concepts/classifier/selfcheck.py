@@ -1,5 +1,6 @@
 """A check, on a few real texts, that batching, reading and editing agree with the plain model."""
 
+import copy
 import logging
 from collections.abc import Sequence
 
@@ -14,20 +15,36 @@ from .locating import PATH_ADVICE
 from .runner import Runner, Tokens
 from .site import Passing, Site, run
 from .tails import Tail, tail_candidates
+from .twins import HALF_PRECISION, can_upcast, in_float32
 
 logger = logging.getLogger(__name__)
 
 # As a share of the largest logit. Kernels round differently at different batch sizes.
-_TOLERANCE = {torch.float16: 0.02, torch.bfloat16: 0.1}
+_TOLERANCE = {torch.float16: 0.02, torch.bfloat16: 0.1}  # where it cannot be upcast
 _FULL_PRECISION_TOLERANCE = 1e-3
 
 
 @torch.no_grad()
 def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
-    """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`."""
-    texts, tokens = _sample(runner, texts)
+    """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`.
+
+    A half-precision model is checked in float32 where it can be, since its rounding would hide a fault.
+    """
+    dtype = next(anatomy.backbone_of(runner.model).parameters()).dtype
     with anatomy.borrowed(runner.model):
-        parts = [(batch, read_batch(runner, [site], [tokens[i] for i in batch])) for batch in runner.batches(tokens)]
+        if dtype in HALF_PRECISION and can_upcast(runner.model):
+            try:
+                with in_float32(runner.model):
+                    # A copy, so that running out of memory here does not shrink the user's batches.
+                    return _check(copy.copy(runner), site, texts, _FULL_PRECISION_TOLERANCE)
+            except (RuntimeError, MemoryError):
+                logger.info("The model does not run in float32 here, and is checked in %s.", dtype, exc_info=True)
+        return _check(runner, site, texts, _TOLERANCE.get(dtype, _FULL_PRECISION_TOLERANCE))
+
+
+def _check(runner: Runner, site: Site, texts: Sequence[Text], share: float) -> type[Tail]:
+    texts, tokens = _sample(runner, texts)
+    parts = [(batch, read_batch(runner, [site], [tokens[i] for i in batch])) for batch in runner.batches(tokens)]
     order = torch.tensor([row for batch, _ in parts for row in batch]).argsort()
     states = torch.cat([hidden[0] for _, (hidden, _) in parts])[order]
     logits = torch.cat([logits for _, (_, logits) in parts])[order]
@@ -36,13 +53,12 @@ def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
     deltas = noise * states.std(1, keepdim=True, correction=0)
     plain = torch.cat([_alone(runner, site, inputs) for inputs in tokens])
     edited = torch.cat([_alone(runner, site, inputs, delta) for inputs, delta in zip(tokens, deltas, strict=True)])
-    share = _TOLERANCE.get(next(anatomy.backbone_of(runner.model).parameters()).dtype, _FULL_PRECISION_TOLERANCE)
     tolerance = share * float(torch.cat([plain, edited]).abs().max())
 
     if not (gap := float((logits - plain).abs().max())) <= tolerance:
         raise UnsupportedModelError(
             f"In a batch the logits differ by {gap:.3g} from the model's on each text alone (allowed: "
-            f"{tolerance:.3g}). The model is random, or mixes its rows. Try dtype='float32' or batch_tokens=1."
+            f"{tolerance:.3g}). The model is random, or mixes its rows. Try batch_tokens=1."
         )
     if edited.equal(plain):
         raise UnsupportedModelError(
@@ -50,8 +66,10 @@ def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
             "would explain nothing. Choose another layer."
         )
     for kind in tail_candidates(site):
+        tail = kind(runner, site, texts)
+        tail.edits_at_once = 3
         try:
-            cheap = kind(runner, site, texts)(torch.cat([states, states + deltas]), torch.arange(len(texts)).repeat(2))
+            cheap = tail(torch.cat([states, states + deltas]), torch.arange(len(texts)).repeat(2))
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
             logger.info("%s does not run on this model.", kind.__name__, exc_info=True)
             continue
@@ -78,5 +96,5 @@ def _alone(runner: Runner, site: Site, tokens: Tokens, delta: Tensor | None = No
     def edit(passing: Passing) -> object:
         return None if delta is None else passing.shifted(delta[None])
 
-    with anatomy.evaluating(runner.model), site.hook(edit):
+    with site.hook(edit):
         return runner.class_logits(run(runner.model, **runner.collate([tokens]))).cpu()

@@ -1,20 +1,18 @@
 """The place in a model where the sentence state is read and edited."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
-from .anatomy import backbone_of, entry_of, hidden_of, text_config, with_hidden
+from .anatomy import borrowed, entry_of, hidden_of, hooked, text_config, with_hidden
+from .overlays import hook_owners
 from .positions import Position, Seen, pooled
 
-_EDITS: WeakKeyDictionary[nn.Module, list[object]] = WeakKeyDictionary()
 _OUR_PASS = ContextVar("our_pass", default=False)
 _AS_ATTACHED = ContextVar("as_attached", default=False)
 
@@ -73,33 +71,27 @@ class Site:
     final: bool = False
     causal: bool = False
 
-    def hook(self, visit: Callable[[Passing], Any], attached: bool = False, edits: bool = False) -> ExitStack:
-        """Call `visit` in every forward pass until the returned stack is closed.
+    def hook(self, visit: Callable[[Passing], Any]) -> ExitStack:
+        """Call `visit` in each pass that this thread makes through `run`, until the returned stack is closed.
 
-        What it returns, unless None, replaces the module's output. A hook that stays `attached` for a
-        user sits out the passes of `run`, and if it `edits`, shows in `is_edited`.
+        What it returns, unless None, replaces the module's output. The user's own passes take a `Tap`.
         """
-        current = threading.local()
+        seen, calls = Seen(), 0
 
         def before(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            current.seen, current.calls = _seen(args, kwargs), 0
+            nonlocal seen, calls
+            seen, calls = Seen.in_call(args, kwargs), 0
 
         def after(_module: nn.Module, _args: Any, output: Any) -> Any:
-            calls = getattr(current, "calls", 0)
-            current.calls = calls + 1
-            if calls % self.n_calls != self.call or (attached and _OUR_PASS.get() and not _AS_ATTACHED.get()):
-                return None
-            return visit(self.passing(output, getattr(current, "seen", Seen())))
+            nonlocal calls
+            calls += 1
+            return visit(self.passing(output, seen)) if (calls - 1) % self.n_calls == self.call else None
 
-        hooks = ExitStack()
-        hooks.enter_context(entry_of(self.model).register_forward_pre_hook(before, with_kwargs=True))
-        # First in line, so that the hooks behind `output_hidden_states` see an edit.
-        hooks.enter_context(self.module.register_forward_hook(after, prepend=True))
-        if edits:
-            editors = _EDITS.setdefault(backbone_of(self.model), [])
-            editors.append(id(hooks))
-            hooks.callback(editors.remove, id(hooks))
-        return hooks
+        with ExitStack() as hooks:
+            hooks.enter_context(borrowed(self.model))
+            hooks.enter_context(hooked(entry_of(self.model), before, before=True))
+            hooks.enter_context(hooked(self.module, after))
+            return hooks.pop_all()
 
     def passing(self, output: Any, seen: Seen) -> Passing:
         hidden = hidden_of(output)
@@ -113,9 +105,14 @@ class Site:
 
 
 def run(model: nn.Module, **inputs: Any) -> Any:
-    """A forward pass of our own. A user's attachments neither record nor disturb it."""
-    with _switched(_OUR_PASS, True):
-        return model(**inputs)
+    """A forward pass of our own, on the model's twin. A user's attachments neither record nor disturb it."""
+    with borrowed(model) as twin, _switched(_OUR_PASS, True):
+        return twin(**inputs)
+
+
+def attachments_are_out() -> bool:
+    """Whether the pass that is running is ours, and leaves them out."""
+    return _OUR_PASS.get() and not _AS_ATTACHED.get()
 
 
 def as_attached(seen: bool = True) -> AbstractContextManager[None]:
@@ -133,15 +130,5 @@ def _switched(switch: ContextVar[bool], value: bool) -> Iterator[None]:
 
 
 def is_edited(model: Any) -> bool:
-    """Whether a lasting hook is changing this model's outputs."""
-    return bool(_EDITS.get(backbone_of(model)))
-
-
-def _seen(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Seen:
-    def matrix(value: Any) -> Tensor | None:
-        return value if isinstance(value, Tensor) and value.ndim == 2 else None
-
-    ids = matrix(args[0] if args else kwargs.get("input_ids"))
-    mask = matrix(kwargs.get("attention_mask", args[1] if len(args) > 1 else None))
-    cache = kwargs.get("cache", kwargs.get("past_key_values"))
-    return Seen(ids, mask, continues=hasattr(cache, "get_seq_length") and bool(cache.get_seq_length() > 0))  # type: ignore[union-attr]
+    """Whether an attachment changes what this thread or task gets from the model."""
+    return any(tap.edits() for tap in hook_owners(vars(entry_of(model))).values())

@@ -1,6 +1,7 @@
 """The rest of the model after the site, run on edited states without rerunning what came before."""
 
 import copy
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -23,6 +24,8 @@ class Tail:
 
     After the last block this is the head alone, and exact. Before it, later blocks see no context.
     """
+
+    edits_at_once = sys.maxsize  # against one context; the self-check lowers it, to see that a context can be reused
 
     def __init__(self, runner: Runner, site: Site, texts: Sequence[Text] = ()) -> None:
         self.runner, self.site, self.texts = runner, site, texts
@@ -75,7 +78,7 @@ class ReplayTail(Tail):
                 resume, length = self._prepare(self.runner.collate([tokens[text] for text in batch]))
             indices = [index for text in batch for index in by_text[text]]
             places = torch.tensor([place for place, text in enumerate(batch) for _ in by_text[text]])
-            step = self.runner.batch_size(length)
+            step = min(self.runner.batch_size(length), self.edits_at_once)
             parts = (slice(start, start + step) for start in range(0, len(indices), step))
             return [(indices[part], resume(states[indices[part]], places[part])) for part in parts]
 
@@ -99,7 +102,7 @@ class ReplayTail(Tail):
 
         with ExitStack() as stack:
             if encoder is not None:
-                stack.enter_context(encoder.register_forward_hook(lambda _, __, out: recorded.update(encoder=out)))
+                stack.enter_context(anatomy.hooked(encoder, lambda _, __, out: recorded.update(encoder=out)))
             with site.hook(stop), suppress(_Reached):
                 self.runner.logits(**inputs)
 
@@ -131,20 +134,30 @@ class PrefixTail(ReplayTail):
         if ids.shape[1] == 1 or not read[:, -1].all():  # no prefix, or a text that ends in the pad token
             return super()._prepare(inputs)
         prefix = {name: values[:, :-1] for name, values in inputs.items()}
-        cache = self.runner.forward(site.model, **prefix, use_cache=True).cache
+        with self.runner.labels_only():
+            cache = self.runner.forward(site.model, **prefix, use_cache=True).cache
         last = {name: values[:, -1:] for name, values in inputs.items() if name != "attention_mask"}
 
         def resume(states: Tensor, places: Tensor) -> Tensor:
-            # A step appends to its cache by making new tensors, so shallow copies keep ours intact.
-            fork = copy.copy(cache)
-            fork.layers = [copy.copy(layer) for layer in cache.layers]
-            for layer in fork.layers[len(site.upstream) :]:
-                layer.reorder_cache(places)
+            if states.requires_grad and any(cache.is_linear):  # a step overwrites what its gradient needs
+                with torch.no_grad():
+                    replay, _ = ReplayTail._prepare(self, inputs)
+                return replay(states, places)
+            fork, skipped = copy.copy(cache), len(site.upstream)
+            fork.layers = [*cache.layers[:skipped], *(_forked(layer, places) for layer in cache.layers[skipped:])]
             step = {name: values[places] for name, values in last.items()}
             return self._one_token(states, **step, cache=fork, use_cache=True)
 
         # An edit copies the later blocks' keys and values, a small part of what a pass holds.
         return resume, 4 + ids.shape[1] // 16
+
+
+def _forked(layer: Any, places: Tensor) -> Any:
+    """These rows of a cache's layer. Recurrent and convolutional layers write into their dicts and counters."""
+    fork = copy.copy(layer)
+    vars(fork).update(private.map_tensors(lambda values: values if values.ndim else values.clone(), vars(layer)))
+    fork.reorder_cache(places)
+    return fork
 
 
 def tail_candidates(site: Site) -> list[type[Tail]]:

@@ -63,7 +63,7 @@ def _parts(text: Text) -> tuple[list[str], list[int]]:
 def _places(runner: Runner, text: Text) -> list[Span]:
     parts, starts = _parts(text)
     columns = [[part] for part in parts]
-    encoded = runner.tokenizer(*columns, truncation=True, max_length=runner.max_length, return_offsets_mapping=True)
+    encoded = runner.truncating(*columns, return_offsets_mapping=True)
     return [
         (0, 0) if part is None else (starts[part] + start, starts[part] + end)
         for part, (start, end) in zip(encoded.sequence_ids(0), encoded["offset_mapping"][0], strict=True)

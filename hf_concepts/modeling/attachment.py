@@ -1,28 +1,36 @@
 """A concept model's hooks on a live classifier."""
 
+import asyncio
+import math
+import threading
+import time
 import warnings
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ..classifier.anatomy import backbone_of, is_language_model
+from ..classifier.anatomy import backbone_of
 from ..classifier.identity import fingerprint, same_weights
 from ..classifier.locating import locate
 from ..classifier.site import Passing, Site
+from ..classifier.taps import Tap, Visit
 from .config import ConceptConfig
 
-# The attachments outside a `with` block, by the ids of their two models. Each keeps both alive.
-_UNSCOPED: WeakValueDictionary[tuple[int, int], "Attachment"] = WeakValueDictionary()
+_LOCK = threading.RLock()
+_GROUPS: "WeakSet[_Group]" = WeakSet()  # each is kept alive by its hooks on the model
+_BLOCKS: ContextVar[frozenset[object]] = ContextVar("blocks", default=frozenset())  # the `with` blocks we are in
+_SETTLES_IN = 0.1  # seconds between `attach` and a `with` on its result, at most
 
 
 class Attachment:
     """What `ConceptModel.attach` returns.
 
-    Attributes:
-        concepts: The activations `[batch, n_concepts]` in the latest forward pass, before any scaling.
-            In `generate`, those at the end of the prompt, which is also the only token edited.
+    In a `with` block it belongs to that thread or asyncio task, and to what they start with their context.
+    Otherwise it stands: it acts in every thread, until `remove`. A copy of the model does not keep it.
     """
 
     def __init__(self, concept_model: PreTrainedModel, model: Any, factors: Tensor | None, layer: Any) -> None:
@@ -31,42 +39,142 @@ class Attachment:
             layer = source.get("layer", getattr(model, "layer", None) if hasattr(model, "site") else None)
         if not isinstance(model, nn.Module):
             model = getattr(model, "model", model)
-        site = locate(model, layer)
-        check_match(concept_model.config, site)
-        self.concepts: Tensor | None = None
+        self._site = locate(model, layer)
+        check_match(concept_model.config, self._site)
         self._concept_model, self._factors = concept_model, factors
-        self._generates = is_language_model(model)
-        self._key = id(concept_model), id(backbone_of(model))
-        if (earlier := _UNSCOPED.get(self._key)) is not None:
-            earlier.remove()
-        self._hooks = site.hook(self._visit, attached=True, edits=factors is not None)
-        _UNSCOPED[self._key] = self
+        self._traces: WeakKeyDictionary[Any, Tensor] = WeakKeyDictionary()
+        self._block: object | None = None
+        self._owners, self._settled = _workers(), threading.Event()
+        self._since = math.inf
+        with _LOCK:
+            self._group = next((group for group in _GROUPS if group.takes(self)), None) or _Group()
+            self._group.add(self)
+        self._since = time.monotonic()
+
+    @property
+    def concepts(self) -> Tensor | None:
+        """The activations `[batch, n_concepts]` in this thread's or task's latest pass, before any scaling.
+
+        In `generate`, those at the end of the prompt, which is also the only token edited.
+        """
+        return next((self._traces[worker] for worker in _workers() if worker in self._traces), None)
 
     def remove(self) -> None:
         """Take the hooks off. Calling it again does nothing."""
-        self._hooks.close()
-        self._forget()
+        with _LOCK:
+            self._group.discard(self)
+        self._settled.set()
 
     def __enter__(self) -> Self:
-        self._forget()
+        self._block, self._owners = self._block or object(), _workers()
+        _BLOCKS.set(_BLOCKS.get() | {self._block})
+        self._settled.set()
         return self
 
     def __exit__(self, *_: object) -> None:
+        _BLOCKS.set(_BLOCKS.get() - {self._block})
         self.remove()
 
-    def _forget(self) -> None:
-        if _UNSCOPED.get(self._key) is self:
-            del _UNSCOPED[self._key]
+    def __repr__(self) -> str:
+        what = "reads" if self._factors is None else "edits"
+        if self not in self._group.members or self._group.is_replaced(self):
+            return "Attachment(removed)"
+        if self._block is not None:
+            return f"Attachment({what} layer {self._site.layer!r} in the thread or task of its `with` block)"
+        return f"Attachment(standing: {what} layer {self._site.layer!r} in every thread, until .remove())"
 
-    def _visit(self, passing: Passing) -> Any:
-        if self._generates and passing.seen.continues and passing.hidden.shape[1] == 1:
-            return None
+    def _applies(self) -> bool:
+        # A new attachment cannot know that a `with` is about to claim it, so other threads wait to see.
+        if threading.current_thread() not in self._owners and not self._settled.is_set():
+            self._settled.wait(_SETTLES_IN - max(0, time.monotonic() - self._since))
+            self._settled.set()
+        return self._block is None or self._block in _BLOCKS.get()
+
+    def _visit(self, edits: bool, passing: Passing) -> Any:
         state = passing.state
         concepts = self._concept_model.encode(state)
-        self.concepts = concepts.detach()
-        if self._factors is None:
+        for worker in _workers() + (self._owners if self._block else []):
+            self._traces[worker] = concepts.detach()
+        if self._factors is None or not edits:
             return None
         return passing.shifted(self._concept_model.difference(state, concepts, concepts * self._factors.to(concepts)))
+
+
+class _Group:
+    """The edits, or else the readers, of one set of concepts on one model, oldest first.
+
+    A standing member replaces the one before it. That one stays listed while the newcomer may yet turn out
+    to be a `with` block, after which it must still stand.
+    """
+
+    def __init__(self) -> None:
+        self.members: tuple[Attachment, ...] = ()
+        self.taps: dict[int | str, Tap] = {}
+        _GROUPS.add(self)
+
+    def takes(self, new: Attachment) -> bool:
+        return any(
+            backbone_of(old._site.model) is backbone_of(new._site.model)
+            and (old._factors is None) == (new._factors is None)
+            and _same_concepts(old._concept_model, new._concept_model)
+            for old in self.members[-1:]
+        )
+
+    def add(self, new: Attachment) -> None:
+        standing, thread = [each for each in self.members if each._block is None], threading.current_thread()
+        settled = [i for i, each in enumerate(standing) if each._settled.is_set() or each._owners[-1] is thread]
+        replaced = standing[: max(settled, default=0)]
+        self._keep([*(each for each in self.members if each not in replaced), new])
+
+    def discard(self, gone: Attachment) -> None:
+        if gone in self.members:
+            earlier = self.members[: self.members.index(gone)] if gone._block is None else ()
+            self._keep([m for m in self.members if m is not gone and not (m in earlier and m._block is None)])
+
+    def is_replaced(self, member: Attachment) -> bool:
+        later = self.members[self.members.index(member) + 1 :]
+        return member._block is None and any(each._block is None for each in later)
+
+    def visits(self, layer: int | str) -> list[Visit]:
+        """This thread's or task's, newest first. An edit that is there twice acts once."""
+        visits: list[Visit] = []
+        stands, edits = True, []
+        for member in reversed(self.members):
+            if not member._applies() or (member._block is None and not stands):
+                continue
+            edit = member._factors is not None and (member._site.layer, member._factors.tolist())
+            if member._site.layer == layer:
+                visits.append(partial(member._visit, edit not in edits))
+            edits.append(edit)
+            stands = stands and member._block is not None and not edit
+        return visits
+
+    def edits(self) -> bool:
+        return any(member._factors is not None and member._applies() for member in self.members)
+
+    def _keep(self, members: list[Attachment]) -> None:
+        sites = {member._site.layer: member._site for member in members}
+        for layer in sites.keys() - self.taps.keys():
+            self.taps[layer] = Tap(sites[layer], partial(self.visits, layer), self.edits)
+        self.members = tuple(members)
+        for layer in self.taps.keys() - sites.keys():
+            self.taps.pop(layer).close()
+
+
+def _workers() -> list[Any]:
+    """The asyncio task that is running, if any, and the thread."""
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    return [worker for worker in (task, threading.current_thread()) if worker is not None]
+
+
+def _same_concepts(first: PreTrainedModel, second: PreTrainedModel) -> bool:
+    """Whether these are one concept model, or two loads of one checkpoint."""
+    ours, theirs = first.state_dict(), second.state_dict()
+    same_kind = first.config.model_type == second.config.model_type and ours.keys() == theirs.keys()
+    return first is second or (same_kind and all(ours[name].equal(theirs[name].to(ours[name])) for name in ours))
 
 
 def check_match(config: ConceptConfig, site: Site) -> None:
