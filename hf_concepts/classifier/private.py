@@ -44,3 +44,19 @@ def optional_file(name: str, file: str, **hub: Any) -> str | None:
 def open_writer(metric: Any) -> None:
     """Make an `evaluate` metric ready for Arrow tables, which its own `add_batch` would take apart."""
     metric._init_writer()
+
+
+def pipeline_options(pipeline: Any) -> dict[str, Any]:
+    """The options that a pipeline was built with, for its tokenizer and for its scores."""
+    return dict(getattr(pipeline, "_preprocess_params", {}) | getattr(pipeline, "_postprocess_params", {}))
+
+
+def offloaded_weight(module: Any, name: str) -> Tensor | None:
+    """A parameter that Accelerate keeps elsewhere. The public way moves it into the module, under other threads."""
+    hook = getattr(module, "_hf_hook", None)
+    for part in getattr(hook, "hooks", [hook]):
+        if part is not None and getattr(part, "offload", False):
+            weight: Tensor = part.weights_map[name]
+            return weight
+    child, dot, rest = name.partition(".")
+    return offloaded_weight(getattr(module, child), rest) if dot else None
