@@ -11,6 +11,7 @@ from ..data.spans import Change, rewritten
 from ..data.texts import Text
 from .classifier import Classifier
 from .extraction import extract
+from .runner import Runner
 
 _EMPTY = "."  # stands for a text with nothing left, where the model cannot read no token at all
 
@@ -38,7 +39,8 @@ class Rewriter:
         classifier = self.classifier
         if new := [text for text in dict.fromkeys(texts) if text not in self._logits]:
             store = MemoryStore(len(new), classifier.site.width, classifier.n_outputs)
-            extract(classifier.runner, [classifier.site], [self._readable(text) for text in new], [store])
+            readable = [text if is_readable(classifier.runner, text) else _EMPTY for text in new]
+            extract(classifier.runner, [classifier.site], readable, [store])
             self.remember(new, store.read()[1])
         return torch.stack([self._logits[text] for text in texts]) if texts else torch.empty(0, classifier.n_outputs)
 
@@ -46,8 +48,9 @@ class Rewriter:
         """The logits of each text with its changes made."""
         return self.logits([rewritten(text, own) for text, own in zip(texts, changes, strict=True)])
 
-    def _readable(self, text: Text) -> Text:
-        runner = self.classifier.runner
-        if runner.prompt is not None or not isinstance(text, str) or text.strip():
-            return text
-        return text if runner.tokenizer(text)["input_ids"] else _EMPTY
+
+def is_readable(runner: Runner, text: Text) -> bool:
+    """Whether the model gets at least one token. A blank text gives none where the tokenizer adds none."""
+    if runner.prompt is not None or not isinstance(text, str) or text.strip():
+        return True
+    return bool(runner.tokenizer(text)["input_ids"])

@@ -1,6 +1,7 @@
 """Sentence states with the logits that followed from them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import torch
@@ -33,6 +34,34 @@ class Source(TypedDict, total=False):
     template: str
     label_tokens: list[str]
     special_tokens: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clauses:
+    """The clauses of some texts, in the texts' order, with what the classifier made of each when read alone."""
+
+    rows: Tensor  # [m]: the text of each
+    spans: Tensor  # [m, 2], in `joined(text)`
+    texts: list[str]
+    states: Tensor  # [m, d]
+    logits: Tensor  # [m, outputs]
+
+    def of_rows(self, rows: Tensor) -> "Clauses":
+        """Those of the texts `rows`, which are numbered anew."""
+        first, last = (torch.searchsorted(self.rows, rows.contiguous(), right=right) for right in (False, True))
+        owner = torch.arange(len(rows)).repeat_interleave(last - first)
+        chosen = torch.arange(len(owner)) - torch.searchsorted(owner, owner) + first[owner]
+        texts = [self.texts[index] for index in chosen.tolist()]
+        return Clauses(owner, self.spans[chosen], texts, self.states[chosen], self.logits[chosen])
+
+    def largest(self, values: Tensor, n_texts: int) -> Tensor:
+        """For each text, the largest of its clauses' `values` `[m, c]`; 0 without any."""
+        return values.new_zeros(n_texts, values.shape[1]).scatter_reduce(
+            0, self.rows[:, None].expand_as(values), values, "amax", include_self=False
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 class Activations:
@@ -72,6 +101,7 @@ class Activations:
         self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
         self.source = source
         self.n_truncated = n_truncated
+        self.clauses: Clauses | None = None  # with pooled states; kept here once something has read them
         for name in ("logits", "texts", "labels"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise ValueError(f"There are {len(values)} {name} for {len(self)} states. Give one for each.")
@@ -94,6 +124,7 @@ class Activations:
             source=self.source,
         )
         subset.labels = None if self.labels is None else self.labels[index]
+        subset.clauses = None if self.clauses is None else self.clauses.of_rows(index.long() % len(self))
         return subset
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..data.activations import Activations
+from ..data.activations import Activations, Clauses
 from ..data.task import Task
 from . import files, saving
 from .attachment import Attachment
@@ -43,6 +43,7 @@ class ConceptModel(PreTrainedModel):
     config: Any
     main_input_name = "hidden"
     needs_tail: ClassVar[bool] = False  # whether `learn` runs the rest of the classifier
+    least_strength: float = 0.0  # a clause has no concept unless one is stronger than this
 
     def encode(self, hidden: Tensor) -> Tensor:
         """Concept activations `[n, n_concepts]` for states `[n, d]`. Rows do not affect each other."""
@@ -51,6 +52,15 @@ class ConceptModel(PreTrainedModel):
     def decode(self, concepts: Tensor, norm: Tensor | None = None) -> Tensor:
         """States `[n, d]` rebuilt from concepts, in the units of the originals, whose norms are `norm` `[n]`."""
         raise NotImplementedError
+
+    @property
+    def reads_clauses(self) -> bool:
+        """Whether `encode_clauses` takes pooled states, and a text's concepts are those of its clauses."""
+        return False
+
+    def encode_clauses(self, clauses: Clauses) -> Tensor:
+        """Concept activations `[m, n_concepts]` on the CPU. By default a clause is encoded as a text would be."""
+        return self.encode_all(clauses.states)
 
     def preactivations(self, hidden: Tensor) -> Tensor:
         """`encode` before any gate, so that it has a gradient where a concept is off."""

@@ -1,0 +1,116 @@
+"""Which concept each clause of a text has."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..classifier.classifier import Classifier
+from ..classifier.passages import read_clauses
+from ..data.activations import Activations, Clauses
+from ..data.spans import Change
+from ..data.texts import Text, joined, text_hashes
+from .model import ACTIVE, ConceptModel
+
+# What a fit reads of the clauses, at most. Concepts settle long before.
+MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reading:
+    """The concepts of `n` texts, and of their `m` clauses. It holds no states.
+
+    Attributes:
+        codes: The texts' activations `[n, concepts]`, as `Explainer.transform` gives them.
+        rows, spans, texts, logits: As in `Clauses`.
+        values: The clauses' activations `[m, concepts]`.
+        concepts: Each clause's strongest concept `[m]`, or -1 if none is strong enough.
+    """
+
+    codes: Tensor
+    rows: Tensor
+    spans: Tensor
+    texts: list[str]
+    logits: Tensor
+    values: Tensor
+    concepts: Tensor
+
+    @classmethod
+    def of(cls, model: ConceptModel, data: Activations, clauses: Clauses) -> "Reading":
+        values = model.encode_clauses(clauses)
+        codes = clauses.largest(values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
+        strengths, concepts = values.max(1)
+        concepts[strengths <= max(ACTIVE, model.least_strength)] = -1
+        return cls(codes, clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts)
+
+    @property
+    def strengths(self) -> Tensor:
+        """Each clause's activation of its concept, `[m]`."""
+        return self.values.amax(1) * (self.concepts >= 0)
+
+    @property
+    def member(self) -> Tensor:
+        """Whether each text has a clause of each concept, `[n, concepts]`."""
+        member = F.pad(torch.zeros_like(self.codes, dtype=torch.bool), (0, 1))
+        member[self.rows, self.concepts] = True
+        return member[:, :-1]
+
+    def deletions(self, chosen: Tensor) -> dict[int, list[Change]]:
+        """By text, the changes that delete the clauses in the mask `chosen`."""
+        changes: dict[int, list[Change]] = {}
+        for row, span in zip(self.rows[chosen].tolist(), self.spans[chosen].tolist(), strict=True):
+            changes.setdefault(row, []).append(Change(*span))
+        return changes
+
+    def typical(self, concept: int, count: int) -> list[int]:
+        """The concept's most typical clauses, with no wording twice. Those of a few words come before long ones."""
+        own = (self.concepts == concept).nonzero()[:, 0].tolist()
+        sizes = torch.tensor([len(self.texts[index]) for index in own])
+        # Under a dozen characters a clause seldom says what it is about.
+        merit = self.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
+        distinct: dict[str, int] = {}
+        for _, text, index in sorted(zip((-merit).tolist(), (self.texts[i] for i in own), own, strict=True)):
+            distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)
+        return list(distinct.values())[:count]
+
+
+def read(
+    model: ConceptModel, classifier: Classifier, data: Activations, cache_dir: str | os.PathLike[str] | None = None
+) -> Reading:
+    """The reading of `data` by any method. One that knows only sentence states is given each clause as a text."""
+    if model.reads_clauses:
+        return Reading.of(model, data, clauses_of(data, classifier, cache_dir))
+    return Reading.of(model, data, read_clauses(classifier, _texts(data), False, cache_dir))
+
+
+def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Clauses:
+    """The clauses of `data`, which keeps them, so that they are read once."""
+    if data.clauses is None:
+        if not isinstance(classifier, Classifier):
+            raise TypeError("These concepts are read from clauses, which takes the classifier. Pass tail=classifier.")
+        data.clauses = read_clauses(classifier, _texts(data), True, cache_dir)
+    return data.clauses
+
+
+def clause_sample(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Activations:
+    """The distinct texts that a fit reads, with their clauses. Neither they nor their order depend on that of `data`."""
+    texts = _texts(data)
+    first: dict[int, int] = {}
+    for key, _, row in sorted(zip(text_hashes(texts).tolist(), texts, range(len(texts)), strict=True)):
+        first.setdefault(key, row)
+    rows = torch.tensor(list(first.values())[:MAX_TEXTS])
+    sizes = torch.tensor([min(len(joined(texts[row])), 4000) for row in rows.tolist()])  # a model sees little more
+    rows = rows[sizes.cumsum(0) <= MAX_CHARACTERS]
+    if len(rows) == len(first):
+        clauses_of(data, classifier, cache_dir)
+    sample = data.select(rows)
+    clauses_of(sample, classifier, cache_dir)
+    return sample
+
+
+def _texts(data: Activations) -> list[Text]:
+    if data.texts is None:
+        raise ValueError("Clauses are read from texts. Put them in the Activations.")
+    return data.texts
