@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..audit import drift, editing, errors, isolating, shortcuts
+from ..audit import drift, editing, errors, isolating, repairing, suspects, triggers
 from ..classifier.classifier import as_classifier
 from ..data.activations import Activations
 from ..data.texts import as_texts
@@ -99,19 +99,31 @@ class Explainer:
         """
         return errors.errors_by_concept(self.model, self._data(texts, labels, self.held_out))
 
+    def suspect_labels(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+        """The rows whose label is probably wrong, the likeliest first; by default among the held-out texts.
+
+        `row` is the place in `texts`, or in `held_out.texts`. `probability` is what the classifier gives the row's
+        `label`, and `suggested` is what it says instead. Every disagreement is listed, so read from the top until
+        the labels turn out right. A classifier that was trained on these rows may have learnt their mistakes.
+        """
+        return suspects.suspect_labels(self._data(texts, labels, self.held_out))
+
     def shortcuts(self, texts: Any = None) -> pd.DataFrame:
-        """Concepts that one word or pattern nearly determines and that move the label, strongest first.
+        """Words and patterns that move the label: first those behind a concept, then those that act alone.
 
         By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
         that hold the `pattern`, and `precision` the share of the pattern's `n_texts` texts that have the concept.
         Concepts that split a marker between them are listed in `shared_with`, and count together.
+
+        A row of `kind` "word" has no concept, and no `index`: put into other texts, its pattern gives `label` to the
+        share `flip_rate` of them, and raises its probability by `effect` (`low` to `high` at 95%).
 
         A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
         """
         data, scores = self._data(texts, None, self.train), self.scores
         if texts is not None or scores is None:
             scores = score(self.model, data, self.classifier, encoder=False)
-        return shortcuts.shortcut_hints(self.model, data, scores)
+        return triggers.all_hints(self.model, self.classifier, data, scores)
 
     def isolate(self, pattern: str, texts: Any = None) -> "Explainer":
         """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
@@ -145,7 +157,7 @@ class Explainer:
         return {int(index): float(factor) for index, factor in (self.model.config.edit or {}).items()}
 
     def set_edit(self, scale: Mapping[Any, float] | None) -> None:
-        """Keep this edit in the checkpoint, in place of any other; None keeps none. Only `apply_edit` acts on it."""
+        """Keep this edit in the checkpoint, for `apply_edit` and `repair`, in place of any other; None keeps none."""
         scale = {} if scale is None else scale
         self.model.factors(scale)
         self.model.config.edit = {str(self.model.index_of(key)): float(value) for key, value in scale.items()} or None
@@ -158,6 +170,16 @@ class Explainer:
         if not self.edit:
             raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
         return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
+
+    def repair(self, texts: Any = None, labels: Any = None, **options: Any) -> repairing.Repaired:
+        """A copy of the classifier with the kept edit in its weights, which saves as an ordinary transformers folder.
+
+        It is trained towards the edited predictions on `texts`, by default those of the fit. Its `report` gives
+        before and after on a fifth of them, held out; `labels` serve only that. The options are `method`,
+        `n_examples`, `seed` and fields of `TrainingArguments`, as in `hc.repair`.
+        """
+        data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
+        return repairing.repair_edit(self.model, self.classifier, self.edit, data, labels, **options)
 
     def rename(self, names: Mapping[Any, str]) -> None:
         """Give concepts, by index or name, your own names. They are saved with the checkpoint."""

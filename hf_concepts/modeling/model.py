@@ -157,8 +157,8 @@ class ConceptModel(PreTrainedModel):
     ) -> Attachment:
         """Read, and optionally scale, the concepts in every forward pass of `model`.
 
-        Use the result in a `with` block, or call its `remove`. Outside a `with` block, attaching to the
-        same model again replaces the earlier attachment.
+        In a `with` block it acts in that thread or asyncio task alone. Otherwise it stands, in every thread,
+        until its `remove`; a standing edit replaces the earlier one of the same concepts.
 
         Args:
             model: A transformers model, a `PeftModel`, a pipeline or a `Classifier`.

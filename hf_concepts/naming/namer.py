@@ -59,8 +59,8 @@ class ChatNamer:
             return_dict=True,
             return_tensors="pt",
         ).to(anatomy.input_device(self.model))
-        with torch.no_grad(), anatomy.evaluating(self.model):
-            output = self.model.generate(**inputs, max_new_tokens=_NEW_TOKENS, do_sample=False)
+        with torch.no_grad(), anatomy.borrowed(self.model) as twin:
+            output = twin.generate(**inputs, max_new_tokens=_NEW_TOKENS, do_sample=False)
         answer: str = self.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
         return re.split('["”\n]', answer.strip())[0].strip(" *`.,。")
 
