@@ -25,3 +25,30 @@ def test_a_share_of_repeated_rows_has_the_interval_of_the_distinct_ones(count):
     wilson = stats.binomtest(count, 10).proportion_ci(method="wilson")
     groups = np.tile(np.arange(10), 7)
     assert share_interval(*effective_counts(groups < count, groups)) == pytest.approx(wilson)
+
+
+@pytest.fixture
+def repeated(explainer):
+    """Distinct held-out rows with a fifth of their labels wrong, and five copies of them."""
+    once = explainer.held_out.select(np.flatnonzero(distinct_rows(explainer.held_out)))
+    once.labels[::5] = 1 - once.labels[::5]
+    return once, once.select(list(range(len(once))) * 5)
+
+
+def test_repeats_do_not_narrow_the_scores_intervals(explainer, repeated):
+    once, many = (hc.score(explainer.model, data, explainer.classifier, tiny.bag_of_words) for data in repeated)
+    for name in ("recovery_accuracy", "flip_rate", "live_flip_rate"):
+        assert many.intervals[name] == pytest.approx(once.intervals[name])
+    low, high = many.intervals["conceptsim"]
+    assert low < many.summary["conceptsim"] < high and high - low > 0.8 * np.ptp(once.intervals["conceptsim"])
+
+
+def test_repeats_do_not_sharpen_the_audit(explainer, repeated):
+    for table in (
+        explainer.errors,
+        lambda data: explainer.drift(data, data.select((data.labels == 0).nonzero()[:, 0])),
+    ):
+        once, many = (table(data)[["low", "high", "p_value"]] for data in repeated)
+        np.testing.assert_allclose(many, once, atol=1e-12)
+    once, many = (explainer.try_edit(dict.fromkeys(range(8), -1.0), data) for data in repeated)
+    assert many.p_value == once.p_value < 1 and len(many.broken) == 5 * len(once.broken)
