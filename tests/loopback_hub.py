@@ -108,6 +108,9 @@ class Handler(BaseHTTPRequestHandler):
         values = [line["value"] for line in map(json.loads, self.body.splitlines()) if line["key"] == "file"]
         files = {value["path"]: base64.b64decode(value["content"]) for value in values}
         sha, page = repo.commit(revision, files, "create_pr" in self.path), f"{self.server.url}/{self.repo_id}"
+        for line in map(json.loads, self.body.splitlines()):
+            if line["key"] == "deletedFile":
+                del repo.files(sha)[line["value"]["path"]]
         urls = {"commitUrl": f"{page}/commit/{sha}", "pullRequestUrl": f"{page}/discussions/1"}
         return self.reply(200, {"commitOid": sha} | urls)
 

@@ -278,3 +278,36 @@ def test_one_command_publishes_two_spaces_that_evaluate_loads(hub, run, tmp_path
         config = evaluate.utils.file_utils.DownloadConfig(cache_dir=tmp_path / "scripts")
         from_space = evaluate.load(f"me/{name}", download_config=config)
         assert from_space.compute(**inputs) == evaluate.load(name).compute(**inputs)
+
+
+def test_a_pushed_adapter_holds_no_local_path(hub, classifier_folder):
+    explainer = adapted(classifier_folder)
+    with pytest.warns(UserWarning, match="base_model="):
+        explainer.classifier.push_to_hub("me/adapter")
+    assert not any(classifier_folder.name.encode() in data for data in hub.repos["me/adapter"].files().values())
+    with pytest.raises(ValueError, match="base_model="):
+        hc.Classifier.from_pretrained("me/adapter")
+    loaded = hc.Classifier.from_pretrained("me/adapter", base_model=classifier_folder)
+    torch.testing.assert_close(loaded.activations(TEXTS).logits, logits(explainer))
+
+
+def test_a_push_replaces_only_its_own_kind_and_all_of_that(public, hub):
+    public.push_to_hub("me/concepts")
+    adapted("org/moods").classifier.push_to_hub("me/tuned")
+    for pusher, repo_id in [(public.classifier, "me/concepts"), (public, "me/tuned")]:
+        with pytest.raises(FileExistsError, match="would destroy"):
+            pusher.push_to_hub(repo_id)
+        assert len(hub.repos[repo_id].commits) == 2
+    public.classifier.push_to_hub("me/tuned")
+    assert "adapter_config.json" not in hub.repos["me/tuned"].files()
+
+
+@pytest.mark.parametrize("options", [{"local_files_only": True}, {}])
+def test_a_bundled_adapter_loads_offline(public, hub, monkeypatch, options):
+    explainer = adapted("org/moods")
+    explainer.push_to_hub("me/tuned")
+    hc.Explainer.from_pretrained("me/tuned")
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", not options)
+    torch.testing.assert_close(logits(hc.Explainer.from_pretrained("me/tuned", **options)), logits(explainer))
+    assert not hub.requests

@@ -1,7 +1,6 @@
 """One interface over encoders, decoders, prompted language models and PEFT adapters."""
 
 import copy
-import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -9,15 +8,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..data.activations import Activations, Source, checked_classes
-from ..data.atomic import staged_folder
+from ..data.atomic import whole
 from ..data.cache import DiskStore, MemoryStore, cache_key
-from ..data.hub import upload
 from ..data.labels import match_labels
 from ..data.task import Task
 from ..data.texts import Text, as_texts
-from . import anatomy, loading
+from . import anatomy, loading, pipelines, saving
 from .extraction import extract
-from .identity import exact_identity, fingerprint
+from .identity import exact_identity, fingerprint, is_stored_at, same_weights
 from .locating import locate
 from .prompts import Prompt
 from .runner import Runner
@@ -65,8 +63,10 @@ class Classifier:
         max_length: int | None = None,
         batch_tokens: int | None = None,
     ) -> None:
-        if hasattr(model, "tokenizer") and hasattr(model, "model"):
-            model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
+        if pipelines.is_pipeline(model):
+            tokenizer = model.tokenizer if tokenizer is None else tokenizer
+            model, own_task, own_length = pipelines.unwrap(model)
+            task, max_length = task or own_task, own_length if max_length is None else max_length
         if tokenizer is None:
             raise TypeError("Pass the model's tokenizer too, or load both with Classifier.from_pretrained(name).")
         if anatomy.is_language_model(model) and anatomy.core_of(model).config.is_encoder_decoder:
@@ -87,8 +87,9 @@ class Classifier:
             self.n_outputs, self.task, self.classes = _head(anatomy.core_of(model).config, task, classes)
         self.runner = Runner(model, own, prompt, max_length, batch_tokens)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
-        # Where the weights can be loaded from again. Shared with the siblings that `at` makes.
-        self.origin: dict[str, str | None] = {"id": loading.place(name) if name else None, "revision": None}
+        # Where the weights can be loaded from again and, once known, the fingerprint of those that are there.
+        # Shared with the siblings that `at` makes.
+        self.origin: dict[str, Any] = {"id": loading.place(name) if name else None, "revision": None}
         self.metrics: dict[str, float] = {}
         self.card: str | None = None
         self._tail: type[Tail] | None = None
@@ -108,12 +109,14 @@ class Classifier:
         dtype: Any = None,
         device_map: Any = None,
         model_kwargs: dict[str, Any] | None = None,
+        base_model: Folder | None = None,
         **settings: Any,
     ) -> "Classifier":
         """Load a classifier, a language model or a PEFT adapter with its base, from the Hub or a folder.
 
         The device is CUDA, else MPS, else the CPU. The dtype is the stored one on CUDA and float32
         elsewhere. `model_kwargs` go to the model's `from_pretrained`, and `settings` to the constructor.
+        `base_model` replaces the base that an adapter names.
         """
         name = loading.place(name)
         hub = {
@@ -124,11 +127,14 @@ class Classifier:
         }
         revision = loading.pinned(name, revision, hub)
         hub["revision"] = revision
-        settings = loading.saved_settings(name, hub) | {k: v for k, v in settings.items() if v is not None}
+        files = name
+        if (inside := whole(name, subfolder)) != subfolder:  # given a subfolder, transformers also looks above it
+            files, hub["subfolder"] = os.path.join(name, inside), ""
+        settings = loading.saved_settings(files, hub) | {k: v for k, v in settings.items() if v is not None}
         options = loading.placement(device, dtype, device_map) | (model_kwargs or {})
-        model, tokenizer = loading.load(name, hub, options, len(settings.get("classes", ())) or None)
+        model, tokenizer = loading.load(files, hub, options, len(settings.get("classes", ())) or None, base_model)
         classifier = cls(model, tokenizer, layer, **settings)
-        classifier.origin.update(id=name, revision=revision, subfolder=subfolder)
+        classifier._stored_at(name, revision, subfolder)
         return classifier
 
     @property
@@ -146,13 +152,18 @@ class Classifier:
 
     @property
     def source(self) -> Source:
-        """What a checkpoint keeps, to load this classifier again and to know it from another."""
+        """What a checkpoint keeps, to load this classifier again and to know it from another.
+
+        Weights that have changed since they were loaded or saved have no `id`.
+        """
+        now, origin = fingerprint(self.model), self.origin
+        if origin["id"] is not None and "fingerprint" not in origin:
+            origin.update({"fingerprint": now} if is_stored_at(self.model, origin["id"]) else {"id": None})
+        if origin["id"] is None or not same_weights(origin["fingerprint"], now):
+            origin = {"id": None, "revision": None}
         base = anatomy.core_of(self.model).name_or_path if anatomy.is_peft(self.model) else None
-        weights = {
-            "base_model": loading.place(base) if base else None,
-            "fingerprint": fingerprint(self.model),
-        }
-        return cast(Source, self.origin | weights | {"layer": self.layer} | self.settings)
+        weights = {"base_model": loading.place(base) if base else None, "fingerprint": now}
+        return cast(Source, origin | weights | {"layer": self.layer} | self.settings)
 
     def at(self, layer: Layer) -> "Classifier":
         """The same classifier, read at another layer."""
@@ -202,33 +213,25 @@ class Classifier:
 
     def save_pretrained(self, folder: Folder) -> None:
         """Save the model (of a `PeftModel`, the adapter alone), the tokenizer and the settings."""
-        with staged_folder(folder) as stage:
-            self.write_files(stage)
-        if not anatomy.is_peft(self.model):  # an earlier adapter's would be loaded in this model's place
-            Path(folder, "adapter_config.json").unlink(missing_ok=True)
-        self.origin.update(id=loading.place(folder), revision=None, subfolder="")
+        saving.save(self, folder)
+        self._stored_at(loading.place(folder))
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
         """Upload what `save_pretrained` writes, in one commit, and return the commit's address."""
-        options: dict[str, Any] = {"private": private, "token": token, "commit_message": "Upload classifier"}
-        commit: Any = upload(repo_id, lambda stage, _: self.write_files(stage), **options)
-        self.origin.update(id=commit.repo_url.repo_id, revision=commit.oid, subfolder="")
+        commit = saving.push(self, repo_id, private=private, token=token)
+        self._stored_at(commit.repo_url.repo_id, commit.oid)
         return str(commit.commit_url)
 
-    def write_files(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
-        if self.card is not None:
-            (folder / "README.md").write_text(self.card, encoding="utf-8")
-        settings = {"format_version": loading.FORMAT_VERSION} | self.settings
-        if anatomy.is_peft(self.model):  # an adapter does not record it, and a decoder's head reads by it
-            settings["pad_token_id"] = getattr(anatomy.text_config(self.model), "pad_token_id", None)
-        (folder / loading.SETTINGS_FILE).write_text(json.dumps(settings, indent=2), encoding="utf-8")
+    def write_files(self, folder: Path, public: bool = False) -> None:
+        saving.write(self, folder, public)
 
     def warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
         if n_truncated:
             limit = self.runner.max_length
             warnings.warn(f"{n_truncated:,} of {n_texts:,} texts were truncated to {limit} tokens.", stacklevel=4)
+
+    def _stored_at(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
+        self.origin.update(id=name, revision=revision, subfolder=subfolder, fingerprint=fingerprint(self.model))
 
     def _checked(self, texts: Sequence[Text]) -> type[Tail]:
         if self._tail is None:
@@ -240,10 +243,14 @@ class Classifier:
         return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes})"
 
 
-def as_classifier(classifier: Any, layer: Layer = None) -> Classifier:
-    """A `Classifier` from a Hub id, a folder, a pipeline or another `Classifier`."""
+def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = None) -> Classifier:
+    """A `Classifier` from a Hub id, a folder, a pipeline or another `Classifier`.
+
+    All but the last take the settings of `source`, the classifier that some concepts were fitted on.
+    """
+    settings: dict[str, Any] = {key: value for key, value in (source or {}).items() if key in loading.SETTINGS}
     if isinstance(classifier, str | os.PathLike):
-        return Classifier.from_pretrained(classifier, layer)
+        return Classifier.from_pretrained(classifier, layer, **settings)
     if isinstance(classifier, Classifier):
         return classifier if layer in (None, classifier.layer) else classifier.at(layer)
     if not hasattr(classifier, "tokenizer"):
@@ -251,7 +258,7 @@ def as_classifier(classifier: Any, layer: Layer = None) -> Classifier:
             f"Expected a Hub id, a folder, a pipeline or a Classifier, got {type(classifier).__name__}. "
             "Wrap a model as hc.Classifier(model, tokenizer)."
         )
-    return Classifier(classifier, layer=layer)
+    return Classifier(classifier, layer=layer, **settings)
 
 
 def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple[int, Task, list[str]]:

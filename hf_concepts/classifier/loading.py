@@ -9,6 +9,7 @@ import torch
 import transformers
 from transformers.utils.hub import resolve_revision
 
+from ..data.atomic import whole
 from . import private
 from .processes import default_device
 
@@ -61,14 +62,25 @@ def is_causal_checkpoint(config: Any) -> bool:
     return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or [])
 
 
-def load(name: str, hub: dict[str, Any], options: dict[str, Any], n_classes: int | None) -> tuple[Any, Any]:
+def load(
+    name: str, hub: dict[str, Any], options: dict[str, Any], n_classes: int | None, base: Any = None
+) -> tuple[Any, Any]:
     """A model and its tokenizer. `hub` says where the files are, and `options` go to the model."""
     remote = {"trust_remote_code": options.pop("trust_remote_code", False)}
     adapter = read_json(name, "adapter_config.json", hub)
+    if adapter is None and base is not None:
+        raise ValueError(f"{name} is a whole model, not an adapter. Leave base_model out.")
     if adapter is None:
         config = transformers.AutoConfig.from_pretrained(name, **hub, **remote)
         model, missing = load_model(name, is_causal_checkpoint(config), hub | remote | options)
     else:
+        if base is not None:
+            adapter |= {"base_model_name_or_path": place(base), "revision": None}
+        if not adapter.get("base_model_name_or_path"):
+            raise ValueError(
+                f"The adapter {name} does not name its base model. Load it with "
+                "hc.Classifier.from_pretrained(name, base_model=folder_or_id)."
+            )
         model, missing = _load_adapter(name, adapter, hub, remote | options, n_classes)
     if missing:
         raise ValueError(
@@ -89,7 +101,7 @@ def load_model(name: str, causal: bool, options: dict[str, Any]) -> tuple[Any, s
 
 
 def _base_hub(adapter: dict[str, Any], hub: dict[str, Any]) -> dict[str, Any]:
-    return hub | {"revision": adapter.get("revision"), "subfolder": ""}
+    return hub | {"revision": adapter.get("revision"), "subfolder": whole(adapter["base_model_name_or_path"])}
 
 
 def _load_adapter(
@@ -97,16 +109,22 @@ def _load_adapter(
 ) -> tuple[Any, set[str]]:
     import peft
 
-    files = {key: value for key, value in hub.items() if value}
+    # PEFT asks the Hub what a repo holds even when told to stay offline, so it is handed a folder.
+    files = (private.optional_file(name, f"adapter_model.{suffix}", **hub) for suffix in ("safetensors", "bin"))
+    if (file := next(filter(None, files), None)) is None:
+        raise OSError(
+            f"{name} has no adapter_model.safetensors, or it is not in the cache and the Hub is out of reach."
+        )
+    folder = str(Path(file).parent)
     saved = {key.removeprefix("base_model.model.").removeprefix("base_model."): tensor.shape
-             for key, tensor in peft.load_peft_weights(name, device="cpu", **files).items()}  # fmt: skip
+             for key, tensor in peft.load_peft_weights(folder, device="cpu").items()}  # fmt: skip
     base, causal = adapter["base_model_name_or_path"], adapter.get("task_type") == "CAUSAL_LM"
     if not causal:
-        own = (read_json(name, "config.json", hub) or {}) | (read_json(name, SETTINGS_FILE, hub) or {})
+        own = read_json(name, SETTINGS_FILE, hub) or read_json(name, "config.json", hub) or {}
         options |= {key: own[key] for key in ("id2label", "problem_type", "pad_token_id") if key in own}
         heads = [s[0] for key, s in saved.items() if key.startswith(("classifi", "score")) and "lora_" not in key]
         if "id2label" not in options and (width := min(heads, default=n_classes)):
             options |= {"num_labels": width, "ignore_mismatched_sizes": bool(heads)}
     model, missing = load_model(base, causal, _base_hub(adapter, hub) | options)
     with torch.random.fork_rng(devices=[]):
-        return peft.PeftModel.from_pretrained(model, name, **files), missing - set(saved)
+        return peft.PeftModel.from_pretrained(model, folder), missing - set(saved)

@@ -1,32 +1,18 @@
-"""Writes that happen whole or not at all."""
+"""Writes that happen whole or not at all, even if the process is killed."""
 
+import filecmp
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-
-@contextmanager
-def staged_folder(folder: str | os.PathLike[str], last: str | None = None) -> Iterator[Path]:
-    """Yield an empty folder whose files move into `folder` once the block has succeeded.
-
-    Nothing in `folder` changes until every file is on disk, and other files there are left alone.
-    The file named `last` moves after all the others.
-    """
-    target = Path(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as name:
-        stage = Path(name)
-        yield stage
-        files = sorted((p for p in stage.rglob("*") if p.is_file()), key=lambda p: p == stage / (last or ""))
-        for file in files:
-            with file.open("rb+") as handle:
-                os.fsync(handle.fileno())
-        for file in files:
-            destination = target / file.relative_to(stage)
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(destination)
+PENDING = ".saving"  # holds a whole new save for as long as its files are being put in place
+_SCRATCH = ".unsaved-"
+_READ_FIRST = ("config.json", "adapter_config.json")
 
 
 @contextmanager
@@ -35,5 +21,113 @@ def staged_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path)
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder. Give the name of a file.")
-    with staged_folder(target.parent) as stage:
-        yield stage / target.name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as name:
+        staged = Path(name, target.name)
+        yield staged
+        _flush(staged)
+        staged.replace(target)
+
+
+@contextmanager
+def staged_folder(folder: str | os.PathLike[str], stale: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files replace those in `folder` once the block has succeeded.
+
+    Old files that match a pattern in `stale` go too, and others are left alone. No file system replaces
+    several files in one step, so the new ones stay together in `PENDING` until all are in place. Replacing
+    the first is the moment of the save: from then on `whole` points a reader at them.
+    """
+    target = Path(folder)
+    target.mkdir(parents=True, exist_ok=True)
+    with _alone(target):
+        _settle(target, stale)
+        stage = _scratch(target)
+        try:
+            stage.mkdir()
+            yield stage
+            for name in _files(stage):
+                if (target / name).is_dir() or (target / name).parent.is_file():
+                    raise FileExistsError(f"Something in {target} is in the way of the file {name}. Move it.")
+                _flush(stage / name)
+            stage.rename(target / PENDING)
+            _put_in_place(target, _files(target / PENDING)[:1])
+            _settle(target, stale)
+        except BaseException:
+            _settle(target, stale)
+            raise
+
+
+def whole(name: str | os.PathLike[str], subfolder: str = "") -> str:
+    """The subfolder in which a save to `name`/`subfolder` is whole: that one, unless the save was cut short."""
+    folder = Path(name, subfolder)
+    if not _has_begun(folder):
+        return subfolder
+    warnings.warn(
+        f"The last save to {folder} did not finish. It is read from {folder / PENDING}, where it is whole. "
+        "Save it again before you copy its files or open them with another tool.",
+        stacklevel=4,
+    )
+    return Path(subfolder, PENDING).as_posix()
+
+
+def _files(folder: Path) -> list[Path]:
+    """The files under a folder, led by the one that loaders open first."""
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(names, key=lambda name: (str(name) not in _READ_FIRST, name))
+
+
+def _has_begun(target: Path) -> bool:
+    return any(
+        (target / name).is_file() and filecmp.cmp(target / PENDING / name, target / name, shallow=False)
+        for name in _files(target / PENDING)[:1]
+    )
+
+
+def _settle(target: Path, stale: Sequence[str]) -> None:
+    """Finish a save that has replaced its first file, drop one that has not, and clear up."""
+    if _has_begun(target):
+        names = _files(target / PENDING)
+        _put_in_place(target, names[1:])
+        for old in [path for pattern in stale for path in target.glob(pattern)]:
+            if old.relative_to(target) not in names:
+                old.unlink(missing_ok=True)
+    if (target / PENDING).exists():
+        (target / PENDING).rename(_scratch(target))  # in one step, so that it is never seen half deleted
+    for scratch in target.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _put_in_place(target: Path, names: list[Path]) -> None:
+    scratch = _scratch(target)
+    scratch.mkdir()
+    for number, name in enumerate(names):
+        twin = scratch / str(number)
+        try:
+            os.link(target / PENDING / name, twin)
+        except OSError:  # a file system without hard links
+            shutil.copy(target / PENDING / name, twin)
+            _flush(twin)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        twin.replace(target / name)
+
+
+def _scratch(target: Path) -> Path:
+    return target / f"{_SCRATCH}{uuid.uuid4().hex}"
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb+") as handle:
+        os.fsync(handle.fileno())
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    """Make saves to one folder take turns, where the system can lock a folder."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield

@@ -3,12 +3,15 @@
 import logging
 import os
 import warnings
+from functools import partial
 from typing import Any
 
 from ..classifier import loading
 from ..classifier.anatomy import is_peft
-from ..classifier.classifier import Classifier
+from ..classifier.classifier import Classifier, as_classifier
+from ..classifier.identity import same_weights
 from ..data.activations import Activations, Source
+from ..data.display import inert
 from ..data.hub import is_hub_id
 from ..data.texts import joined
 from ..modeling import saving
@@ -43,7 +46,7 @@ def save(
     bundle = source["id"] is None and is_peft(classifier.model) and source["base_model"]
     if source["id"] is None and not bundle:
         warnings.warn(
-            "The classifier is not saved anywhere, so this checkpoint cannot name it. Call "
+            "The classifier's present weights are not saved anywhere, so this checkpoint cannot name it. Call "
             "classifier.save_pretrained(folder) first, or pass classifier= when loading.",
             stacklevel=3,
         )
@@ -69,7 +72,9 @@ def push(
     if bundle:
         logger.warning("The classifier's adapter is not on the Hub, so it is uploaded with the concepts.")
     options |= {"figure": _figure(model), "example_texts": _examples(model, data, examples)}
-    return saving.push(model, repo_id, source, classifier.write_files if bundle else None, **options)
+    return saving.push(
+        model, repo_id, source, partial(classifier.write_files, public=True) if bundle else None, **options
+    )
 
 
 def push_saved(name: str, repo_id: str, classifier: str | None = None, **options: Any) -> str:
@@ -87,7 +92,10 @@ def _source(model: ConceptModel, classifier: Classifier) -> Source:
     # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
     fitted = model.config.source or {}
     source = classifier.source
-    return source | {"fingerprint": fitted.get("fingerprint", source["fingerprint"])}
+    weights = fitted.get("fingerprint", source["fingerprint"])
+    if source["id"] is None and fitted.get("id") and not same_weights(weights, source["fingerprint"]):
+        return fitted
+    return source | {"fingerprint": weights}
 
 
 def _figure(model: ConceptModel) -> str | None:
@@ -129,9 +137,9 @@ def load(
     """
     hub |= take_location(name, dict(hub))  # one commit for the concepts and their adapter
     model = AutoConceptModel.from_pretrained(name, **hub)
-    if classifier is not None and not isinstance(classifier, str | os.PathLike):
-        return model, classifier
     source = model.config.source or {}
+    if classifier is not None and not isinstance(classifier, str | os.PathLike):
+        return model, as_classifier(classifier, source.get("layer"), source)
     if classifier is not None:
         where: dict[str, Any] = {"name": classifier}
     elif source.get("bundled"):
@@ -151,7 +159,7 @@ def load(
         loaded = Classifier.from_pretrained(**where, **options, device=device, dtype=dtype, device_map=device_map)
     except OSError as error:
         raise OSError(
-            f"The classifier {where['name']} could not be loaded: {error}\nIf it has moved, pass its new "
+            f"The classifier {inert(where['name'])} could not be loaded: {inert(error)}\nIf it has moved, pass its new "
             "place as classifier= (--classifier)."
         ) from error
     if classifier is None and source.get("bundled"):

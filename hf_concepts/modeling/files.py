@@ -1,6 +1,5 @@
 """A checkpoint's two files, config.json and model.safetensors, and the checks that they belong together."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from torch import Tensor
 from transformers.utils.hub import cached_file, resolve_revision
 
 from ..data.activations import Source
+from ..data.atomic import whole
 from ..data.hub import is_hub_id
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -40,24 +40,13 @@ def write(model: Any, folder: Path, source: Source | None) -> Any:
     return config
 
 
-def check_target(folder: str | os.PathLike[str]) -> None:
-    """Refuse a folder that holds another kind of model, whose files have the same names as ours."""
-    try:
-        config = dict(json.loads(Path(folder, CONFIG).read_bytes()))
-    except (OSError, TypeError, ValueError):
-        return
-    if "model_type" in config and "n_concepts" not in config:
-        raise FileExistsError(
-            f"{folder} holds a {config['model_type']!r} model, which the checkpoint would overwrite. "
-            "Choose another folder."
-        )
-
-
 def take_location(name: str | os.PathLike[str], options: dict[str, Any]) -> dict[str, Any]:
     """Remove from `options` those that say where the files are, and return them pinned to one commit."""
     if not os.path.isdir(name) and not is_hub_id(str(name)):
         raise FileNotFoundError(f"{name} is neither a folder nor a Hub id. Give the folder that holds {CONFIG}.")
     where = {key: value for key in _WHERE if (value := options.pop(key, None)) is not None}
+    if subfolder := whole(name, where.get("subfolder", "")):
+        where["subfolder"] = subfolder
     access = {key: where[key] for key in ("token", "cache_dir", "local_files_only") if key in where}
     return where | {"revision": resolve_revision(name, where.get("revision"), **access)}
 

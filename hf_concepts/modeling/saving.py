@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any
 from ..data import hub
 from ..data.activations import Source
 from ..data.atomic import staged_folder
+from ..data.targets import Kind, check_folder
 from . import files
-from .card import Card
+from .card import FIGURE, README, Card
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +21,11 @@ ADAPTER_FOLDER = "adapter"
 _UPLOAD = ("commit_message", "commit_description", "private", "token", "revision", "create_pr", "subfolder")
 
 Writer = Callable[[Path], None]
+
+
+def check_target(folder: str | os.PathLike[str], *more: str) -> bool:
+    """Refuse a folder where a checkpoint would overwrite anything but another; say whether it holds one."""
+    return check_folder(folder, Kind.CONCEPTS, [files.WEIGHTS, README, FIGURE, *more])
 
 
 def save(
@@ -30,10 +37,12 @@ def save(
 ) -> None:
     """Save `model` as the concepts of the classifier `source`. `adapter` writes one that goes along."""
     card = Card(**card_options)
-    files.check_target(folder)
-    in_place = source is not None and source.get("bundled", False) and Path(folder, ADAPTER_FOLDER).is_dir()
+    held = check_target(folder, *([ADAPTER_FOLDER] if adapter else []))
+    in_place = held and source is not None and source.get("bundled", False) and Path(folder, ADAPTER_FOLDER).is_dir()
     source = _marked(source, bundled=adapter is not None or in_place)
-    with staged_folder(folder, last=files.CONFIG) as stage:
+    with staged_folder(folder) as stage:
+        if in_place and adapter is None:
+            shutil.copytree(Path(folder, ADAPTER_FOLDER), stage / ADAPTER_FOLDER)
         written = _write(model, stage, source, adapter)
         card.write(stage, written, os.fspath(folder))
     for name in ("source", "checksum", "dtype", "architectures"):
@@ -58,7 +67,7 @@ def push(model: Any, repo_id: str, source: Source | None, adapter: Writer | None
         card.write(stage, _write(model, stage, public, adapter), full_id, subfolder=subfolder, revision=revision)
 
     upload.setdefault("commit_message", "Upload concepts")
-    return hub.upload(repo_id, write, **upload)
+    return hub.upload(repo_id, write, kind=Kind.CONCEPTS, **upload)
 
 
 def _write(model: Any, stage: Path, source: Source | None, adapter: Writer | None) -> Any:

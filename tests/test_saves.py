@@ -1,0 +1,167 @@
+"""A save replaces only its own kind, and leaves the old files or the new ones whole wherever it stops."""
+
+import itertools
+import os
+import shutil
+import warnings
+
+import peft
+import pytest
+import tiny
+import torch
+import transformers
+
+import hf_concepts as hc
+from hf_concepts.classifier.identity import fingerprint
+
+
+def concepts(seed):
+    if seed:
+        return hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=8, n_concepts=4, preset="paper", seed=seed))
+    return hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=8, n_concepts=2, preset="paper"))
+
+
+def adapter(base):
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(base)
+    return hc.Classifier(peft.get_peft_model(network, peft.LoraConfig(task_type="SEQ_CLS", r=2)), tiny.tokenizer())
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def before_each_step(monkeypatch, act):
+    """Call `act` before every change to a folder's entries, except those that it makes itself."""
+    busy = []
+
+    def wrapped(real):
+        def call(*args, **kwargs):
+            if not busy:
+                busy.append(True)
+                try:
+                    act()
+                finally:
+                    busy.clear()
+            return real(*args, **kwargs)
+
+        return call
+
+    for name in ("replace", "rename", "link", "unlink", "rmdir"):
+        monkeypatch.setattr(os, name, wrapped(getattr(os, name)))
+
+
+def left_by_a_kill(monkeypatch, save, folder):
+    """A copy of the folder as it is before each step of a save, which is what SIGKILL would leave there."""
+    copies, seen = [], []
+
+    def keep():
+        state = {name: data for name, data in contents(folder).items() if not name.startswith(".unsaved")}
+        if state not in seen:
+            seen.append(state)
+            copies.append(shutil.copytree(folder, folder.with_name(f"killed-{len(copies)}")))
+
+    with monkeypatch.context() as patch:
+        before_each_step(patch, keep)
+        save(folder)
+    return copies
+
+
+@pytest.mark.filterwarnings("ignore:The last save")
+@pytest.mark.parametrize("links", [True, False])
+def test_a_killed_save_leaves_the_old_checkpoint_or_the_new(tmp_path, monkeypatch, links):
+    def no_link(*_):
+        raise PermissionError
+
+    if not links:
+        monkeypatch.setattr(os, "link", no_link)
+    folder, models, found = tmp_path / "saved", [concepts(0), concepts(1)], []
+    models[0].save_pretrained(folder)
+    (folder / "notes.txt").write_text("mine")
+    for copy in left_by_a_kill(monkeypatch, models[1].save_pretrained, folder):
+        for loader in (hc.AutoConceptModel, transformers.AutoModel):
+            loaded = loader.from_pretrained(copy)
+            found.append(int(loaded.config.n_concepts == 4))
+            torch.testing.assert_close(loaded.state_dict(), models[found[-1]].state_dict())
+        models[1].save_pretrained(copy)
+        assert set(os.listdir(copy)) == {"config.json", "model.safetensors", "README.md", "notes.txt"}
+    assert found == sorted(found) and set(found) == {0, 1}
+
+
+def test_a_killed_save_leaves_the_old_classifier_or_the_new(classifier_folder, tmp_path, monkeypatch):
+    def seen(classifier):
+        return classifier.classes, fingerprint(classifier.model)
+
+    old, new = adapter(classifier_folder), hc.Classifier(tiny.model(), tiny.tokenizer(), classes=["no", "yes"])
+    old.save_pretrained(tmp_path / "saved")
+    copies = left_by_a_kill(monkeypatch, new.save_pretrained, tmp_path / "saved")
+    with pytest.warns(UserWarning, match="did not finish"):
+        found = [[seen(old), seen(new)].index(seen(hc.Classifier.from_pretrained(copy))) for copy in copies]
+    assert found == sorted(found) and set(found) == {0, 1}
+    assert not (tmp_path / "saved/adapter_config.json").exists()
+
+
+def test_ctrl_c_leaves_the_very_files_of_one_save(tmp_path, monkeypatch):
+    folder, old, new = tmp_path / "saved", concepts(0), concepts(1)
+    new.save_pretrained(folder)
+    after = contents(folder)
+    for stop in itertools.count():
+        old.save_pretrained(folder)
+        before, steps = contents(folder), itertools.count()
+
+        def interrupt(stop=stop, steps=steps):
+            if next(steps) == stop:
+                raise KeyboardInterrupt
+
+        try:
+            with monkeypatch.context() as patch:
+                before_each_step(patch, interrupt)
+                new.save_pretrained(folder)
+            break
+        except KeyboardInterrupt:
+            assert contents(folder) in (before, after)
+    assert stop > 6
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("config.json", '{"learning_rate": 0.1}'),
+        ("config.json", '{"model_type": "bert", "n_concepts": 20}'),
+        ("config.json", "[1, 2]"),
+        ("config.json", "// settings"),
+        ("README.md", "My project"),
+        ("model.safetensors", "weights"),
+    ],
+)
+def test_someone_elses_file_is_not_overwritten(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    classifier = hc.Classifier(tiny.model(), tiny.tokenizer())
+    classifier.card = "A card"
+    for saver in (concepts(0), classifier):
+        with pytest.raises(FileExistsError, match=name):
+            saver.save_pretrained(tmp_path)
+    assert contents(tmp_path) == {name: content.encode()}
+
+
+def test_classifiers_adapters_and_checkpoints_do_not_replace_each_other(classifier, classifier_folder, tmp_path):
+    tuned = adapter(shutil.copytree(classifier_folder, tmp_path / "base"))
+    tuned.save_pretrained(tmp_path / "adapter")
+    concepts(0).save_pretrained(tmp_path / "concepts")
+    before = contents(tmp_path)
+    for saver, place, held in [
+        (classifier, "concepts", "concept checkpoint"),
+        (tuned, "concepts", "concept checkpoint"),
+        (concepts(0), "adapter", "an adapter"),
+        (tuned, "base", "base model"),
+    ]:
+        with pytest.raises(FileExistsError, match=held):
+            saver.save_pretrained(tmp_path / place)
+    assert contents(tmp_path) == before
+
+
+def test_saving_a_classifier_under_an_edit_says_so(explainer, tmp_path):
+    explainer.set_edit({0: 0.0})
+    with explainer.apply_edit(), pytest.warns(UserWarning, match="predicts without it"):
+        explainer.classifier.save_pretrained(tmp_path)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        explainer.classifier.save_pretrained(tmp_path)
