@@ -18,10 +18,13 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument("--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
 parser.add_argument("--texts", type=int, default=2048)
+parser.add_argument("--sorted", action="store_true", help="give the loop its texts by length, so that it pads little")
 args = parser.parse_args()
 
 texts = list(hc.load_texts(args.data).shuffle(seed=0).take(args.texts)["text"])
 classifier = hc.Classifier.from_pretrained(args.model, device="cpu")
+if args.sorted:
+    texts.sort(key=lambda text: -len(classifier.tokenizer(text, truncation=True)["input_ids"]))
 model = copy.deepcopy(classifier.model)
 waiting = deque(texts[start : start + 32] for start in range(0, len(texts), 32))
 states: dict[str, list[torch.Tensor]] = {"plain": [], "ours": []}
@@ -47,4 +50,7 @@ while waiting:
     take_turn()
 gap = float((torch.cat(states["plain"]) - states["ours"][0]).abs().max())
 speedup = sum(plain_seconds) / ours
-record("extraction", {"model": args.model, "texts": len(texts), "speedup": speedup, "largest_gap": gap})
+record(
+    "extraction_sorted" if args.sorted else "extraction",
+    {"model": args.model, "texts": len(texts), "speedup": speedup, "largest_gap": gap},
+)

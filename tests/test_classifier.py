@@ -154,12 +154,13 @@ def test_several_layers_take_one_pass(classifier):
         assert activations.hidden.equal(classifier.at(layer).activations(texts).hidden)
 
 
-def test_out_of_memory_shrinks_the_batch(classifier):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
+def test_out_of_memory_shrinks_the_batch(classifier, error):
     expected, room = classifier.activations(TEXTS), 2
 
     def device(_module, _args, inputs):
         if len(inputs["input_ids"]) > room:
-            raise torch.OutOfMemoryError
+            raise error
 
     classifier.model.register_forward_pre_hook(device, with_kwargs=True)
     torch.testing.assert_close(classifier.activations(TEXTS).hidden, expected.hidden, atol=1e-5, rtol=1e-4)

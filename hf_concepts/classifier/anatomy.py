@@ -76,6 +76,11 @@ def hidden_of(output: Any) -> Tensor:
     return output if isinstance(output, Tensor) else output[0]
 
 
+def given_hidden(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    """The states among a block's arguments."""
+    return args[0] if args else next(value for value in kwargs.values() if isinstance(value, Tensor))
+
+
 def with_hidden(output: Any, hidden: Tensor) -> Any:
     """`output` with its states replaced."""
     if isinstance(output, Mapping):
@@ -174,7 +179,7 @@ def skipping(calls: Sequence[nn.Module], n_extras: int | None) -> Iterator[None]
             left -= 1
             if left < 0:
                 return real(*args, **kwargs)
-            hidden = args[0] if args else next(v for v in kwargs.values() if isinstance(v, Tensor))
+            hidden = given_hidden(args, kwargs)
             return hidden if n_extras is None else (hidden, *[None] * n_extras)
 
         return forward

@@ -14,11 +14,12 @@ from ..data.texts import Text
 from . import anatomy
 from .processes import any_process, share_out
 from .runner import Runner, Tokens
+from .shortcuts import narrowed, try_padding
 from .site import Passing, Site
 
 
 def read_batch(runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens]) -> tuple[list[Tensor], Tensor]:
-    """One pass over texts of equal length: the states at each site, and the logits, on the CPU."""
+    """One pass over one of the runner's batches: the states at each site, and the logits, on the CPU."""
     states: dict[int, Tensor] = {}
 
     def keep(index: int, passing: Passing) -> None:
@@ -66,7 +67,9 @@ def _read_shard(
         return parts
 
     by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))
-    parts = share_out(read, by_length)
+    try_padding(runner, sites, tokens, read_batch)
+    with narrowed(runner, sum(len(inputs["input_ids"]) for inputs in tokens)):
+        parts = share_out(read, by_length)
     order = torch.tensor([row for rows, _, _ in parts for row in rows]).argsort()
     hidden = [torch.cat([states[index] for _, states, _ in parts])[order] for index in range(len(sites))]
     return hidden, torch.cat([logits for _, _, logits in parts])[order]

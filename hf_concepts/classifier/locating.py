@@ -106,7 +106,7 @@ def _last_block(model: Any) -> Site:
 def _check_mask_is_seen(site: Site) -> None:
     masks: list[Tensor | None] = []
     with anatomy.skipping(site.upstream, site.n_extras), site.hook(lambda passing: masks.append(passing.seen.mask)):
-        run(site.model, **_probe(site.model))
+        run(site.model, **probe(site.model))
     if not masks or masks[0] is None:
         raise UnsupportedModelError(
             f"{type(core_of(site.model)).__name__} does not hand its attention mask to its decoder, so the last "
@@ -129,7 +129,7 @@ def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
             candidate.hook(visit),
             site.hook(lambda passing: anatomy.with_hidden(passing.output, noise)),  # runs first
         ):
-            output = run(site.model, **_probe(site.model))
+            output = run(site.model, **probe(site.model))
         if getattr(output, "logits", None) is None or output.logits.ndim != 2:
             raise UnsupportedModelError(
                 f"{type(core_of(site.model)).__name__} gives no logits for a text as a whole. "
@@ -158,7 +158,7 @@ def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
     raise UnsupportedModelError(f"The head reads neither one token nor the mean of the tokens. {PATH_ADVICE}")
 
 
-def _probe(model: Any) -> dict[str, Tensor]:
+def probe(model: Any) -> dict[str, Tensor]:
     """One made-up text in which every `Position` is a different column."""
     config, device = text_config(model), anatomy.input_device(model)
     ids = ordinary_ids(config, 8)
@@ -183,7 +183,7 @@ def _record(model: Any, modules: list[nn.Module]) -> list[tuple[nn.Module, Any]]
     with ExitStack() as hooks:
         for module in set(modules):
             hooks.enter_context(anatomy.hooked(module, partial(keep, module)))
-        run(model, **_probe(model))
+        run(model, **probe(model))
     return records
 
 

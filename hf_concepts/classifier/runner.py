@@ -2,7 +2,6 @@
 
 import copy
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 
 from ..data.texts import Text
 from . import anatomy, private, site
-from .positions import token_id
+from .positions import ordinary_ids, token_id
 from .prompts import Prompt
 from .twins import twin_of
 
@@ -28,10 +27,15 @@ _FALLBACK_LENGTH = 512
 
 
 class Runner:
-    """Runs a model on batches that need no padding.
+    """Runs a model on batches, which are padded only as far as that has been shown to change nothing.
 
     Families disagree on the side to pad, on position ids and on which token the head then reads, and
-    a wrong choice is silent. Texts of equal length raise none of these questions, and waste no work.
+    a wrong choice is silent. Texts of equal length raise none of these questions.
+
+    Attributes:
+        pad_up_to: The length up to which `shortcuts` found padding on the right exact.
+        padding_failed: Whether it found a length at which it is not.
+        narrowed: The last block's site and the layers in it that `shortcuts` may run on one token, once known.
     """
 
     def __init__(
@@ -50,6 +54,9 @@ class Runner:
             raise ValueError(f"max_length is {max_length}. This model takes from 3 to {limit or _NO_LIMIT} tokens.")
         on_cpu = anatomy.input_device(model).type == "cpu"
         self.batch_tokens = batch_tokens or (2048 if on_cpu else 16384)
+        self._eos = token_id(anatomy.text_config(model), "eos")
+        self.pad_up_to, self.padding_failed = 0, False
+        self.narrowed: tuple[site.Site, list[nn.Module]] | None = None
 
     def tokenize(self, texts: Sequence[Text]) -> tuple[list[Tokens], int]:
         """Each text's inputs, and the number of texts that were truncated."""
@@ -76,26 +83,47 @@ class Runner:
         truncating("a")
         return truncating
 
-    def batches(self, tokens: Sequence[Tokens]) -> list[list[int]]:
-        """Rows of equal length under the token budget, longest first, so that a lack of memory shows early."""
-        eos = token_id(anatomy.text_config(self.model), "eos")
-        groups = defaultdict(list)
-        for row, inputs in enumerate(tokens):
-            # Heads that read the last end token need equally many in each row.
-            groups[len(inputs["input_ids"]), inputs["input_ids"].count(eos)].append(row)  # type: ignore[arg-type]
-        batches = []
-        for (length, _), rows in sorted(groups.items(), reverse=True):
-            size = self.batch_size(length)
-            batches += [rows[start : start + size] for start in range(0, len(rows), size)]
-        return batches
+    @property
+    def pass_cost(self) -> int:
+        """The tokens of padding that are worth one pass fewer: 32 at a CPU's budget, and 2,048 at a GPU's."""
+        return min(self.batch_tokens // 8, self.batch_tokens**2 // 2**17)
+
+    def batches(self, tokens: Sequence[Tokens], pad_up_to: int | None = None) -> list[list[int]]:
+        """Rows of like length under the token budget, longest first, so that a lack of memory shows early."""
+        pad_up_to = self.pad_up_to if pad_up_to is None else pad_up_to
+        lengths, kinds = [len(inputs["input_ids"]) for inputs in tokens], list(map(self.kind, tokens))
+        batches: list[list[int]] = []
+        first, room, spare = 0, 0, 0
+        for row in sorted(range(len(tokens)), key=lambda row: (kinds[row], -lengths[row])):
+            room, spare = room - 1, spare - (lengths[first] - lengths[row])
+            if room < 0 or spare < 0 or kinds[row] != kinds[first]:
+                batches.append([])
+                first, room = row, self.batch_size(lengths[row]) - 1
+                spare = self.pass_cost if lengths[row] <= pad_up_to else 0
+            batches[-1].append(row)
+        return sorted(batches, key=lambda batch: -lengths[batch[0]])
+
+    def kind(self, tokens: Tokens) -> int:
+        """What the rows of a batch must share: heads that read the last end token need equally many in each."""
+        return tokens["input_ids"].count(self._eos)  # type: ignore[arg-type]
 
     def batch_size(self, length: int) -> int:
         return max(1, self.batch_tokens // (length + anatomy.virtual_tokens(self.model)))
 
     def collate(self, tokens: Sequence[Tokens]) -> dict[str, Tensor]:
-        device = anatomy.input_device(self.model)
-        batch = {name: torch.tensor([inputs[name] for inputs in tokens], device=device) for name in tokens[0]}
-        return batch | {"attention_mask": torch.ones_like(batch["input_ids"])}
+        """The inputs for one of `batches`, padded on the right."""
+        config, device = anatomy.text_config(self.model), anatomy.input_device(self.model)
+        if (pad := token_id(config, "pad")) not in range(getattr(config, "vocab_size", 0)):
+            pad = ordinary_ids(config, 1)[0]
+        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in tokens]
+        length = max(len(inputs["input_ids"]) for inputs in rows)
+
+        def column(name: str, fill: Any) -> Tensor:
+            return torch.tensor(
+                [inputs[name] + [fill] * (length - len(inputs[name])) for inputs in rows], device=device
+            )
+
+        return {name: column(name, pad if name == "input_ids" else 0) for name in rows[0]}
 
     def forward(self, model: nn.Module, **inputs: Any) -> Any:
         """The raw output of `model`: the whole model, or its core without the soft prompt."""
@@ -103,7 +131,8 @@ class Runner:
             inputs["logits_to_keep"] = 1
         if getattr(anatomy.text_config(self.model), "use_cache", False):
             inputs.setdefault("use_cache", False)
-        return site.run(model, **inputs)
+        with anatomy.borrowed(self.model), self._last_real_token(inputs.get("attention_mask")):
+            return site.run(model, **inputs)
 
     def class_logits(self, output: Any) -> Tensor:
         """Float32 logits `[batch, outputs]`: a language model's are those of the label tokens."""
@@ -138,6 +167,19 @@ class Runner:
         with anatomy.borrowed(self.model), self.labels_only(True):
             return self.class_logits(self.forward(self.model, **inputs))
 
+    def _last_real_token(self, mask: Tensor | None) -> AbstractContextManager[Any]:
+        """Hand a language model's head each row's last real token, in place of the last column."""
+        if self.prompt is None or mask is None or mask[:, -1].all():
+            return nullcontext()
+        from_end = -1 - mask.flip(1).argmax(1)
+
+        def select(_module: nn.Module, _args: Any, output: Any) -> Any:
+            hidden = anatomy.hidden_of(output)
+            rows = torch.arange(len(hidden), device=hidden.device)
+            return anatomy.with_hidden(output, hidden[rows, from_end.to(hidden.device)][:, None])
+
+        return anatomy.hooked(anatomy.entry_of(self.model), select)
+
     def fitting(self, run: Callable[[list[int]], Result], rows: list[int], length: int) -> Iterator[Result]:
         """`run` on `rows` in order, in smaller batches from now on if the device runs out of memory."""
         start = 0
@@ -145,7 +187,9 @@ class Runner:
             batch = rows[start : start + self.batch_size(length)]
             try:
                 result = run(batch)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):  # as MPS says
+                    raise
                 if len(batch) == 1:
                     raise MemoryError(
                         f"One text of {length} tokens does not fit on the device. Lower max_length, or load "

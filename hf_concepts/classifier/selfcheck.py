@@ -1,50 +1,33 @@
 """A check, on a few real texts, that batching, reading and editing agree with the plain model."""
 
-import copy
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..data.texts import Text
-from . import anatomy
 from .anatomy import UnsupportedModelError
 from .extraction import read_batch
 from .locating import PATH_ADVICE
+from .precision import precisely
 from .runner import Runner, Tokens
 from .site import Passing, Site, run
 from .tails import Tail, tail_candidates
-from .twins import HALF_PRECISION, can_upcast, in_float32
 
 logger = logging.getLogger(__name__)
-
-# As a share of the largest logit. Kernels round differently at different batch sizes.
-_TOLERANCE = {torch.float16: 0.02, torch.bfloat16: 0.1}  # where it cannot be upcast
-_FULL_PRECISION_TOLERANCE = 1e-3
 
 
 @torch.no_grad()
 def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
-    """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`.
-
-    A half-precision model is checked in float32 where it can be, since its rounding would hide a fault.
-    """
-    dtype = next(anatomy.backbone_of(runner.model).parameters()).dtype
-    with anatomy.borrowed(runner.model):
-        if dtype in HALF_PRECISION and can_upcast(runner.model):
-            try:
-                with in_float32(runner.model):
-                    # A copy, so that running out of memory here does not shrink the user's batches.
-                    return _check(copy.copy(runner), site, texts, _FULL_PRECISION_TOLERANCE)
-            except (RuntimeError, MemoryError):
-                logger.info("The model does not run in float32 here, and is checked in %s.", dtype, exc_info=True)
-        return _check(runner, site, texts, _TOLERANCE.get(dtype, _FULL_PRECISION_TOLERANCE))
+    """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`."""
+    return precisely(runner, partial(_check, site, texts))
 
 
-def _check(runner: Runner, site: Site, texts: Sequence[Text], share: float) -> type[Tail]:
+def _check(site: Site, texts: Sequence[Text], runner: Runner, share: float) -> type[Tail]:
     texts, tokens = _sample(runner, texts)
-    parts = [(batch, read_batch(runner, [site], [tokens[i] for i in batch])) for batch in runner.batches(tokens)]
+    parts = [(batch, read_batch(runner, [site], [tokens[i] for i in batch])) for batch in runner.batches(tokens, 0)]
     order = torch.tensor([row for batch, _ in parts for row in batch]).argsort()
     states = torch.cat([hidden[0] for _, (hidden, _) in parts])[order]
     logits = torch.cat([logits for _, (_, logits) in parts])[order]
@@ -86,7 +69,7 @@ def _sample(runner: Runner, texts: Sequence[Text]) -> tuple[list[Text], list[Tok
     """Three cheap texts, two of which share a batch."""
     texts = list(texts[:64])
     tokens, _ = runner.tokenize(texts)
-    batches = runner.batches(tokens)[::-1]
+    batches = runner.batches(tokens, 0)[::-1]
     shared = next((batch for batch in batches if len(batch) > 1), batches[0] * 2)
     rows = [*shared[:2], batches[len(batches) // 4][-1]]
     return [texts[row] for row in rows], [tokens[row] for row in rows]

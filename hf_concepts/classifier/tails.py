@@ -83,7 +83,7 @@ class ReplayTail(Tail):
             return [(indices[part], resume(states[indices[part]], places[part])) for part in parts]
 
         def results() -> Iterator[tuple[list[int], Tensor]]:
-            for batch in self.runner.batches(tokens):
+            for batch in self.runner.batches(tokens, pad_up_to=0):
                 for parts in self.runner.fitting(run, batch, len(tokens[batch[0]]["input_ids"])):
                     yield from parts
 

@@ -19,8 +19,6 @@ from torch import nn
 from . import private
 from .overlays import without_overlays
 
-HALF_PRECISION = (torch.float16, torch.bfloat16)
-
 _TWINS: ContextVar[Mapping[nn.Module, nn.Module]] = ContextVar("twins", default=MappingProxyType({}))
 _CONTAINERS = frozenset({dict, OrderedDict, set})  # of hooks, weights and buffers
 
@@ -43,41 +41,6 @@ def twinned(model: nn.Module) -> Iterator[Mapping[nn.Module, nn.Module]]:
 def twin_of(module: nn.Module) -> Any:
     """The twin of a module, within `twinned`. One that can have none stands for itself."""
     return _TWINS.get().get(module, module)
-
-
-class _Upcast(dict[str, Any]):
-    """A module's weights, each turned to float32 as it is read, so that no second model is held."""
-
-    def __getitem__(self, name: str) -> Any:
-        weight = super().__getitem__(name)
-        return weight.float() if weight is not None and weight.dtype in HALF_PRECISION else weight
-
-    def items(self) -> Any:
-        return ((name, self[name]) for name in self)
-
-
-def can_upcast(model: nn.Module) -> bool:
-    """Whether `in_float32` reaches every weight: none is quantised or offloaded, or in a module without a twin."""
-    plain = (type(w) is nn.Parameter and w.dtype in (*HALF_PRECISION, torch.float32) for w in model.parameters())
-    return (
-        all(plain)
-        and not any(w.is_meta for w in model.parameters())
-        and all(twin_of(module) is not module for module in model.modules())
-    )
-
-
-@contextmanager
-def in_float32(model: nn.Module) -> Iterator[None]:
-    """Within `twinned`, have the twin of a half-precision model compute in float32."""
-    stores = [(vars(twin), name) for twin in twin_of(model).modules() for name in private.TENSORS]
-    own = [state[name] for state, name in stores]
-    try:
-        for state, name in stores:
-            state[name] = _Upcast(state[name])
-        yield
-    finally:
-        for (state, name), tensors in zip(stores, own, strict=True):
-            state[name] = tensors
 
 
 def _twin(module: nn.Module, twins: dict[nn.Module, nn.Module]) -> nn.Module:

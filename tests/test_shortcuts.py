@@ -1,0 +1,81 @@
+"""Padding and a narrowed last block are taken where they change nothing, and only there."""
+
+import random
+
+import peft
+import pytest
+import tiny
+import torch
+
+import hf_concepts as hc
+from hf_concepts.classifier import shortcuts
+
+TEXTS = [" ".join(tiny.WORDS[4 + length : 4 + 2 * length]) for length in (3, 9, 1, 7, 5, 12, 2, 11)]
+RUN_IN_FULL = {"albert", "xlnet", "modernbert/mean"}  # a shared block, time first, and every token read
+
+
+@pytest.fixture(autouse=True)
+def _worth_it(monkeypatch):
+    monkeypatch.setattr(shortcuts, "_WORTH_NARROWING", 1)
+
+
+def checked(network, decoder, texts=TEXTS, **options):
+    """The runner of a classifier whose states and logits equal those of each text alone."""
+    classifier = hc.Classifier(network, tiny.tokenizer(decoder), classes=tiny.CLASSES, batch_tokens=16384, **options)
+    found, runner, states = classifier.activations(texts), classifier.runner, []
+    with torch.no_grad(), classifier.site.hook(lambda passing: states.append(passing.state)):
+        logits = [runner.logits(**runner.collate([inputs])) for inputs in runner.tokenize(texts)[0]]
+    torch.testing.assert_close(found.hidden, torch.cat(states), atol=2e-4, rtol=1e-3)
+    torch.testing.assert_close(found.logits, torch.cat(logits), atol=2e-4, rtol=1e-3)
+    return runner
+
+
+@pytest.mark.parametrize("family", [*tiny.ENCODERS, "gpt2", "bloom", "gemma2"])
+def test_a_family_is_read_as_each_text_alone(family):
+    runner = checked(tiny.model(family, num_labels=2), family in tiny.DECODERS)
+    assert runner.padding_failed == (family == "xlnet")  # its head reads the last column
+    assert len(runner.batches(runner.tokenize(TEXTS)[0])) == (len(TEXTS) if runner.padding_failed else 1)
+    assert bool(runner.narrowed[1]) == (family not in RUN_IN_FULL)
+
+
+@pytest.mark.parametrize("soft_prompt", [False, True])
+def test_a_language_model_answers_after_its_last_real_token(soft_prompt):
+    network = tiny.model("mistral", causal=True, pad_token_id=None)
+    if soft_prompt:
+        network = peft.get_peft_model(network, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3))
+    runner = checked(network, True, layer=-1)
+    names = {name.rpartition(".")[2] for name, layer in network.named_modules() if layer in runner.narrowed[1]}
+    assert runner.pad_up_to and names == {"q_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+
+
+def test_a_decoder_without_a_pad_id_is_not_padded():
+    assert checked(tiny.model("gpt2", pad_token_id=None), True).padding_failed
+
+
+def test_padding_is_proved_again_at_a_greater_length():
+    network = tiny.model()
+    network.bert.embeddings.register_forward_hook(lambda _, __, hidden: hidden * (1.01 if hidden.shape[1] > 20 else 1))
+    assert checked(network, False).pad_up_to == 14
+    runner = checked(network, False, [*TEXTS, "soup " * 30])
+    assert runner.padding_failed and not runner.pad_up_to
+
+
+def test_half_precision_does_not_hide_a_leak_from_the_padding():
+    network = tiny.model().to(torch.bfloat16)
+    for leaks in (False, True):
+        classifier = hc.Classifier(network, tiny.tokenizer(), batch_tokens=16384)
+        classifier.activations(TEXTS)
+        assert classifier.runner.padding_failed == leaks
+        network.bert.embeddings.register_forward_hook(lambda _, __, hidden: hidden + hidden.mean(1, True) / 200)
+
+
+def test_long_reviews_fill_a_gpus_batches_and_waste_little_on_a_cpu(classifier):
+    rng, runner = random.Random(0), classifier.runner
+    tokens = [{"input_ids": [5] * min(512, int(rng.lognormvariate(5.4, 0.6)))} for _ in range(2048)]
+    real = sum(len(inputs["input_ids"]) for inputs in tokens)
+    for budget, most_batches, most_waste in [(16384, 50, 0.1), (2048, 330, 0.01)]:
+        runner.batch_tokens = budget
+        batches = runner.batches(tokens, pad_up_to=512)
+        sizes = [len(batch) * max(len(tokens[row]["input_ids"]) for row in batch) for batch in batches]
+        assert sorted(row for batch in batches for row in batch) == list(range(2048))
+        assert len(batches) <= most_batches and max(sizes) <= runner.batch_tokens and sum(sizes) / real < 1 + most_waste
