@@ -9,6 +9,7 @@ import torch
 
 import hf_concepts as hc
 from hf_concepts.classifier import shortcuts
+from hf_concepts.classifier.passages import read_clauses
 
 TEXTS = [" ".join(tiny.WORDS[4 + length : 4 + 2 * length]) for length in (3, 9, 1, 7, 5, 12, 2, 11)]
 RUN_IN_FULL = {"albert", "xlnet", "modernbert/mean"}  # a shared block, time first, and every token read
@@ -46,6 +47,17 @@ def test_a_language_model_answers_after_its_last_real_token(soft_prompt):
     runner = checked(network, True, layer=-1)
     names = {name.rpartition(".")[2] for name, layer in network.named_modules() if layer in runner.narrowed[1]}
     assert runner.pad_up_to and names == {"q_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+
+
+@pytest.mark.parametrize(("family", "causal"), [("bert", False), ("bart", False), ("llama", True)])
+def test_clauses_pool_the_same_tokens_in_a_padded_batch(family, causal):
+    network = tiny.model(family, causal, num_labels=2)
+    classifier = hc.Classifier(network, tiny.tokenizer(causal), classes=tiny.CLASSES, batch_tokens=16384)
+    unpadded = read_clauses(classifier, TEXTS)
+    classifier.activations(TEXTS)
+    assert len(classifier.runner.batches(classifier.runner.tokenize(unpadded.texts)[0])) == 1
+    padded = read_clauses(classifier, TEXTS)
+    torch.testing.assert_close((padded.states, padded.logits), (unpadded.states, unpadded.logits), atol=1e-4, rtol=1e-3)
 
 
 def test_a_decoder_without_a_pad_id_is_not_padded():
