@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 
 from ..data import spans
@@ -27,7 +28,7 @@ from .runner import Runner, Tokens
 from .site import Passing, Site
 from .words import words_of
 
-_POOLING = 1  # part of the cache's key: count it up when `_pooled` changes
+_POOLING = 1  # part of the cache's key: count it up when the pooling changes
 
 Passage = tuple[Text, Text]  # what is read, and the same without the clause
 
@@ -45,32 +46,34 @@ def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[spans.Span]]:
 
 @torch.no_grad()
 def read_clauses(
-    classifier: Classifier, texts: Sequence[Text], pooled: bool = True, cache_dir: str | os.PathLike[str] | None = None
+    classifier: Classifier, texts: Sequence[Text], cache_dir: str | os.PathLike[str] | None = None
 ) -> Clauses:
     """The clauses of `texts`, each distinct one read once, in an order that does not depend on that of the texts.
 
     A `pooled` state is the mean direction of the clause's own tokens, over every block up to the classifier's
     layer. It keeps what the clause is about, which the sentence state has mostly traded for the label.
     """
-    runner = classifier.runner
+    runner, width = classifier.runner, classifier.site.width
     found = (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
     places = [(row, span) for row, own in enumerate(found) for span in own]
     passages = [(spans.alone(texts[row], span), spans.with_part(texts[row], span, "")) for row, span in places]
     distinct = {passage: index for index, passage in enumerate(sorted(set(passages), key=_by_length))}
-    shape = len(distinct), classifier.site.width, classifier.n_outputs
+    shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size
     store: MemoryStore | DiskStore = MemoryStore(*shape)
     if cache_dir is not None and distinct:
         settings = exact_identity(classifier.model, runner.tokenizer) | classifier.settings
-        settings |= {"layer": classifier.layer, "pooling": _POOLING * pooled}
+        settings |= {"layer": classifier.layer, "pooling": _POOLING}
         store = DiskStore(Path(cache_dir) / cache_key([text for pair in distinct for text in pair], settings), *shape)
-    _fill(classifier, list(distinct), pooled, store)
+    _fill(classifier, list(distinct), store)
     states, logits, _ = store.read()
     order = torch.tensor([distinct[passage] for passage in passages], dtype=torch.long)
     return Clauses(
         rows=torch.tensor([row for row, _ in places], dtype=torch.long),
         spans=torch.tensor([span for _, span in places], dtype=torch.long).view(-1, 2),
         texts=[joined(texts[row])[slice(*span)] for row, span in places],
-        states=states[order],
+        sizes=states[order, -1],
+        hidden=states[order, :width],
+        pooled=states[order, width:-1],
         logits=logits[order],
     )
 
@@ -79,7 +82,7 @@ def _by_length(passage: Passage) -> tuple[int, Passage]:
     return len(joined(passage[0])), passage
 
 
-def _fill(classifier: Classifier, passages: list[Passage], pooled: bool, store: MemoryStore | DiskStore) -> None:
+def _fill(classifier: Classifier, passages: list[Passage], store: MemoryStore | DiskStore) -> None:
     runner, site = classifier.runner, classifier.site
 
     def read(shard: list[Passage], rows: list[int]) -> list[tuple[list[int], Tensor, Tensor]]:
@@ -87,13 +90,9 @@ def _fill(classifier: Classifier, passages: list[Passage], pooled: bool, store: 
         own = _own_tokens(runner, tokens, [shard[row][1] for row in rows])
 
         def run(batch: list[int]) -> tuple[list[int], Tensor, Tensor]:
-            chosen = [tokens[place] for place in batch]
-            if pooled and site.upstream:
-                states, logits = _pooled(runner, site, chosen, own[batch])
-            else:
-                [states], logits = read_batch(runner, [site], chosen)
+            *states, logits = _read(runner, site, [tokens[place] for place in batch], own[batch])
             bar.update(len(batch))
-            return [rows[place] for place in batch], states, logits
+            return [rows[place] for place in batch], torch.cat([*states, own[batch].diff()], 1), logits
 
         batches = runner.batches(tokens)
         return [part for batch in batches for part in runner.fitting(run, batch, len(tokens[batch[0]]["input_ids"]))]
@@ -124,22 +123,35 @@ def _own_tokens(runner: Runner, tokens: Sequence[Tokens], frames: list[Text]) ->
     return torch.tensor(bounds)
 
 
-def _pooled(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tuple[Tensor, Tensor]:
+def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Sentence states, pooled states and logits. At a module path, which has no blocks, the states are the same."""
     # A decoder beside an encoder is given the tokens one place late, and a soft prompt stands before them.
     late = int(anatomy.core_of(runner.model).config.is_encoder_decoder)
-    own = own + anatomy.virtual_tokens(runner.model) + late
-    calls, means = list(site.upstream), []
+    skipped, calls, means = anatomy.virtual_tokens(runner.model) + late, list(site.upstream), []
+    rows = [inputs["input_ids"][start:end] for inputs, (start, end) in zip(tokens, own.tolist(), strict=True)]
+    weight_of = {token: _weight(runner.tokenizer.decode([token])) for token in set().union(*rows)}
+    weights = torch.zeros(len(tokens), 1 + skipped + max(len(inputs["input_ids"]) for inputs in tokens))
+    for place, (ids, start) in enumerate(zip(rows, own[:, 0] + 1 + skipped, strict=True)):
+        weights[place, start : start + len(ids)] = torch.tensor([weight_of[token] for token in ids])
 
     def pool(passing: Passing) -> None:
-        place, bounds = passing.where.cumsum(1), own.to(passing.where.device)
-        inside = passing.where & (place > bounds[:, :1]) & (place <= bounds[:, 1:])
+        # By a token's count from 1 among the real ones, so that padding on either side weighs nothing.
+        count = (passing.where.cumsum(1) * passing.where).clamp(max=weights.shape[1] - 1)
+        shares = F.normalize(weights.to(count.device).gather(1, count), p=1, dim=1)
         # Directions, since a language model gives a few tokens a norm that would drown the others.
-        total = (F.normalize(passing.hidden.float(), dim=2) * inside[..., None]).sum(1)
-        means.append((total / inside.sum(1, keepdim=True).clamp(min=1)).cpu())
+        means.append((F.normalize(passing.hidden.float(), dim=2) * shares[..., None]).sum(1).cpu())
 
     with ExitStack() as hooks:
         for index, block in enumerate(calls):
             shared = {"call": calls[:index].count(block), "n_calls": site.n_calls if block is site.module else 1}
             hooks.enter_context(replace(site, module=block, position=Position.MEAN, **shared).hook(pool))  # type: ignore[arg-type]
-        _, logits = read_batch(runner, [], tokens)
-    return torch.stack(means).mean(0), logits
+        [hidden], logits = read_batch(runner, [site], tokens)
+    return hidden, torch.stack(means or [hidden]).mean(0), logits
+
+
+def _weight(token: str) -> float:
+    """Punctuation and English function words say little of a subject."""
+    word = token.strip().lower()
+    if word.isascii() and not any(map(str.isalnum, word)):
+        return 0.03
+    return 0.3 if word in ENGLISH_STOP_WORDS or (len(word) < 2 and word.isascii()) else 1.0

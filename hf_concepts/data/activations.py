@@ -1,7 +1,7 @@
 """Sentence states with the logits that followed from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import torch
@@ -43,7 +43,9 @@ class Clauses:
     rows: Tensor  # [m]: the text of each
     spans: Tensor  # [m, 2], in `joined(text)`
     texts: list[str]
-    states: Tensor  # [m, d]
+    sizes: Tensor  # [m], in tokens
+    hidden: Tensor  # [m, d]: the sentence states
+    pooled: Tensor  # [m, d]: the states that keep the subject
     logits: Tensor  # [m, outputs]
 
     def of_rows(self, rows: Tensor) -> "Clauses":
@@ -51,8 +53,11 @@ class Clauses:
         first, last = (torch.searchsorted(self.rows, rows.contiguous(), right=right) for right in (False, True))
         owner = torch.arange(len(rows)).repeat_interleave(last - first)
         chosen = torch.arange(len(owner)) - torch.searchsorted(owner, owner) + first[owner]
-        texts = [self.texts[index] for index in chosen.tolist()]
-        return Clauses(owner, self.spans[chosen], texts, self.states[chosen], self.logits[chosen])
+        return replace(self.chosen(chosen), rows=owner)
+
+    def chosen(self, indices: Tensor) -> "Clauses":
+        tensors = {name: values[indices] for name, values in vars(self).items() if name != "texts"}
+        return Clauses(texts=[self.texts[index] for index in indices.tolist()], **tensors)
 
     def largest(self, values: Tensor, n_texts: int) -> Tensor:
         """For each text, the largest of its clauses' `values` `[m, c]`; 0 without any."""
@@ -101,7 +106,7 @@ class Activations:
         self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
         self.source = source
         self.n_truncated = n_truncated
-        self.clauses: Clauses | None = None  # with pooled states; kept here once something has read them
+        self.clauses: Clauses | None = None  # kept here once something has read them
         for name in ("logits", "texts", "labels"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise ValueError(f"There are {len(values)} {name} for {len(self)} states. Give one for each.")

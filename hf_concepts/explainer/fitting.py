@@ -1,5 +1,6 @@
 """From activations to a fitted, described concept model."""
 
+import os
 import warnings
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..data.activations import Activations
 from ..modeling.auto import method_named
 from ..modeling.config import MAX_CONCEPTS
 from ..modeling.model import ConceptModel
+from ..modeling.reading import clause_sample
 from ..naming.describing import describe
 
 DEFAULT_CONCEPTS = 20
@@ -25,31 +27,38 @@ def fit(
     seed: int = 42,
     *,
     device: Any = None,
+    cache_dir: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> ConceptModel:
     """Fit concepts to the classifier's own decisions, and name them. True labels play no part.
 
     Args:
         tail: The `Classifier`, or a differentiable function from states to logits, for the methods that
-            train through the rest of the model. The others need only states and logits.
+            train through the rest of the model. `preset="reasons"` needs the `Classifier`, to read the texts'
+            clauses. The others need only states and logits.
+        cache_dir: A folder to keep the clauses' states in.
         device: Where to train; by default a GPU if there is one. The model is returned on the CPU.
         options: Fields of the method's config, such as `n_concepts` and `preset`. `n_concepts` is by
-            default 20, or two for each predicted class if that is more.
+            default 20, or two for each predicted class if that is more; the reasons preset takes more where
+            the texts bear them out.
     """
     if not isinstance(activations, Activations):
         raise TypeError(f"Expected Activations, got {type(activations).__name__}. Use classifier.activations(texts).")
     n_predicted = int(activations.task.membership(activations.logits).any(0).sum())
     room = len(activations) // TEXTS_PER_CONCEPT
-    if options.get("n_concepts") is None:
+    if open_count := options.get("n_concepts") is None:
         options["n_concepts"] = max(DEFAULT_CONCEPTS, min(2 * n_predicted, room, MAX_CONCEPTS))
-    config = configure(
-        method, activations.hidden.shape[1], activations.logits.shape[1], activations.task, seed, options
-    )
-    config.source = activations.source
+    shape = activations.hidden.shape[1], activations.logits.shape[1], activations.task
+    config = configure(method, *shape, seed, options)
     model_class = method_named(method)
     if model_class.needs_tail and tail is None:
         raise TypeError(f"{method} trains through the classifier. Pass tail=classifier.")
     _check_data(activations, config.n_concepts, n_predicted)
+    if config.reads_clauses:
+        activations = clause_sample(activations, tail, cache_dir)
+    if open_count and options.get("n_latents") is None:
+        config = configure(method, *shape, seed, options | {"n_concepts": config.choose_count(activations)})
+    config.source = activations.source
     if model_class.needs_tail and isinstance(tail, Classifier):
         tail = tail.tail()
     with torch.inference_mode(False):

@@ -1,6 +1,7 @@
-"""The default recipe of ClassifSAE. docs/default-preset.md sets it against the paper's."""
+"""The fast recipe of ClassifSAE, which can also be held to given concepts. docs/default-preset.md sets it against the paper's."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from ..modeling.config import ConceptConfig
 from ..modeling.model import ACTIVE, Batch, ConceptModel
 from ..modeling.training import train
 from .sae import SparseAutoencoder
-from .starts import starting_directions
+from .starts import decision_groups, starting_directions, typical_margin
 from .whitening import Space, fit_space
 
 DEFAULTS: dict[str, Any] = {
@@ -32,6 +33,9 @@ START_BIAS = -0.4
 GAIN_PACE = 5.0  # the gains learn this many times faster than the weights
 CLOSENESS = 3.0  # a row's error is divided by this power of its squared distance from the mean
 NOISE_ROWS = 700  # the encoder's input noise is this many over the number of rows, and at most a half
+ANCHOR_WEIGHT = 3.0
+ANCHOR_SPREAD = 0.3  # of an anchored latent before its gate
+ANCHOR_GATE = 0.25  # it opens this many spreads above the mean
 
 _MAX_STEPS = 800
 _TRAINING_ROWS = 100_000
@@ -77,6 +81,33 @@ class _Trainee(ConceptModel):
         }
 
 
+class _Anchored(_Trainee):
+    """Starts from, and is held near, the linear estimate of the anchors, in units of its own spread.
+
+    The space's outputs are the logits and then the anchors. Equal units keep a rare concept in the top k.
+    """
+
+    def __init__(self, config: ConceptConfig, space: Space, points: Tensor) -> None:
+        count, estimate = config.n_outputs, space.to_logits[:, config.n_outputs :].float()
+        estimate = ANCHOR_SPREAD * estimate / (points @ estimate).std(0).clamp(min=1e-6)
+        own = replace(space, to_logits=space.to_logits[:, :count], mean_logits=space.mean_logits[:count])
+        super().__init__(config, own, estimate.T, points)
+        self.estimate = estimate
+        self.encoder_bias.fill_(-ANCHOR_SPREAD * ANCHOR_GATE)
+        dense = F.linear(points, self.encoder, self.encoder_bias)
+        code = F.pad(dense.relu() * (dense >= dense.topk(config.k).values[:, -1:]), (0, 1), value=1.0)
+        gram = code.T @ code + 1e-3 * ANCHOR_SPREAD**2 * len(code) * torch.eye(code.shape[1])
+        rebuilding = torch.linalg.solve(gram, code.T @ points)
+        lengths = rebuilding[:-1].norm(dim=1, keepdim=True)
+        self.decoder.copy_(torch.where(lengths > 1e-6, rebuilding[:-1] / lengths, 1.0))
+        self.log_gain.copy_(lengths[:, 0].clamp(min=1e-3).log() / GAIN_PACE)
+        self.decoder_bias.copy_(rebuilding[-1])
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        drift = F.linear(batch.hidden, self.encoder - self.estimate.T, self.encoder_bias) / ANCHOR_SPREAD + ANCHOR_GATE
+        return super().losses(batch) | {"anchor": ANCHOR_WEIGHT * drift.square().mean()}
+
+
 def _closeness(squared_norms: Tensor) -> Tensor:
     """Row weights that keep the texts far from the mean from taking all the concepts."""
     return (squared_norms + 0.1) ** -CLOSENESS
@@ -91,10 +122,15 @@ def _label_loss(task: Task, logits: Tensor, real: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def learn(model: SparseAutoencoder, data: Activations, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Fit `model`, and return its head and that head's bias. The cost stops growing at `_TRAINING_ROWS` rows."""
+def learn(
+    model: SparseAutoencoder, data: Activations, generator: torch.Generator, anchors: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Fit `model`, and return its head and that head's bias. The cost stops growing at `_TRAINING_ROWS` rows.
+
+    With `anchors` `[n, n_concepts]`, the concepts are not found but told: each latent estimates its column.
+    """
     config, width = model.config, data.hidden.shape[1]
-    groups = _groups(data)
+    groups = decision_groups(data.task, data.logits)
     rows = _sample(groups, generator)
     # Unit directions put activations in the states' units, where those of tiny states would count as zero.
     config.normalize |= bool(data.hidden[rows[:_CHUNK]].abs().max() < _SMALLEST_STATE)
@@ -106,12 +142,17 @@ def learn(model: SparseAutoencoder, data: Activations, generator: torch.Generato
     logits = data.logits[rows]
     if data.task is Task.SINGLE_LABEL:
         logits -= logits.mean(1, keepdim=True)  # what all classes share decides nothing
-    logits *= MARGIN / _typical_margin(data.task, logits)
+    logits *= MARGIN / typical_margin(data.task, logits)
     few = 20_000 if width <= 4096 else 4096  # the Gram matrix is then never wider than 4,096
-    space = fit_space(states(rows[:few]), logits[:few])
+    outputs = logits if anchors is None else torch.cat([logits, _standardised(anchors[rows])], 1)
+    space = fit_space(states(rows[:few]), outputs[:few])
     points = torch.cat([space.project(states(part)) for part in rows.split(_CHUNK)])
-    starts = starting_directions(points, groups[rows], config.n_concepts, generator)
-    trainee = _Trainee(config, space, starts, points)
+    if anchors is None:
+        trainee = _Trainee(
+            config, space, starting_directions(points, groups[rows], config.n_concepts, generator), points
+        )
+    else:
+        trainee = _Anchored(config, space, points)
     config.steps = config.steps or min(_MAX_STEPS, 200 + len(rows) // 4)
     names = ("steps", "batch_size", "learning_rate", "final_learning_rate")
     train(trainee, points, logits, generator, **{name: getattr(config, name) for name in names})
@@ -120,12 +161,9 @@ def learn(model: SparseAutoencoder, data: Activations, generator: torch.Generato
     return _fit_head(data.task, codes, logits[:few])
 
 
-def _groups(data: Activations) -> Tensor:
-    """Each text's predicted class `[n]`. With several labels that is its rarest, and no label is a class too."""
-    if data.task is not Task.MULTI_LABEL:
-        return torch.cat([data.task.predict(chunk) for chunk in data.logits.split(_CHUNK)])
-    rarity = 1 / torch.stack([(chunk > 0).sum(0) for chunk in data.logits.split(_CHUNK)]).sum(0).clamp(min=1)
-    return torch.cat([F.pad((chunk > 0) * rarity, (1, 0)).argmax(1) for chunk in data.logits.split(_CHUNK)])
+def _standardised(values: Tensor) -> Tensor:
+    """Columns with a spread of the logits' order."""
+    return (values - values.mean(0)) / values.std(0).clamp(min=1e-3) * MARGIN / 3
 
 
 def _sample(groups: Tensor, generator: torch.Generator) -> Tensor:
@@ -135,13 +173,6 @@ def _sample(groups: Tensor, generator: torch.Generator) -> Tensor:
     keep = torch.arange(len(rows)) < _TRAINING_ROWS
     keep[places[torch.arange(len(rows)) - torch.searchsorted(ordered, ordered) < _CLASS_ROWS]] = True
     return rows[keep]
-
-
-def _typical_margin(task: Task, logits: Tensor) -> float:
-    """The median distance of a text's logits from a change of decision."""
-    single = task is Task.SINGLE_LABEL
-    margins = -logits.topk(2).values.diff()[:, 0] if single else logits.abs().amin(1)
-    return float(margins[margins > 0].median()) if margins.any() else 1.0
 
 
 def _fold(trainee: _Trainee, space: Space, model: SparseAutoencoder) -> None:

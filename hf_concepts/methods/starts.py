@@ -1,13 +1,31 @@
-"""Where the default recipe starts its concepts: at the centres of clusters within each predicted class."""
+"""Clusters within each predicted class, which the fast and the reasons recipe start from."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..data.task import Task
+
 SIZE_POWER = 0.25  # a class's number of concepts grows with this power of its size
 SURPLUS = 4  # clusters at the start, for each one that is kept
 _ROWS_PER_CONCEPT = 4  # a class with fewer texts for each concept gets concepts last
 _MAX_ROWS = 10_000  # of one class
+_CHUNK = 2048
+
+
+def decision_groups(task: Task, logits: Tensor) -> Tensor:
+    """Each text's predicted class `[n]`. With several labels that is its rarest, and no label is a class too."""
+    if task is not Task.MULTI_LABEL:
+        return torch.cat([task.predict(chunk) for chunk in logits.split(_CHUNK)])
+    rarity = 1 / torch.stack([(chunk > 0).sum(0) for chunk in logits.split(_CHUNK)]).sum(0).clamp(min=1)
+    return torch.cat([F.pad((chunk > 0) * rarity, (1, 0)).argmax(1) for chunk in logits.split(_CHUNK)])
+
+
+def typical_margin(task: Task, logits: Tensor) -> float:
+    """The median distance of a text's logits from a change of decision."""
+    single = task is Task.SINGLE_LABEL
+    margins = -logits.topk(2).values.diff()[:, 0] if single else logits.abs().amin(1)
+    return float(margins[margins > 0].median()) if margins.any() else 1.0
 
 
 def starting_directions(points: Tensor, groups: Tensor, count: int, generator: torch.Generator) -> Tensor:
@@ -17,7 +35,7 @@ def starting_directions(points: Tensor, groups: Tensor, count: int, generator: t
         if share:
             rows = (groups == group).nonzero()[:, 0]
             rows = rows[torch.randperm(len(rows), generator=generator)[: max(_MAX_ROWS, SURPLUS * share)]]
-            centres.append(_cluster(F.normalize(points[rows]), share))
+            centres.append(cluster(F.normalize(points[rows]), share))
     return torch.cat(centres)
 
 
@@ -32,20 +50,20 @@ def share_out(sizes: Tensor, count: int) -> Tensor:
     return shares
 
 
-def _cluster(points: Tensor, count: int) -> Tensor:
+def cluster(points: Tensor, count: int) -> Tensor:
     """Spherical k-means on shuffled unit rows: too many clusters first, then the least needed are dropped.
 
     That depends far less on the first centres than the best of several plain runs does.
     """
-    centres = _refine(points, points[: SURPLUS * count], 15)
+    centres = refine(points, points[: SURPLUS * count], 15)
     while (excess := len(centres) - count) > 0:
         cosines, nearest = (points @ centres.T).topk(2)
         need = nearest[:, 0].bincount(cosines[:, 0] - cosines[:, 1], minlength=len(centres))
-        centres = _refine(points, centres[need.argsort(stable=True)[max(1, excess // 20) :]], 2)
-    return _refine(points, centres, 15)
+        centres = refine(points, centres[need.argsort(stable=True)[max(1, excess // 20) :]], 2)
+    return refine(points, centres, 15)
 
 
-def _refine(points: Tensor, centres: Tensor, rounds: int) -> Tensor:
+def refine(points: Tensor, centres: Tensor, rounds: int) -> Tensor:
     for _ in range(rounds):
         nearest = (points @ centres.T).max(1).indices
         centres = F.normalize((1e-6 * centres).index_add_(0, nearest, points))  # an empty cluster stays put

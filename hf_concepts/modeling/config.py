@@ -9,7 +9,7 @@ import numpy as np
 from huggingface_hub.dataclasses import type_validator
 from transformers import PreTrainedConfig
 
-from ..data.activations import Source
+from ..data.activations import Activations, Source
 from ..data.task import Task
 from .records import Concept
 
@@ -22,6 +22,7 @@ MAX_WEIGHTS = 2**31  # in one matrix
 _FROM_TRANSFORMERS = {"name_or_path", "attn_implementation", "experts_implementation", "output_attentions"}
 _DTYPES: tuple[Any, ...] = (None, "float32", "float64", "float16", "bfloat16")
 _DERIVED = {"format_version", "hidden_size", "n_outputs", "task", "source", "concepts", "scores", "edit", "checksum"}
+_DERIVED |= {"effects"}
 
 
 def setting(default: Any, low: float = 0, high: float = math.inf) -> Any:
@@ -56,11 +57,13 @@ class ConceptConfig(PreTrainedConfig):
         source: What `Classifier.source` said of the classifier, or None for states from elsewhere.
         concepts: The `Concept` records.
         scores: The held-out scores, as `Evaluation.to_dict` gives them.
+        effects: What deleting each concept's clauses did to held-out texts, as `Deletions.to_dict` gives it.
         edit: A saved edit: factors by concept index, as in `{"3": 0.0}`. JSON's keys are text.
         checksum: Of the model.safetensors that was saved with this config.
     """
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": {}}
+    discover_preset: ClassVar[str | None] = None  # the default where the classifier is at hand; else the first
 
     format_version: int = FORMAT_VERSION
     hidden_size: int = setting(768, 1, MAX_WIDTH)
@@ -72,6 +75,7 @@ class ConceptConfig(PreTrainedConfig):
     source: Source | None = None
     concepts: list[dict[str, Any]] | None = None
     scores: dict[str, Any] | None = None
+    effects: dict[str, Any] | None = None
     edit: dict[str, Any] | None = None
     checksum: str | None = None
 
@@ -89,6 +93,15 @@ class ConceptConfig(PreTrainedConfig):
         self.complete()
         self._check_records()
         self._check_edit()
+
+    @property
+    def reads_clauses(self) -> bool:
+        """Whether the concepts are fitted on, and read from, the pooled states of a text's clauses."""
+        return False
+
+    def choose_count(self, data: Activations) -> int:
+        """How many concepts to fit on `data` if the user does not say: `n_concepts` at the least."""
+        return self.n_concepts
 
     def complete(self) -> None:
         """Fill in the fields that follow from others, and check those that constrain each other."""

@@ -43,7 +43,7 @@ class ConceptModel(PreTrainedModel):
     config: Any
     main_input_name = "hidden"
     needs_tail: ClassVar[bool] = False  # whether `learn` runs the rest of the classifier
-    least_strength: float = 0.0  # a clause has no concept unless one is stronger than this
+    stability: list[float] | None = None  # set by a `learn` that measures how well each concept comes back
 
     def encode(self, hidden: Tensor) -> Tensor:
         """Concept activations `[n, n_concepts]` for states `[n, d]`. Rows do not affect each other."""
@@ -55,12 +55,11 @@ class ConceptModel(PreTrainedModel):
 
     @property
     def reads_clauses(self) -> bool:
-        """Whether `encode_clauses` takes pooled states, and a text's concepts are those of its clauses."""
-        return False
+        return bool(self.config.reads_clauses)
 
     def encode_clauses(self, clauses: Clauses) -> Tensor:
         """Concept activations `[m, n_concepts]` on the CPU. By default a clause is encoded as a text would be."""
-        return self.encode_all(clauses.states)
+        return self.encode_all(clauses.hidden)
 
     def preactivations(self, hidden: Tensor) -> Tensor:
         """`encode` before any gate, so that it has a gradient where a concept is off."""

@@ -16,6 +16,7 @@ from .model import ACTIVE, ConceptModel
 
 # What a fit reads of the clauses, at most. Concepts settle long before.
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
+LEAST_CHANCE = 0.25  # a clause has no concept unless one is likelier than this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +43,7 @@ class Reading:
         values = model.encode_clauses(clauses)
         codes = clauses.largest(values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
         strengths, concepts = values.max(1)
-        concepts[strengths <= max(ACTIVE, model.least_strength)] = -1
+        concepts[strengths <= (LEAST_CHANCE if model.reads_clauses else ACTIVE)] = -1
         return cls(codes, clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts)
 
     @property
@@ -80,9 +81,7 @@ def read(
     model: ConceptModel, classifier: Classifier, data: Activations, cache_dir: str | os.PathLike[str] | None = None
 ) -> Reading:
     """The reading of `data` by any method. One that knows only sentence states is given each clause as a text."""
-    if model.reads_clauses:
-        return Reading.of(model, data, clauses_of(data, classifier, cache_dir))
-    return Reading.of(model, data, read_clauses(classifier, _texts(data), False, cache_dir))
+    return Reading.of(model, data, clauses_of(data, classifier, cache_dir))
 
 
 def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Clauses:
@@ -90,11 +89,13 @@ def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLi
     if data.clauses is None:
         if not isinstance(classifier, Classifier):
             raise TypeError("These concepts are read from clauses, which takes the classifier. Pass tail=classifier.")
-        data.clauses = read_clauses(classifier, _texts(data), True, cache_dir)
+        data.clauses = read_clauses(classifier, _texts(data), cache_dir)
     return data.clauses
 
 
-def clause_sample(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Activations:
+def clause_sample(
+    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None
+) -> Activations:
     """The distinct texts that a fit reads, with their clauses. Neither they nor their order depend on that of `data`."""
     texts = _texts(data)
     first: dict[int, int] = {}

@@ -1,0 +1,82 @@
+"""A text's clauses, each with its concept and with what deleting it does to the decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
+from ..data.spans import Change
+from ..data.task import Task
+from ..modeling.reading import Reading
+
+MAX_REASONS = 8  # of a text, by default: each costs a pass over the rest of it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason:
+    """A span of a text. Both numbers are in logits, and positive where the span supports the label explained.
+
+    Attributes:
+        start, end, text: Its place and its words. A pair's texts count as one, with a line break between.
+        concept, name: Its concept's index and name, or None if it has none.
+        effect: The margin with the span minus the margin without it, both from the real classifier.
+        alone: The margin when the span is read by itself. It shows a reason that a stronger one hides.
+    """
+
+    start: int
+    end: int
+    text: str
+    concept: int | None
+    name: str | None
+    effect: float
+    alone: float
+
+
+def contest(task: Task, logits: Tensor, label: int | None = None) -> tuple[int, int | None]:
+    """For one text's logits: the class to explain, and the strongest other, which a multi-label head has not."""
+    ranked = task.class_logits(logits).flatten().argsort(descending=True, stable=True).tolist()
+    label = ranked[0] if label is None else label
+    return label, None if task is Task.MULTI_LABEL else next(other for other in ranked if other != label)
+
+
+def margins(task: Task, logits: Tensor, label: int, against: int | None) -> Tensor:
+    logits = task.class_logits(logits).double()
+    return logits[:, label] - (0 if against is None else logits[:, against])
+
+
+def reasons(
+    reading: Reading,
+    data: Activations,
+    rewriter: Rewriter,
+    names: Sequence[str],
+    label: int | None = None,
+    most: int | None = MAX_REASONS,
+) -> list[list[Reason]]:
+    """Each text's reasons, in the order of the text. Of more than `most` clauses, the strongest on each side."""
+    assert data.texts is not None
+    task, sides = data.task, [contest(data.task, logits[None], label) for logits in data.logits]
+    chosen = []
+    for row, own in enumerate(torch.arange(len(reading.rows)).split(reading.rows.bincount(minlength=len(data)).tolist())):
+        alone = margins(task, reading.logits[own], *sides[row])
+        chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone, most)]
+    spans = reading.spans.tolist()
+    after = rewriter.after([data.texts[row] for row, _, _ in chosen], [[Change(*spans[i])] for _, i, _ in chosen])
+    found: list[list[Reason]] = [[] for _ in data.texts]
+    for (row, index, by_itself), logits in zip(chosen, after, strict=True):
+        with_it, without = margins(task, torch.stack([data.logits[row], logits]), *sides[row]).tolist()
+        concept = None if reading.concepts[index] < 0 else int(reading.concepts[index])
+        place = {"start": spans[index][0], "end": spans[index][1], "text": reading.texts[index]}
+        name = None if concept is None else names[concept]
+        found[row].append(Reason(**place, concept=concept, name=name, effect=with_it - without, alone=by_itself))
+    return found
+
+
+def _strongest(alone: Tensor, most: int | None) -> list[int]:
+    if most is None or len(alone) <= most:
+        return list(range(len(alone)))
+    order, n_against = alone.argsort(stable=True).tolist(), min(most // 2, int((alone < 0).sum()))
+    n_against = max(n_against, most - max(int((alone >= 0).sum()), 1))
+    return sorted(order[:n_against] + order[len(order) - (most - n_against) :])

@@ -1,0 +1,226 @@
+"""Reasons in clauses: what a clause is about, and which way it points. docs/reasons.md has the method."""
+
+import math
+from dataclasses import dataclass
+
+import regex
+import torch
+import torch.nn.functional as F
+from scipy.cluster import hierarchy
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import homogeneity_score
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor, nn
+
+from ..data.activations import Activations, Clauses
+from ..data.task import Task
+from .starts import cluster, decision_groups, refine, share_out, typical_margin
+
+SHARPNESS = 8.0  # cosines are multiplied by this before concepts compete for a clause
+NO_SUBJECT = 0.15  # the cosine at which "none of these" competes with them
+MARGIN = 3.5  # logits are scaled so that the median clause is decided by this much, however saturated they are
+WHITENING = 0.5
+SHARED_BELOW = 0.12  # classes share subjects if the subject tells less than this share of the class
+RETURNS = 0.6  # the overlap with another run's concept from which it counts as found again
+COUNTS = (20, 30, 40, 60, 90, 140)  # the numbers of concepts that are tried
+
+_RUNS, _RESAMPLED = 5, 0.8  # clusterings, and the share of the clauses that each sees
+_MAX_CLAUSES = 20_000
+_CLAUSES_PER_CONCEPT = 30  # the least, for a number of concepts above the first
+_PIECE = regex.compile(r"\w+|\S")
+
+
+def n_axes(width: int, n_concepts: int) -> int:
+    """The dimensions that subjects are told apart in."""
+    return min(width, 256, max(64, 4 * n_concepts // 3))
+
+
+class SubjectReader(nn.Module):
+    """With p a clause's verdict when read alone, and s its subject, a unit vector:
+
+        aⱼ = Σ over concept j's classes c of  p_c · softmax(SHARPNESS · s · centres)ⱼ
+
+    where the softmax runs over the concepts of class c and "none of these". So aⱼ is the chance that the clause
+    is concept j's. The subject is the pooled state, less what the verdict and the clause's length predict of it.
+    """
+
+    projection: Tensor
+    offset: Tensor
+    centres: Tensor
+    classes: Tensor
+    verdict_scale: Tensor
+    verdict_bias: Tensor
+
+    def __init__(self, width: int, n_outputs: int, task: Task, n_concepts: int) -> None:
+        super().__init__()
+        self.task, axes = task, n_axes(width, n_concepts)
+        n_verdicts = task.n_classes(n_outputs) + (task is Task.MULTI_LABEL)
+        shapes = {
+            "projection": (axes, width + n_outputs + n_verdicts + 3),
+            "offset": (axes,),
+            "centres": (n_concepts, axes),
+            "classes": (n_concepts, n_verdicts),
+            "verdict_scale": (1,),
+            "verdict_bias": (n_verdicts,),
+        }
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
+
+    def forward(self, clauses: Clauses) -> Tensor:
+        """Activations `[m, n_concepts]`, in float32 on the CPU."""
+        projection, offset, centres, classes = (
+            tensor.float().cpu() for tensor in (self.projection, self.offset, self.centres, self.classes)
+        )
+        verdicts = self.verdicts(clauses.logits)
+        subjects = F.normalize(F.linear(self.inputs(clauses), projection, offset))
+        claims = (SHARPNESS * (subjects @ centres.T - NO_SUBJECT)).exp()
+        return claims * ((verdicts / (1 + claims @ classes)) @ classes.T)
+
+    def verdicts(self, logits: Tensor) -> Tensor:
+        """Softened probabilities `[m, classes]`. A multi-label head gets "no label" as a first class."""
+        logits, bias = logits * self.verdict_scale.float().cpu(), self.verdict_bias.float().cpu()
+        if self.task is not Task.MULTI_LABEL:
+            return (self.task.class_logits(logits) + bias).softmax(1)
+        given = (logits + bias[1:]).sigmoid()
+        return torch.cat([(1 - given).prod(1, keepdim=True), given], 1)
+
+    def inputs(self, clauses: Clauses) -> Tensor:
+        """The pooled direction, and after it what the subject must not depend on."""
+        tokens = clauses.sizes.float().clamp(min=1)
+        # Words that a tokenizer cuts into pieces look alike, whatever they mean.
+        whole = torch.tensor([len(_PIECE.findall(text)) for text in clauses.texts]) / tokens
+        form = torch.stack([tokens.log(), tokens.rsqrt(), whole.clamp(max=1)], 1)
+        return torch.cat([F.normalize(clauses.pooled), clauses.logits, self.verdicts(clauses.logits), form], 1)
+
+    @torch.no_grad()
+    def learn(self, data: Activations, generator: torch.Generator) -> list[float]:
+        """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
+        points, groups, logits = self.learn_space(data, len(self.centres))
+        found = _concepts(points, groups, logits, len(self.centres), generator)
+        self.centres.copy_(found.centres)
+        self.classes.copy_(found.classes)
+        return found.stability.tolist()
+
+    @torch.no_grad()
+    def learn_space(self, data: Activations, n_concepts: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Fit the verdicts and the projection. Returns the distinct clauses' subjects, classes and log verdicts."""
+        assert data.clauses is not None
+        first = {(text.casefold(), *row): i for i, (text, row) in enumerate(_keyed(data.clauses))}
+        clauses = data.clauses.chosen(torch.tensor(list(first.values())[:_MAX_CLAUSES], dtype=torch.long))
+        if len(clauses) < n_concepts:
+            raise ValueError(
+                f"The texts have only {len(clauses)} distinct clauses, too few for {n_concepts} concepts. "
+                "Pass more varied texts, lower n_concepts, or use preset='fast'."
+            )
+        self.verdict_scale.fill_(MARGIN / typical_margin(self.task, clauses.logits))
+        self._balance(clauses.logits, decision_groups(self.task, data.logits))
+        inputs, width = self.inputs(clauses), clauses.pooled.shape[1]
+        projection = _subject_axes(inputs[:, :width], inputs[:, width:], len(self.offset))
+        self.projection.copy_(projection)
+        self.offset.copy_(-projection @ inputs.mean(0))
+        verdicts = self.verdicts(clauses.logits)
+        points = F.normalize((inputs - inputs.mean(0)) @ projection.T)
+        return points, self._groups(verdicts), verdicts.clamp(min=1e-6).log()
+
+    def _groups(self, verdicts: Tensor) -> Tensor:
+        return (
+            decision_groups(self.task, verdicts[:, 1:] - 0.5) if self.task is Task.MULTI_LABEL else verdicts.argmax(1)
+        )
+
+    def _balance(self, logits: Tensor, of_texts: Tensor) -> None:
+        """Favour a class that whole texts get and clauses alone seldom do, until it has a third of its share."""
+        wanted = of_texts.bincount(minlength=len(self.verdict_bias)) / len(of_texts) / 3
+        for _ in range(100):
+            shares = self._groups(self.verdicts(logits)).bincount(minlength=len(wanted)) / len(logits)
+            if not (starved := shares < wanted).any():
+                break
+            self.verdict_bias += 0.2 * starved.to(self.verdict_bias)
+
+
+def _keyed(clauses: Clauses) -> list[tuple[str, list[float]]]:
+    """A clause of a pair is another clause beside another text, which its logits tell."""
+    return list(zip(clauses.texts, clauses.logits[:, :2].round(decimals=2).tolist(), strict=True))
+
+
+def _subject_axes(states: Tensor, others: Tensor, count: int) -> Tensor:
+    """The map `[count, d + others]` to the leading, half-whitened components of what `others` leave of `states`."""
+    states, others = states - states.mean(0), (others - others.mean(0)).double()
+    spread = others.std(0).clamp(min=1e-6)
+    scaled = others / spread
+    gram = scaled.T @ scaled + 1e-3 * len(scaled) * torch.eye(len(spread))
+    weights = (torch.linalg.solve(gram, (scaled.T.float() @ states).double()) / spread[:, None]).float()
+    rest = (states - others.float() @ weights).numpy()
+    _, sizes, axes = (torch.tensor(part.copy()) for part in randomized_svd(rest, count, n_iter=5, random_state=0))
+    gains = (sizes / sizes[0].clamp(min=1e-12)).clamp(min=1e-3) ** -WHITENING
+    axes = F.pad(axes * gains[:, None], (0, 0, 0, count - len(axes)))
+    return torch.cat([axes, -axes @ weights.T], 1)
+
+
+def choose_count(data: Activations, least: int, seed: int) -> int:
+    """The number of concepts, from `least` up, at which most come back in other runs and fewest do not."""
+    generator, shape = torch.Generator().manual_seed(seed), (data.hidden.shape[1], data.logits.shape[1], data.task)
+    counts = [least, *(count for count in COUNTS if count > least)]
+    points, groups, logits = SubjectReader(*shape, counts[-1]).learn_space(data, least)
+    best, most = least, -math.inf
+    for count in counts:
+        if count > least and (len(points) < _CLAUSES_PER_CONCEPT * count or len(data) < 5 * count):
+            break
+        subjects = F.normalize(points[:, : n_axes(shape[0], count)])
+        returned = _concepts(subjects, groups, logits, count, generator).stability >= RETURNS
+        # A longer list is harder to read, so it must hold clearly more.
+        if (worth := float(returned.sum() - 2 * (~returned).sum())) < most + 0.25 * (count - best):
+            break
+        best, most = count, worth
+    return best
+
+
+@dataclass(frozen=True)
+class _Found:
+    centres: Tensor  # [concepts, axes]
+    classes: Tensor  # [concepts, verdicts]
+    stability: Tensor
+
+
+def _concepts(points: Tensor, groups: Tensor, logits: Tensor, count: int, generator: torch.Generator) -> _Found:
+    """Subjects that every class shares, as "service" is praised and blamed, or else each class's own."""
+    present = groups.unique()
+    if len(present) > 1 and count >= 4:
+        probe = cluster(points[:4000], min(count // 2, 5 * len(present)))
+        if homogeneity_score(groups.numpy(), (points @ probe.T).argmax(1).numpy()) < SHARED_BELOW:
+            return _shared(points, groups, logits, count, generator)
+    parts = []
+    for group, share in enumerate(share_out(groups.bincount(), count).tolist()):
+        if share:
+            centres, stability = _subjects(points[groups == group], share, generator)
+            parts.append((centres, F.one_hot(torch.tensor([group] * share), logits.shape[1]).float(), stability))
+    return _Found(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _shared(points: Tensor, groups: Tensor, logits: Tensor, count: int, generator: torch.Generator) -> _Found:
+    """Each subject in each direction. Classes that rise together, as one star and two do, are one direction."""
+    present = groups.unique()
+    n_directions = min(len(present), max(2, count // 10))
+    together = hierarchy.linkage(F.normalize((logits - logits.mean(0))[:, present].T).numpy(), "ward")
+    direction = torch.from_numpy(hierarchy.cut_tree(together, n_directions)[:, 0]).long()
+    directions = torch.zeros(n_directions, logits.shape[1]).index_put_((direction, present), torch.tensor(1.0))
+    centres, stability = _subjects(points, math.ceil(count / n_directions), generator)
+    sizes = F.one_hot((points @ centres.T).argmax(1), len(centres)).float().T @ directions.T[groups]
+    kept = sizes.flatten().argsort(descending=True, stable=True)[:count].sort().values
+    return _Found(centres[kept // n_directions], directions[kept % n_directions], stability[kept // n_directions])
+
+
+def _subjects(points: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The tightest of several clusterings, largest cluster first, and how well each comes back in the others."""
+    size = max(min(len(points), 2 * count), min(int(_RESAMPLED * len(points)), max(5000, 100 * count)))
+    runs = [cluster(points[torch.randperm(len(points), generator=generator)[:size]], count) for _ in range(_RUNS)]
+    settled = [refine(points, centres, 30) for centres in runs]
+    best = max(range(_RUNS), key=lambda run: float((points @ settled[run].T).amax(1).sum()))
+    ours, stability = (points @ settled[best].T).argmax(1), torch.zeros(count)
+    sizes = ours.bincount(minlength=count)
+    for centres in runs[:best] + runs[best + 1 :]:
+        theirs = (points @ centres.T).argmax(1)
+        both = (ours * count + theirs).bincount(minlength=count**2).view(count, count)
+        overlap = 2 * both / (sizes[:, None] + both.sum(0)).clamp(min=1)
+        stability += overlap[linear_sum_assignment(overlap.numpy(), maximize=True)] / (_RUNS - 1)
+    order = sizes.argsort(descending=True, stable=True)
+    return settled[best][order], stability[order]

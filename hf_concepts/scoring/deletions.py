@@ -1,0 +1,87 @@
+"""What happens to the real classifier's probabilities when a concept's clauses are deleted from texts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
+from ..data.duplicates import distinct_rows
+from ..data.texts import joined, text_hashes
+from ..modeling.membership import Array
+from ..modeling.reading import Reading
+from ..modeling.records import Concepts
+
+MOST_TEXTS, FEWEST_TEXTS = 200, 5  # for each concept
+
+
+@dataclass(frozen=True, eq=False)
+class Deletions:
+    """Over `n` `[concepts]` texts, the mean change `[concepts, classes]` and its standard error. NaN if unknown."""
+
+    classes: list[str]
+    n: Array
+    effect: Array
+    error: Array
+
+    def table(self, concepts: Concepts) -> pd.DataFrame:
+        """A row for each concept and class, the strongest concept first."""
+        reach = self.error * stats.t.ppf(0.975, np.maximum(self.n - 1, 1))[:, None]
+        low, high = (self.effect - reach).clip(-1, 1), (self.effect + reach).clip(-1, 1)
+        rows = [
+            (c.index, c.name, label, *(values[c.index, column] for values in (self.effect, low, high)), self.n[c.index])
+            for c in self.applied(concepts).ranked()
+            for column, label in enumerate(self.classes)
+        ]
+        return pd.DataFrame(rows, columns=["concept", "name", "label", "effect", "low", "high", "n"])
+
+    def applied(self, concepts: Concepts) -> Concepts:
+        """The records with each concept's effect on its own class, where enough texts had it."""
+        effects = [
+            float(self.effect[c.index, self.classes.index(c.label)])
+            if c.label in self.classes and self.n[c.index] >= FEWEST_TEXTS
+            else None
+            for c in concepts
+        ]
+        return concepts.having(effect=effects)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        tables = {name: np.where(np.isnan(v), None, v.round(6)) for name, v in vars(self).items() if name[0] == "e"}
+        return {"classes": self.classes, "n": self.n.tolist()} | {name: v.tolist() for name, v in tables.items()}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Deletions":
+        effect, error = (np.array(values[name], dtype=float) for name in ("effect", "error"))
+        return cls(list(values["classes"]), np.array(values["n"], dtype=int), effect, error)
+
+
+def deletions(reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf) -> Deletions:
+    """Delete each concept's clauses from the distinct texts that have it, or from a sample of them.
+
+    The sample is as large as reading about `characters` allows, within the bounds above, and does not depend on
+    the order of the texts.
+    """
+    assert data.texts is not None
+    rows = np.flatnonzero(distinct_rows(data))
+    rows = rows[text_hashes(data.texts)[rows].argsort()]
+    member = reading.member.numpy()[rows]
+    place = member.cumsum(0) * member  # of a text among its concept's, from 1
+    longest = 5 * rewriter.classifier.runner.max_length
+    lengths = np.array([min(len(joined(data.texts[row])), longest) for row in rows])
+    cost = np.bincount(place[member], (lengths[:, None] * member)[member], 1).cumsum()
+    most = np.clip((cost <= characters).sum() - 1, FEWEST_TEXTS, MOST_TEXTS)
+    chosen = [rows[(own > 0) & (own <= most)].tolist() for own in place.T]
+    changes = [reading.deletions(reading.concepts == concept) for concept in range(len(chosen))]
+    pairs = [(row, own[row]) for texts, own in zip(chosen, changes, strict=True) for row in texts]
+    after = rewriter.after([data.texts[row] for row, _ in pairs], [change for _, change in pairs])
+    before = data.logits[torch.tensor([row for row, _ in pairs], dtype=torch.long)]
+    moved = pd.DataFrame((data.task.probabilities(after.double()) - data.task.probabilities(before.double())).numpy())
+    sizes = np.array([len(texts) for texts in chosen])
+    by_concept = moved.groupby(np.arange(len(sizes)).repeat(sizes))
+    effect, error = (table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem()))
+    return Deletions(data.classes, sizes, effect, error)
