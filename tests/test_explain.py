@@ -251,7 +251,7 @@ def test_the_command_explains_a_text_and_a_file(explainer, tmp_path):
     def run(*arguments):
         return CliRunner().invoke(app, ["explain", str(tmp_path / "concepts"), *map(str, arguments)])
 
-    assert "from: " in run(TEXTS[0]).stdout
+    assert "words that raise #" in run(TEXTS[0]).stdout
     assert json.loads(run(TEXTS[0], "--json", "--no-words").stdout)["label"] == "negative"
     source, out = tmp_path / "texts.csv", tmp_path / "table.csv"
     source.write_text("id,text\n1,=awful soup\n2,\n3,great phone\n")

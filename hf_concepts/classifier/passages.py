@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -117,10 +118,14 @@ def _own_tokens(runner: Runner, tokens: Sequence[Tokens], frames: list[Text]) ->
     bounds = []
     for inputs, frame in zip(tokens, frames, strict=True):
         ids, around = inputs["input_ids"], known[frame]["input_ids"] if frame in known else []
-        start = len(os.path.commonprefix([ids, around]))  # type: ignore[type-var]
-        end = len(ids) - len(os.path.commonprefix([ids[start:][::-1], around[start:][::-1]]))  # type: ignore[type-var]
+        start = _shared(ids, around)
+        end = len(ids) - _shared(ids[start:][::-1], around[start:][::-1])
         bounds.append((start, end) if start < end else (0, len(ids)))
     return torch.tensor(bounds)
+
+
+def _shared(first: list[int], second: list[int]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
 
 
 def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tuple[Tensor, Tensor, Tensor]:

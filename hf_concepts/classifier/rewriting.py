@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..data.activations import Activations
 from ..data.cache import MemoryStore
-from ..data.spans import Change, rewritten
+from ..data.spans import Change, alone, rewritten
 from ..data.texts import Text
 from .classifier import Classifier
 from .extraction import extract
@@ -22,7 +22,7 @@ class Rewriter:
     It remembers what it has read, so keep one only while the weights stay as they are.
 
     Args:
-        known: Texts whose logits are at hand already.
+        known: Texts, and perhaps their clauses, whose logits are at hand already.
     """
 
     def __init__(self, classifier: Classifier, known: Activations | None = None) -> None:
@@ -30,9 +30,13 @@ class Rewriter:
         self._logits: dict[Text, Tensor] = {}
         if known is not None and known.texts is not None:
             self.remember(known.texts, known.logits)
+            if (clauses := known.clauses) is not None:  # what is left of a text of two is the other
+                places = zip(clauses.rows.tolist(), clauses.spans.tolist(), strict=True)
+                self.remember([alone(known.texts[row], span) for row, span in places], clauses.logits)
 
     def remember(self, texts: Iterable[Text], logits: Tensor) -> None:
-        self._logits.update(zip(texts, logits, strict=True))
+        for text, row in zip(texts, logits, strict=True):
+            self._logits.setdefault(text, row)
 
     def logits(self, texts: Sequence[Text]) -> Tensor:
         """`[n, outputs]`, from the model itself, whatever is attached to it."""

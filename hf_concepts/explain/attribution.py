@@ -24,6 +24,9 @@ _FIRST_STEPS, _HALF_STEPS = 24, 8  # on the whole path, and on each half of a st
 class Attribution:
     """How much each word of a text adds to one concept, measured before the concept's gate.
 
+    A score is in the units of the concept's activation, not of the label: a positive one raises the concept,
+    whichever class that concept speaks for.
+
     Attributes:
         text: The text; a pair is on two lines.
         words, spans, scores: The words that the model read, their places in `text`, and what each adds.
@@ -55,8 +58,13 @@ class Attribution:
         return [(word, score) for word, score in ranked[:count] if sign * score > 0]
 
     def __repr__(self) -> str:
-        listed = ", ".join(f"{plain(word)} {score:+.2f}" for word, score in self.top()) or "no word adds to it"
-        return listed + self._caveat()
+        ranked = sorted(zip(self.scores, self.words, strict=True), key=lambda pair: -abs(pair[0]))[:6]
+        sides = {
+            side: ", ".join(f"{plain(word)} {score:+.2f}" for score, word in ranked if sign * score >= 0.005)
+            for side, sign in (("raise", 1), ("lower", -1))
+        }
+        listed = "; ".join(f"words that {side} #{self.concept}: {words}" for side, words in sides.items() if words)
+        return (listed or f"no word moves #{self.concept}") + self._caveat()
 
     def _repr_html_(self) -> str:
         largest, done = max(map(abs, self.scores), default=0) or 1, 0
@@ -67,7 +75,8 @@ class Attribution:
             pieces += [escape(gap), f'<span style="{style}" title="{score:+.3f}">{escape(self.text[start:end])}</span>']
             done = end
         rest = " …" if self.text[done:].strip() else ""
-        return f'<span dir="auto" style="white-space:pre-wrap">{"".join(pieces)}{rest}</span>{self._caveat()}'
+        key = f" <small>(blue words raise concept #{self.concept}, and orange ones lower it){self._caveat()}</small>"
+        return f'<span dir="auto" style="white-space:pre-wrap">{"".join(pieces)}{rest}</span>{key}'
 
     def _caveat(self) -> str:
         return "" if self.relative_error <= TOLERANCE else f" (unreliable: off by {self.relative_error:.0%})"

@@ -9,17 +9,22 @@ from torch import Tensor
 
 from ..classifier.anatomy import borrowed
 from ..classifier.classifier import Classifier
-from ..classifier.extraction import read_batch
+from ..classifier.extraction import extract
+from ..classifier.rewriting import Rewriter
 from ..classifier.site import is_edited
 from ..classifier.tails import Tail
+from ..data.activations import Activations
+from ..data.cache import MemoryStore
 from ..data.progress import progress
 from ..data.task import Task
 from ..data.texts import Text
 from ..modeling.edits import Code, Edited, rerun, rows_at_once
 from ..modeling.model import ConceptModel
+from ..modeling.reading import read
 from .attribution import attribute
 from .coalitions import MAX_EXACT, first_removals, further_removals, orders
 from .explanation import Explanation
+from .reasons import MAX_REASONS, contest, margins, reasons
 
 ATTRIBUTED = 3  # concepts of a text that get word attributions
 
@@ -49,8 +54,7 @@ class _Case:
         return states, rows + self.row
 
     def margins(self, logits: Tensor) -> Tensor:
-        logits = self.task.class_logits(logits).double()
-        return logits[:, self.label] - (0 if self.against is None else logits[:, self.against])
+        return margins(self.task, logits, self.label, self.against)
 
     def given(self, logits: Tensor) -> Tensor:
         return self.task.membership(logits)[:, self.label]
@@ -69,46 +73,42 @@ class _Case:
 
 @torch.no_grad()
 def explain(
-    model: ConceptModel, classifier: Classifier, texts: list[Text], label: int | None = None, words: bool = False
+    model: ConceptModel,
+    classifier: Classifier,
+    texts: list[Text],
+    label: int | None = None,
+    words: bool = False,
+    max_reasons: int | None = MAX_REASONS,
 ) -> list[Explanation]:
-    """An explanation of each text: one pass, and then all its edited states through the tail together."""
+    """An explanation of each text, from edits of its text and of its state."""
     if is_edited(classifier.model):
         warnings.warn("An edit is attached to the classifier. This explains the classifier without it.", stacklevel=5)
-    tail, runner = classifier.tail(texts), classifier.runner
-    tokens, n_truncated = runner.tokenize(texts)
-    classifier.warn_of_truncation(n_truncated, len(texts))
-    names = [concept.name for concept in model.concepts]
+    names, results, n_truncated = model.concepts.names, [], 0
     size = rows_at_once(3 * len(names) + 128, classifier.site.width)
-    results: dict[int, Explanation] = {}
-
-    def run(rows: list[int]) -> dict[int, Explanation]:
-        [hidden], logits = read_batch(runner, [classifier.site], [tokens[row] for row in rows])
-        code, task = Code.of(model, hidden), classifier.task
-        parts = zip(rows, hidden[:, None], logits[:, None], code.values[:, None], strict=True)
-        cases = [_case(task, row, state, own, replace(code, values=z), label) for row, state, own, z in parts]
-        return {
-            case.row: _explanation(case, *measured, texts[case.row], names, classifier)
-            for case, measured in zip(cases, _measure(cases, tail), strict=True)
-        }
-
     with borrowed(classifier.model), progress("Explaining", len(texts), "text") as bar:
-        for batch in runner.batches(tokens):
-            for start in range(0, len(batch), size):
-                for found in runner.fitting(run, batch[start : start + size], len(tokens[batch[0]]["input_ids"])):
-                    for row, each in found.items():
-                        leading = list(each.contributions)[: ATTRIBUTED if words else 0]
-                        results[row] = replace(
-                            each, words={i: attribute(model, classifier, each.text, i) for i in leading}
-                        )
-                        bar.update()
-    return [results[row] for row in range(len(texts))]
+        for start in range(0, len(texts), size):
+            own = texts[start : start + size]
+            tail, store = classifier.tail(own), MemoryStore(len(own), classifier.site.width, classifier.n_outputs)
+            extract(classifier.runner, [classifier.site], own, [store])  # `read` would fingerprint the weights too
+            hidden, logits, n_cut = store.read()
+            data, n_truncated = Activations(hidden, logits, own, task=classifier.task), n_truncated + n_cut
+            reading, rewriter = read(model, classifier, data), Rewriter(classifier, data)
+            said, code = reasons(reading, data, rewriter, names, label, max_reasons), Code.of(model, data.hidden)
+            parts = enumerate(zip(data.hidden[:, None], data.logits[:, None], code.values[:, None], strict=True))
+            cases = [_case(data.task, row, h, logits, replace(code, values=z), label) for row, (h, logits, z) in parts]
+            for case, measured in zip(cases, _measure(cases, tail), strict=True):
+                each = _explanation(case, *measured, own[case.row], names, classifier)
+                leading = list(each.contributions)[: ATTRIBUTED if words else 0]
+                traced = {index: attribute(model, classifier, each.text, index) for index in leading}
+                n_spans = int((reading.rows == case.row).sum())
+                results.append(replace(each, reasons=said[case.row], n_spans=n_spans, words=traced))
+                bar.update()
+    classifier.warn_of_truncation(n_truncated, len(texts))
+    return results
 
 
 def _case(task: Task, row: int, hidden: Tensor, logits: Tensor, code: Code, label: int | None) -> _Case:
-    ranked = task.class_logits(logits)[0].argsort(descending=True, stable=True).tolist()
-    label = ranked[0] if label is None else label
-    against = None if task is Task.MULTI_LABEL else next(other for other in ranked if other != label)
-    return _Case(task, row, hidden, logits, code, code.active[0].nonzero()[:, 0], label, against)
+    return _Case(task, row, hidden, logits, code, code.active[0].nonzero()[:, 0], *contest(task, logits, label))
 
 
 def _measure(cases: list[_Case], tail: Tail) -> list[tuple[Tensor, Tensor, Tensor]]:

@@ -1,4 +1,4 @@
-"""One prediction, told as words, concepts and a label."""
+"""One prediction, told as reasons for and against, and as concepts of the state."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,16 +10,23 @@ import pandas as pd
 from ..data.display import DOWN, UP, plain
 from ..data.texts import Text, joined
 from .attribution import Attribution
+from .reasons import Reason
 
-_SHOWN = 8  # concepts; the rest share a line
+_SHOWN = 4  # concepts; the rest share a line
 _BAR = 12  # characters
+_NOTICED = 0.05  # logits
+_STATE = "The same margin, by the concepts in the sentence state"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Explanation:
-    """Why a text gets its label: `margin == baseline + sum(contributions.values()) + remainder`.
+    """Why a text gets its label: by its spans, and by the concepts in its sentence state.
+
+    The second account adds up: `margin == baseline + sum(contributions.values()) + remainder`. The first need not.
 
     Attributes:
+        reasons: A `Reason` for each span, in the order of the text; of a long text, for the strongest.
+        n_spans: How many spans the classifier read in all.
         label, probability: The class explained, by default the predicted one.
         predicted: Whether the classifier gives the text that label.
         against: The strongest other class; None for a multi-label head.
@@ -52,37 +59,77 @@ class Explanation:
     flips_to: str | None
     exhaustive: bool
     words: dict[int, Attribution] = field(default_factory=dict)
+    reasons: list[Reason] = field(default_factory=list)
+    n_spans: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
         return asdict(self)
 
     def __repr__(self) -> str:
+        lines = [plain(joined(self.text)), self._headline()]
+        largest = max((abs(reason.effect) for reason in self.reasons), default=0)
+        for title, own in self._sides().items():
+            lines += ["", title]
+            lines += [_line(r.effect, largest, f"“{plain(r.text, 70)}”  {self._about(r)}") for r in own]
         rows = self._rows()
-        largest, lines = max(abs(value) for _, value, _ in rows) or 1, []
+        largest = max(abs(value) for _, value, _ in rows)
+        lines += ["", self._legend(), "", _STATE]
         for title, value, words in rows:
-            bar = ("█" if value > 0 else "░") * round(_BAR * abs(value) / largest)
-            lines.append(f"{value:+7.2f}  {bar:<{_BAR}}  {title}")
-            if words is not None:
-                lines.append(f"{'':{_BAR + 13}}from: {words!r}")
-        return "\n".join([plain(joined(self.text)), self._headline(), "", *lines, "", *self._notes()])
+            lines += [_line(value, largest, title), *([] if words is None else [f"{'':{_BAR + 13}}{words!r}"])]
+        return "\n".join([*lines, *self._notes()])
 
     def _repr_html_(self) -> str:
+        largest = max((abs(reason.effect) for reason in self.reasons), default=0)
+        sides = "".join(
+            f'<tr><th colspan="3" style="text-align:left">{escape(title)}</th></tr>'
+            + "".join(_row(r.effect, largest, f"<q>{escape(r.text)}</q> {escape(self._about(r))}") for r in own)
+            for title, own in self._sides().items()
+        )
         rows = self._rows()
-        largest, lines = max(abs(value) for _, value, _ in rows) or 1, []
-        for title, value, words in rows:
-            style = f"height:.8em;width:{8 * abs(value) / largest:.2f}em;background:rgb({UP if value > 0 else DOWN})"
-            below = "" if words is None else f"<br>{words._repr_html_()}"
-            lines.append(
-                f'<tr><td style="text-align:right">{value:+.2f}</td><td><div style="{style}"></div></td>'
-                f'<td style="text-align:left">{escape(title)}{below}</td></tr>'
-            )
+        largest = max(abs(value) for _, value, _ in rows)
+        state = "".join(
+            _row(value, largest, escape(title) + ("" if words is None else f"<br>{words._repr_html_()}"))
+            for title, value, words in rows
+        )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         # The classes keep a notebook from typesetting what lies between dollar signs.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{escape(plain(joined(self.text), 2000))}</p>'
-            f"<p><b>{escape(self._headline())}</b></p><table>{''.join(lines)}</table>{notes}</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{self._marked()}</p>'
+            f"<p><b>{escape(self._headline())}</b></p><table>{sides}</table><p>{escape(self._legend())}</p>"
+            f"<details{' open' * bool(self.words)}><summary>{_STATE}</summary>"
+            f"<table>{state}</table>{notes}</details></div>"
         )
+
+    def _marked(self) -> str:
+        """The text, with its reasons coloured by side."""
+        text, done, pieces = joined(self.text), 0, []
+        largest = max((abs(reason.effect) for reason in self.reasons), default=0) or 1
+        for r in self.reasons:
+            style = f"background:rgb({UP if r.effect > 0 else DOWN}/{0.1 + 0.4 * abs(r.effect) / largest:.2f})"
+            pieces += [escape(plain(text[done : r.start], 600)), f'<span style="{style}">{escape(r.text)}</span>']
+            done = r.end
+        return " ".join(filter(None, [*pieces, escape(plain(text[done:], 600))]))
+
+    def _sides(self) -> dict[str, list[Reason]]:
+        ranked = sorted(self.reasons, key=lambda reason: -abs(reason.effect))
+        sides = {
+            f"For {plain(self.label)}": [reason for reason in ranked if reason.effect >= _NOTICED],
+            f"Against {plain(self.label)}": [reason for reason in ranked if reason.effect <= -_NOTICED],
+            "Little effect here": [reason for reason in ranked if abs(reason.effect) < _NOTICED],
+        }
+        return {title: own for title, own in sides.items() if own}
+
+    def _about(self, reason: Reason) -> str:
+        concept = "no concept" if reason.name is None else f"#{reason.concept} {plain(reason.name, 60)}"
+        hidden = abs(reason.alone) > 1 and reason.effect / reason.alone < 0.1
+        return f"[{concept}]" + f" ({reason.alone:+.1f} by itself)" * hidden
+
+    def _legend(self) -> str:
+        some = f" These are the {len(self.reasons)} strongest of {self.n_spans} spans." * (
+            len(self.reasons) < self.n_spans
+        )
+        return f"Each number is how much of the margin is lost when that span is deleted.{some}"
 
     def _headline(self) -> str:
         verdict = f"{plain(self.label)} ({self.probability:.1%}{'' if self.predicted else ', not predicted'})"
@@ -115,13 +162,37 @@ class Explanation:
         return notes
 
 
+def _line(value: float, largest: float, title: str) -> str:
+    bar = ("█" if value > 0 else "░") * round(_BAR * abs(value) / (largest or 1))
+    return f"{value:+7.2f}  {bar:<{_BAR}}  {title}"
+
+
+def _row(value: float, largest: float, html: str) -> str:
+    style = f"height:.8em;width:{8 * abs(value) / (largest or 1):.2f}em;background:rgb({UP if value > 0 else DOWN})"
+    return (
+        f'<tr><td style="text-align:right">{value:+.2f}</td><td><div style="{style}"></div></td>'
+        f'<td style="text-align:left">{html}</td></tr>'
+    )
+
+
+def _leading_reasons(reasons: Sequence[Reason]) -> dict[str, Any]:
+    """The strongest span on each side, as columns of a table."""
+    columns: dict[str, Any] = {}
+    for side, sign in (("for", 1), ("against", -1)):
+        best = max((r for r in reasons if sign * r.effect > 0), key=lambda r: sign * r.effect, default=None)
+        fields = {"span": "text", "concept": "name", "effect": "effect"}
+        columns |= {f"{column}_{side}": getattr(best, name, None) for column, name in fields.items()}
+    return columns
+
+
 def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame:
-    """A row for each explanation, with its `n_shown` leading concepts. The numbers still add up to the margin."""
+    """A row for each explanation, with its strongest span on each side and its `n_shown` leading concepts."""
     rows, with_words = [], any(each.words for each in explanations)
     for each in explanations:
         texts = [each.text] if isinstance(each.text, str) else each.text
         row: dict[str, Any] = dict(zip(("text", "text_pair"), texts, strict=False))
         row |= {name: getattr(each, name) for name in ("label", "predicted", "probability", "against", "margin")}
+        row |= _leading_reasons(each.reasons)
         ranked = list(each.contributions)
         for place in range(1, n_shown + 1):
             index = ranked[place - 1] if place <= len(ranked) else -1

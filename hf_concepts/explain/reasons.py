@@ -59,7 +59,9 @@ def reasons(
     assert data.texts is not None
     task, sides = data.task, [contest(data.task, logits[None], label) for logits in data.logits]
     chosen = []
-    for row, own in enumerate(torch.arange(len(reading.rows)).split(reading.rows.bincount(minlength=len(data)).tolist())):
+    for row, own in enumerate(
+        torch.arange(len(reading.rows)).split(reading.rows.bincount(minlength=len(data)).tolist())
+    ):
         alone = margins(task, reading.logits[own], *sides[row])
         chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone, most)]
     spans = reading.spans.tolist()

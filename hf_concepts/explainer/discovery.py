@@ -12,8 +12,9 @@ from ..classifier.processes import from_main
 from ..data.activations import Activations
 from ..data.texts import Text, as_texts, split_rows
 from ..modeling.auto import method_named
-from ..scoring.scores import embeddings_for, score
+from ..scoring.scores import embeddings_for
 from ..scoring.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
+from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
 
@@ -40,22 +41,23 @@ def discover(
         classifier: A Hub id, a folder, a `Classifier` or a `pipeline`.
         texts: At least 200 texts or pairs of texts, like those the classifier is used on.
         labels: True labels, if known. They serve to find errors, and are never fitted on.
-        n_concepts: By default 20, or two for each predicted class if that is more.
+        n_concepts: By default chosen from the texts: at least 20, and two for each predicted class.
         held_out: The share of the texts to score on, up to 10,000 texts.
         encoder: The sentence encoder behind ConceptSim: see `score`.
         cache_dir: A folder to keep the states in, so that another run does not read them again.
-        options: Fields of the method's config, such as `preset="paper"`.
+        options: Fields of the method's config, such as `preset`: "reasons" by default, "fast" or "paper".
     """
     texts = enough_texts(texts)
-    method_named(method).config_class.check_names(options)
+    config_class = method_named(method).config_class
+    config_class.check_names(options)
     classifier = as_classifier(classifier, layer)
-    options["n_concepts"] = n_concepts
+    options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(texts), config.n_concepts)
     train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
     # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
-    model = from_main(fit(train, method, classifier, seed, **options))
-    model.config.scores = score(model, test, classifier, embeddings).to_dict()
+    model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, **options))
+    assess(model, classifier, train, test, embeddings, cache_dir)
     return Explainer(model, classifier, train=train, held_out=test)
 
 

@@ -9,18 +9,24 @@ import pandas as pd
 
 from ..audit import drift, editing, errors, isolating, repairing, suspects, triggers
 from ..classifier.classifier import as_classifier
+from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.texts import as_texts
 from ..explain import attribution, contributions
 from ..explain.explanation import Explanation, table
+from ..explain.reasons import MAX_REASONS
 from ..modeling.attachment import Attachment, check_match
 from ..modeling.membership import segments
+from ..modeling.merged import merged
 from ..modeling.model import ConceptModel
+from ..modeling.reading import clauses_of, codes_of, read
 from ..modeling.records import Concepts
 from ..naming import renaming
+from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
 from . import checkpoints
+from .assessing import assess, score_names
 from .reporting import write_report
 
 
@@ -49,13 +55,17 @@ class Explainer:
 
     @property
     def concepts(self) -> Concepts:
-        """The `Concept` records, by index. They print as a table."""
-        return self.model.concepts
+        """The `Concept` records, by index or by name. They print as a table, the strongest effect first."""
+        concepts = self.model.concepts
+        if self.held_out is not None and self.held_out.clauses is not None and self.held_out.texts is not None:
+            reading = read(self.model, self.classifier, self.held_out)
+            concepts.examples = {c.index: reading.texts[i] for c in concepts for i in reading.typical(c.index, 1)}
+        return concepts
 
     @property
     def segments(self) -> dict[str, list[int]]:
         """For each class, the concepts that are more active on it than on any other."""
-        return segments(self.concepts, self.classifier.classes)
+        return segments(self.model.concepts, self.classifier.classes)
 
     @property
     def scores(self) -> Evaluation | None:
@@ -67,19 +77,68 @@ class Explainer:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
         return score(self.model, self.classifier.read(texts, labels), self.classifier, **options)
 
-    def explain(self, text: Any, *, label: str | int | None = None, words: bool = False) -> Any:
+    def transform(self, texts: Any) -> pd.DataFrame:
+        """How strongly each text has each concept: a row for each text, and a named column for each concept.
+
+        Reasons are read from the text's clauses, and lie between 0 and 1. Other concepts come from its state.
+        """
+        data = self._data(texts)
+        codes = codes_of(self.model, self.classifier, data)
+        index = texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None
+        return pd.DataFrame(codes.numpy(), columns=self.model.concepts.names, index=index)
+
+    def examples(self, concept: int | str, n: int = 10, texts: Any = None) -> pd.DataFrame:
+        """A concept's most typical spans, short ones first: each with its `text` and its `strength`.
+
+        By default they come from the texts of `discover`, which a reloaded explainer no longer has.
+        """
+        index = self.model.index_of(concept)
+        has_clauses = self.train is not None and self.train.clauses is not None
+        data = self._data(texts, None, self.train if has_clauses else self.held_out)
+        return read(self.model, self.classifier, data).examples(index, n, data)
+
+    def effects(self, texts: Any = None) -> pd.DataFrame:
+        """The mean change in each class's probability when a concept's spans are deleted from texts that have it.
+
+        There is a row for each `concept` and class (`label`), the strongest concept first. A concept that speaks
+        for a class has a negative `effect` on it. `low` and `high` bound that at 95%, over `n` distinct texts:
+        up to 200 of `texts`, or else the sample of held-out texts that `discover` measured.
+        """
+        if texts is None and self.model.config.effects is not None:
+            return Deletions.from_dict(self.model.config.effects).table(self.model.concepts)
+        data = self._data(texts, None, self.held_out)
+        reading = read(self.model, self.classifier, data)
+        return deletions(reading, data, Rewriter(self.classifier, data)).table(self.model.concepts)
+
+    def merge(self, concepts: Sequence[int | str], name: str | None = None) -> "Explainer":
+        """A new explainer in which `concepts` are one, at the lowest of their indices. Later concepts move up.
+
+        It has no kept edit. Its scores and effects are measured again if this one still holds its held-out texts.
+        """
+        model = merged(self.model, concepts)
+        index = min(map(self.model.index_of, concepts))
+        if name is not None:
+            renaming.rename(model, {index: name})
+        if self.held_out is not None:
+            assess(model, self.classifier, self.train, self.held_out, encoder=False)
+        return Explainer(model, self.classifier, train=self.train, held_out=self.held_out)
+
+    def explain(
+        self, text: Any, *, label: str | int | None = None, words: bool = False, max_reasons: int | None = MAX_REASONS
+    ) -> Any:
         """Why the classifier labels a text, or a tuple of two, as it does: an `Explanation`, or a list for a list.
 
         Args:
             label: The class to explain; by default the one with the highest logit.
             words: Also trace the three leading concepts to words, at some hundreds of times the cost.
+            max_reasons: The most spans of a text to measure, each at the cost of a pass; None for all.
         """
         single = isinstance(text, str) or (isinstance(text, tuple) and [isinstance(t, str) for t in text] == [True] * 2)
-        found = self._explain([text] if single else text, label, words)
+        found = self._explain([text] if single else text, label, words, max_reasons)
         return found[0] if single else found
 
     def explain_table(self, texts: Any, *, label: str | int | None = None, words: bool = False) -> pd.DataFrame:
-        """`explain` as a table, with a row for each text and columns for its three leading concepts."""
+        """`explain` as a table, with a row for each text and its strongest span for and against."""
         return table(self._explain(texts, label, words))
 
     def attribute(
@@ -97,7 +156,7 @@ class Explainer:
         `significant` is `q_value < 0.05`. `mistakes` lists rows of `texts`, or of `held_out.texts`, strongest
         activation first. What cannot be measured, such as the rate of a concept that no text has, is NaN.
         """
-        return errors.errors_by_concept(self.model, self._data(texts, labels, self.held_out))
+        return errors.errors_by_concept(self.model, self._read(texts, labels, self.held_out))
 
     def suspect_labels(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
         """The rows whose label is probably wrong, the likeliest first; by default among the held-out texts.
@@ -141,7 +200,7 @@ class Explainer:
         `low` and `high` bound `change`, after minus before, at 95%. `p_value` is Fisher's two-sided test,
         `q_value` corrects it for the number of concepts, and `significant` is `q_value < 0.05`.
         """
-        return drift.drift(self.model, self._data(before), self._data(after))
+        return drift.drift(self.model, self._read(before), self._read(after))
 
     def try_edit(self, scale: Mapping[Any, float], texts: Any = None, labels: Any = None) -> editing.EditResult:
         """How many predictions an edit fixes and breaks, by default on the held-out texts. Nothing is kept.
@@ -165,7 +224,8 @@ class Explainer:
     def apply_edit(self, target: Any = None) -> Attachment:
         """Turn the kept edit on in a pipeline or a model, by default the classifier's own.
 
-        It lasts until the result's `remove` is called, or to the end of a `with` block.
+        In a `with` block it acts in that thread or task alone. Otherwise it stands, in every thread, until the
+        result's `remove` is called.
         """
         if not self.edit:
             raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
@@ -184,6 +244,7 @@ class Explainer:
     def rename(self, names: Mapping[Any, str]) -> None:
         """Give concepts, by index or name, your own names. They are saved with the checkpoint."""
         renaming.rename(self.model, names)
+        self._score_names()
 
     def name_concepts(
         self, namer: renaming.Namer, texts: Any = None, *, concepts: Sequence[int | str] | None = None
@@ -194,6 +255,7 @@ class Explainer:
         and every live concept is named but those that were renamed by hand.
         """
         renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
+        self._score_names()
 
     def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
         """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
@@ -225,12 +287,16 @@ class Explainer:
         """
         return cls(*checkpoints.load(name, classifier, **options))
 
-    def _explain(self, texts: Any, label: str | int | None, words: bool) -> list[Explanation]:
+    def _explain(
+        self, texts: Any, label: str | int | None, words: bool, most: int | None = MAX_REASONS
+    ) -> list[Explanation]:
         classes = self.classifier.classes
         if label is not None and label not in classes and (isinstance(label, bool) or label not in range(len(classes))):
             raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
+        if most is not None and (type(most) is not int or most < 0):
+            raise ValueError(f"max_reasons is {most!r}. Give a whole number, or None for every span.")
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
-        return contributions.explain(self.model, self.classifier, as_texts(texts), index, words)
+        return contributions.explain(self.model, self.classifier, as_texts(texts), index, words, most)
 
     def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
         """The states of `texts`, which may be `Activations` already, with any attached edit left out."""
@@ -243,6 +309,17 @@ class Explainer:
                 "Pass texts. Only an explainer fresh from `discover` has its own: a checkpoint holds none."
             )
         return texts if isinstance(texts, Activations) else self.classifier.read(texts, labels)
+
+    def _read(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
+        """`_data`, with its clauses if the concepts are read from those."""
+        data = self._data(texts, labels, default)
+        if self.model.reads_clauses and data.texts is not None:
+            clauses_of(data, self.classifier)
+        return data
+
+    def _score_names(self) -> None:
+        if self.held_out is not None and self.held_out.clauses is not None:
+            score_names(self.model, read(self.model, self.classifier, self.held_out), self.held_out)
 
     def __repr__(self) -> str:
         return f"Explainer of {self.classifier!r}\n{self.concepts!r}"

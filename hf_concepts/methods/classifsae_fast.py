@@ -1,4 +1,4 @@
-"""The fast recipe of ClassifSAE, which can also be held to given concepts. docs/default-preset.md sets it against the paper's."""
+"""The fast recipe of ClassifSAE, which docs/default-preset.md sets against the paper's."""
 
 import math
 from dataclasses import replace

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..data.activations import Activations, Clauses
 from ..data.task import Task
+from ..modeling.records import STABLE
 from .starts import cluster, decision_groups, refine, share_out, typical_margin
 
 SHARPNESS = 8.0  # cosines are multiplied by this before concepts compete for a clause
@@ -21,7 +22,6 @@ NO_SUBJECT = 0.15  # the cosine at which "none of these" competes with them
 MARGIN = 3.5  # logits are scaled so that the median clause is decided by this much, however saturated they are
 WHITENING = 0.5
 SHARED_BELOW = 0.12  # classes share subjects if the subject tells less than this share of the class
-RETURNS = 0.6  # the overlap with another run's concept from which it counts as found again
 COUNTS = (20, 30, 40, 60, 90, 140)  # the numbers of concepts that are tried
 
 _RUNS, _RESAMPLED = 5, 0.8  # clusterings, and the share of the clauses that each sees
@@ -166,7 +166,7 @@ def choose_count(data: Activations, least: int, seed: int) -> int:
         if count > least and (len(points) < _CLAUSES_PER_CONCEPT * count or len(data) < 5 * count):
             break
         subjects = F.normalize(points[:, : n_axes(shape[0], count)])
-        returned = _concepts(subjects, groups, logits, count, generator).stability >= RETURNS
+        returned = _concepts(subjects, groups, logits, count, generator).stability >= STABLE
         # A longer list is harder to read, so it must hold clearly more.
         if (worth := float(returned.sum() - 2 * (~returned).sum())) < most + 0.25 * (count - best):
             break

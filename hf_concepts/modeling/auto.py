@@ -7,6 +7,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
 from .config import check_version
 from .files import take_location
+from .merged import MergedModel
 from .model import ConceptModel
 from .pattern import PatternModel
 
@@ -31,6 +32,7 @@ def _make_loadable(model_class: type[ConceptModel]) -> None:
 
 
 _make_loadable(PatternModel)
+_make_loadable(MergedModel)
 
 
 def method_named(name: str) -> type[ConceptModel]:

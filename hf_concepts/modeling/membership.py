@@ -12,6 +12,7 @@ from torch import Tensor
 from ..classifier.identity import same_weights
 from ..data.activations import Activations
 from .model import ConceptModel
+from .reading import Reading
 from .records import Concept
 
 Array = NDArray[Any]
@@ -47,9 +48,13 @@ def members(activations: Array) -> tuple[Array, list[float | None]]:
 def membership(model: ConceptModel, data: Activations) -> tuple[Array, Array]:
     """The activations `[n, concepts]`, and whether each text has each concept: lies above its threshold.
 
-    The thresholds are those of the fit, so that they mean the same on any set of texts.
+    The thresholds are those of the fit, so that they mean the same on any set of texts. Where concepts are
+    read from clauses and `data` holds those, a text has the concepts of its clauses.
     """
     check_states(model, data)
+    if model.reads_clauses and data.clauses is not None:
+        reading = Reading.of(model, data, data.clauses)
+        return reading.codes.numpy(), reading.member.numpy()
     codes = model.encode_all(data.hidden).numpy()
     if model.config.concepts is None:
         return codes, members(codes)[0]

@@ -82,7 +82,7 @@ class MergedModel(ConceptModel):
         return values.new_zeros(len(values), self.config.n_concepts).index_add(1, owners, values)
 
 
-def merged(model: ConceptModel, concepts: Sequence[int | str], name: str | None = None) -> MergedModel:
+def merged(model: ConceptModel, concepts: Sequence[int | str]) -> MergedModel:
     """A copy of `model` in which `concepts` are one, at the lowest of their indices. Later concepts move up."""
     if isinstance(concepts, str) or len(indices := sorted({model.index_of(concept) for concept in concepts})) < 2:
         raise ValueError(f"Cannot merge {concepts!r:.80}. Give two or more different concepts, as in [3, 7].")
@@ -96,12 +96,12 @@ def merged(model: ConceptModel, concepts: Sequence[int | str], name: str | None 
     result.parts.load_state_dict(model.state_dict())
     rates = torch.tensor([records[index].activation_rate for index in indices]).clamp(min=1e-6)
     result.shares[indices] = rates / rates.sum()
-    records[indices[0]] = _joined([records[index] for index in indices], result.shares[indices].tolist(), name)
+    records[indices[0]] = _joined([records[index] for index in indices], result.shares[indices].tolist())
     result.set_concepts([replace(records[old], index=new) for new, old in enumerate(kept)])
     return result.eval()
 
 
-def _joined(parts: list[Concept], shares: list[float], name: str | None) -> Concept:
+def _joined(parts: list[Concept], shares: list[float]) -> Concept:
     """The record of the whole, as far as it follows from those of the parts. What must be measured is None."""
     weights: dict[str, float] = {}
     scores: dict[str, float] = {}
@@ -113,7 +113,7 @@ def _joined(parts: list[Concept], shares: list[float], name: str | None) -> Conc
     keywords = sorted(weights, key=lambda word: -weights[word])[: max(len(part.keywords) for part in parts)]
     return Concept(
         index=parts[0].index,
-        name=" + ".join(part.name for part in parts)[:80] if name is None else name,
+        name=" + ".join(part.name for part in parts)[:80],
         keywords=keywords,
         keyword_weights=[round(weights[word] / weights[keywords[0]], 4) for word in keywords],
         label=max(scores, key=lambda label: scores[label], default=None),

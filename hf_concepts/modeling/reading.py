@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +12,7 @@ from ..classifier.classifier import Classifier
 from ..classifier.passages import read_clauses
 from ..data.activations import Activations, Clauses
 from ..data.spans import Change
+from ..data.task import Task
 from ..data.texts import Text, joined, text_hashes
 from .model import ACTIVE, ConceptModel
 
@@ -58,12 +60,27 @@ class Reading:
         member[self.rows, self.concepts] = True
         return member[:, :-1]
 
+    def sides(self, shares: Tensor, task: Task) -> Tensor:
+        """Whether each clause, read alone, gets one of each concept's classes, `[m, concepts]`.
+
+        Those are the classes that hold much of it by `shares` `[concepts, classes]`, such as one star and two.
+        """
+        return task.membership(self.logits).float() @ (shares >= 0.25 * shares.amax(1, keepdim=True)).float().T > 0
+
     def deletions(self, chosen: Tensor) -> dict[int, list[Change]]:
         """By text, the changes that delete the clauses in the mask `chosen`."""
         changes: dict[int, list[Change]] = {}
         for row, span in zip(self.rows[chosen].tolist(), self.spans[chosen].tolist(), strict=True):
             changes.setdefault(row, []).append(Change(*span))
         return changes
+
+    def examples(self, concept: int, count: int, data: Activations) -> pd.DataFrame:
+        """The `typical` clauses as a table, with the texts of `data` that they stand in."""
+        if type(count) is not int or count < 1:
+            raise ValueError(f"n is {count!r}. Give a whole number from 1.")
+        texts, chosen = _texts(data), self.typical(concept, count)
+        rows = [(texts[self.rows[i]], self.texts[i], float(self.values[i, concept])) for i in chosen]
+        return pd.DataFrame(rows, columns=["text", "span", "strength"])
 
     def typical(self, concept: int, count: int) -> list[int]:
         """The concept's most typical clauses, with no wording twice. Those of a few words come before long ones."""
@@ -84,6 +101,13 @@ def read(
     return Reading.of(model, data, clauses_of(data, classifier, cache_dir))
 
 
+def codes_of(model: ConceptModel, classifier: Classifier, data: Activations) -> Tensor:
+    """`read(...).codes`, with no clause read that is not needed, and few held at once."""
+    if not model.reads_clauses:
+        return model.encode_all(data.hidden)
+    return torch.cat([read(model, classifier, data.select(rows)).codes for rows in torch.arange(len(data)).split(4096)])
+
+
 def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Clauses:
     """The clauses of `data`, which keeps them, so that they are read once."""
     if data.clauses is None:
@@ -96,7 +120,7 @@ def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLi
 def clause_sample(
     data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None
 ) -> Activations:
-    """The distinct texts that a fit reads, with their clauses. Neither they nor their order depend on that of `data`."""
+    """The distinct texts that a fit reads, with their clauses. The order of `data` changes nothing."""
     texts = _texts(data)
     first: dict[int, int] = {}
     for key, _, row in sorted(zip(text_hashes(texts).tolist(), texts, range(len(texts)), strict=True)):

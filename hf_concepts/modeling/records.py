@@ -1,11 +1,15 @@
 """What is known of each concept."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
-from ..data.display import inert
+from ..data.display import inert, plain
+
+COHERENT = 0.25  # the least name score
+STABLE = 0.6  # the least stability
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,12 @@ class Concept:
         threshold: The natural break above which a text is a member; None if it never varies.
         keyword_weights: A weight for each keyword, the first being 1.
         named_by: "keywords", "user" or "model".
+        effect: The mean change in its class's probability when its clauses are deleted from held-out texts.
+        name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
+        stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.
+
+    What was not measured is None. For concepts that are read from clauses, `label`, `class_scores` and
+    `activation_rate` describe those clauses.
     """
 
     index: int
@@ -33,6 +43,9 @@ class Concept:
     threshold: float | None = None
     keyword_weights: list[float] = field(default_factory=list)
     named_by: str = "keywords"
+    effect: float | None = None
+    name_score: float | None = None
+    stability: float | None = None
 
     def __post_init__(self) -> None:
         # Names are printed in many tables, and may come from a stranger's checkpoint.
@@ -43,21 +56,86 @@ class Concept:
     def alive(self) -> bool:
         return self.activation_rate > 0
 
+    @property
+    def flags(self) -> list[str]:
+        """Reasons for doubt: "incoherent" if no few words cover it, "unstable" if other seeds do not find it."""
+        worded = self.name_score is not None and self.named_by == "keywords"
+        doubts = {
+            "incoherent": worded and (self.name_score or 0) < COHERENT,
+            "unstable": self.stability is not None and self.stability < STABLE,
+        }
+        return [flag for flag, holds in doubts.items() if holds]
+
 
 class Concepts(list[Concept]):
-    """A list of concepts that shows as a table."""
+    """A list of concepts, by index or by name, that shows as a table with the strongest first.
 
-    def __init__(self, concepts: Iterable[Concept] = ()) -> None:
+    Args:
+        examples: A typical clause to show for some of them, by index.
+    """
+
+    def __init__(self, concepts: Iterable[Concept] = (), examples: Mapping[int, str] | None = None) -> None:
         super().__init__(concepts)
+        self.examples = examples or {}
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if len(found := [concept for concept in self if concept.name == key]) != 1:
+            raise KeyError(f"{len(found)} concepts are named {key!r}. Give an index or one of {self.names}.")
+        return found[0]
+
+    @property
+    def names(self) -> list[str]:
+        return [concept.name for concept in self]
+
+    def ranked(self) -> list[Concept]:
+        """By the size of their effect. Those without one follow, by index."""
+        return sorted(self, key=lambda concept: (concept.effect is None, -abs(concept.effect or 0)))
+
+    def having(self, **columns: Sequence[Any]) -> "Concepts":
+        """Copies with these fields set, each from a list with a value for each concept."""
+        return Concepts(replace(c, **{name: v[place] for name, v in columns.items()}) for place, c in enumerate(self))
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each concept, by index."""
         rows = [
-            (c.index, c.name, c.label and inert(c.label), c.activation_rate, ", ".join(c.keywords[:8])) for c in self
+            {
+                "index": c.index,
+                "name": c.name,
+                "label": c.label and inert(c.label),
+                "activation_rate": c.activation_rate,
+            }
+            | {"keywords": ", ".join(c.keywords[:8]), "effect": c.effect, "name_score": c.name_score}
+            | {"stability": c.stability, "flags": ", ".join(c.flags)}
+            for c in self
         ]
-        return pd.DataFrame(rows, columns=["index", "name", "label", "activation_rate", "keywords"]).set_index("index")
+        return pd.DataFrame(rows).set_index("index") if rows else pd.DataFrame()
+
+    def table(self) -> pd.DataFrame:
+        """For reading: text, the strongest concept first, and no column that is empty."""
+        rows = {
+            c.index: {
+                "Name": c.name,
+                "Class": inert(c.label or ""),
+                "Texts": f"{c.activation_rate:.0%}",
+                "If deleted": "" if c.effect is None else f"{100 * c.effect:+.0f} pts",
+                "Name fit": "" if c.name_score is None else f"{c.name_score:.2f}",
+                "Doubts": ", ".join(c.flags),
+                "For example": plain(self.examples.get(c.index, ""), 60),
+                "Keywords": "" if self.examples else ", ".join(c.keywords[:6]),
+            }
+            for c in self.ranked()
+        }
+        frame = pd.DataFrame.from_dict(rows, orient="index")
+        return frame.loc[:, frame.ne("").any()]
 
     def __repr__(self) -> str:
-        return str(self.to_frame().to_string(float_format="{:.1%}".format))
+        frame = self.table()
+        words = [name for name in frame if name not in ("Texts", "If deleted", "Name fit")]
+        left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
+        lines = frame.to_string(formatters=left, justify="left").splitlines()
+        return "\n".join(line.rstrip() for line in lines)
 
     def _repr_html_(self) -> str:
-        return str(self.to_frame().to_html(float_format="{:.1%}".format, escape=True))
+        return str(self.table().to_html(escape=True))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from sklearn.metrics import average_precision_score
 
 from ..modeling.membership import Array
@@ -12,48 +13,61 @@ from ..modeling.records import Concept
 from .keywords import Vocabulary, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
-_CANDIDATES = 30
-_ONE_SIDED = 0.85  # a word with this share of its clauses on the concept's side says which way it points
-_WORDS = 4
-_WORTH = 0.2  # a word must be in this share of as many clauses as the first
+_CANDIDATES = 100
+_WORTH = 0.15  # of the best word's merit, for another of its kind to be in the name
+_HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly"
+_NEGATED = regex.compile(rf"(?i)(?:\bnot|\b\w+n['’]t|\bcannot|\bnever)(?:\s+(?:{_HEDGES})\b)*+(?:\s+(\p{{L}}+))?")
+_EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way"}
+
+
+def words(text: str) -> dict[str, str]:
+    """A text's content words by their singular. A negated one counts as "not good", and no longer as "good"."""
+    found = {word: word for word in terms(_NEGATED.sub(" ", text)) if " " not in word}
+    found |= {f"not {word}": f"not {word}" for m in _NEGATED.finditer(text) for word in terms(m[1] or "")}
+    plural = [word for word in found if len(word) > 4 and word[-1] == "s" != word[-2]]
+    return {word[:-1] if word in plural else word: word for word in sorted(found)}
 
 
 def clause_keywords(reading: Reading, sides: Array) -> tuple[list[dict[str, float]], list[str]]:
-    """Each concept's keywords, and a name such as "service: slow, poor". `sides` is as in `name_scores`.
-
-    Words are taken for how well they pick out the concept's clauses from the others on its side. Those that
-    occur on the other side too name the subject, and come before the colon.
-    """
+    """Each concept's keywords, and a name such as "service: slow, poor". `sides` is as in `name_scores`."""
     first = list({text.casefold(): index for index, text in enumerate(reading.texts)}.values())
-    vocabulary, concepts = Vocabulary([reading.texts[index] for index in first]), reading.concepts.numpy()[first]
+    texts, concepts = [reading.texts[index] for index in first], reading.concepts.numpy()[first]
+    vocabulary, documents = Vocabulary(texts), [words(text) for text in texts]
     holders: dict[str, list[int]] = {}
-    for index, document in enumerate(vocabulary.documents):
-        for term in document:
-            holders.setdefault(term, []).append(index)
+    for index, document in enumerate(documents):
+        for word in document.keys() - _EMPTY:
+            holders.setdefault(word, []).append(index)
     keywords, names = [], []
     for concept, side in enumerate(sides[first].T):
         own = concepts == concept
-        keywords.append(vocabulary.keywords(np.flatnonzero(own).tolist()))
-        counts = Counter(term for index in np.flatnonzero(own) for term in vocabulary.documents[index])
-        common = sorted((term for term in counts if counts[term] > 1), key=lambda term: (-counts[term], term))
-        found = {term: np.array(holders[term]) for term in common[: 5 * _CANDIDATES] if " " not in term}
-        words = _telling(found, own, side | own)
-        pointed = [word for word in words if side[found[word]].mean() >= max(_ONE_SIDED, (1 + side.mean()) / 2)]
-        parts = [[word for word in words if word not in pointed][:3], pointed[:3]]
-        names.append(": ".join(", ".join(map(vocabulary.shown, part)) for part in parts if part))
+        rows = np.flatnonzero(own).tolist()
+        counts = Counter(word for row in rows for word in documents[row].keys() - _EMPTY)
+        common = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
+        parts = _name({word: np.array(holders[word]) for word in common[:_CANDIDATES]}, own, side | own)
+        forms = Counter(pair for row in rows for pair in documents[row].items())
+        shown = dict(sorted(forms, key=forms.__getitem__))  # the commonest form comes last, and stays
+        keywords.append(vocabulary.keywords(rows))
+        names.append(": ".join(", ".join(shown[word] for word in part) for part in parts if part))
     return keywords, names
 
 
-def _telling(holders: dict[str, Array], own: Array, side: Array) -> list[str]:
-    """The words that are common in `own` and rare in the rest of the side, the best first and one form of each."""
-    hits = {word: int(own[rows].sum()) for word, rows in holders.items()}
-    merit = {word: hits[word] ** 2 / side[rows].sum() for word, rows in holders.items()}
-    chosen: list[str] = []
-    for word in sorted(merit, key=lambda word: -merit[word])[:_CANDIDATES]:
-        specific = hits[word] / side[holders[word]].sum() > 2 * own.sum() / side.sum() or own.sum() > side.sum() / 3
-        if specific and word[:4] not in {other[:4] for other in chosen}:
-            chosen.append(word)
-    return chosen[:_WORDS]
+def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str], list[str]]:
+    """The words of the subject, which the other side uses too, and those of the direction, which it does not.
+
+    A word's merit is its precision times its recall, in picking out `own` from the rest of its side.
+    """
+    merit = {word: own[rows].sum() ** 2 / side[rows].sum() / own.sum() for word, rows in holders.items()}
+    subject: list[str] = []
+    direction: list[str] = []
+    for word in sorted(merit, key=lambda word: -merit[word]):
+        rows, taken = holders[word], {other.removeprefix("not ")[:4] for other in subject + direction}
+        share = (side[rows].sum() + side.mean()) / (len(rows) + 1)  # as if one more clause were average
+        part = direction if share >= (1 + side.mean()) / 2 else subject
+        if share > side.mean() / 2 and word.removeprefix("not ")[:4] not in taken:
+            part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []
+    if direction and subject and merit[subject[0]] < _WORTH * merit[direction[0]]:
+        subject = []  # where the class is a topic, its words are all on one side
+    return subject[: 2 if direction else 3], direction[: 2 if subject else 3]
 
 
 def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> list[float | None]:
@@ -62,16 +76,12 @@ def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> 
     `sides` `[clauses, concepts]` says whether a clause read alone gets the concept's class. Earlier words of a
     name count for more. None for a concept with too few clauses.
     """
-    documents = [{_singular(term) for term in terms(text)} for text in reading.texts]
+    documents = [words(text) for text in reading.texts]
     scores: list[float | None] = []
     for concept, side in zip(concepts, sides.T, strict=True):
         own = reading.concepts.numpy() == concept.index
         rows = np.flatnonzero(side | own)
-        words = [_singular(term) for part in concept.name.replace(":", ",").split(",") for term in sorted(terms(part))]
-        found = [sum(1 / place for place, word in enumerate(words, 2) if word in documents[row]) for row in rows]
-        scores.append(float(average_precision_score(own[rows], found)) if own.sum() >= _FEWEST else None)
+        named = [word for part in regex.split("[,:]", concept.name) for word in words(part)]
+        found = [sum(1 / place for place, word in enumerate(named, 2) if word in documents[row]) for row in rows]
+        scores.append(round(float(average_precision_score(own[rows], found)), 4) if own.sum() >= _FEWEST else None)
     return scores
-
-
-def _singular(term: str) -> str:
-    return term.removesuffix("s") if len(term) > 4 else term

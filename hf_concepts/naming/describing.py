@@ -2,12 +2,15 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from ..data.activations import Activations
 from ..data.texts import Text, joined
 from ..modeling.membership import Array, class_scores, members
 from ..modeling.model import ACTIVE, ConceptModel
+from ..modeling.reading import Reading
 from ..modeling.records import Concept, Concepts
+from .clauses import clause_keywords
 from .keywords import Vocabulary
 
 MAX_DESCRIBED = 50_000  # texts; more are sampled
@@ -20,13 +23,20 @@ def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS)
     """Describe each concept on `data`, taking keywords from its `top_texts` strongest members."""
     rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:MAX_DESCRIBED].sort().values
     codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows.split(2048)])
-    rates = (codes.abs() > ACTIVE).double().mean(0)
-    shares = class_scores(codes, data.task.membership(data.logits[rows]))
     member, breaks = members(codes.numpy())
     keywords: list[dict[str, float]] = [{} for _ in breaks]
-    if data.texts is not None:
-        keywords = _keywords([data.texts[row] for row in rows.tolist()], codes.numpy(), member, top_texts)
-    names = _names([list(words) for words in keywords])
+    if model.reads_clauses and data.clauses is not None:
+        reading = Reading.of(model, data, data.clauses)
+        rates, own = reading.member.double().mean(0), reading.concepts[:, None] == torch.arange(len(breaks))
+        shares = F.normalize(own.double().T @ data.task.membership(reading.logits).double(), p=1)
+        keywords, names = clause_keywords(reading, reading.sides(shares, data.task).numpy())
+        names = _distinct(names, [data.classes[index] for index in shares.argmax(1)])
+    else:
+        rates = (codes.abs() > ACTIVE).double().mean(0)
+        shares = class_scores(codes, data.task.membership(data.logits[rows]))
+        if data.texts is not None:
+            keywords = _keywords([data.texts[row] for row in rows.tolist()], codes.numpy(), member, top_texts)
+        names = _names([list(words) for words in keywords])
     return Concepts(
         Concept(
             index=index,
@@ -37,6 +47,7 @@ def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS)
             class_scores=dict(zip(data.classes, shares[index].tolist(), strict=True)),
             activation_rate=float(rates[index]),
             threshold=breaks[index],
+            stability=None if model.stability is None else round(model.stability[index], 4),
         )
         for index in range(len(breaks))
     )
@@ -67,6 +78,14 @@ def _names(keywords: list[list[str]]) -> list[str]:
                 chosen.append(keyword)
         name = ", ".join(chosen) or f"concept {index}"
         names.append(f"{name} ({index})" if name in names else name)
+    return names
+
+
+def _distinct(names: list[str], labels: list[str]) -> list[str]:
+    """Names that would clash get their class, and then their index."""
+    names = [name or f"concept {index}" for index, name in enumerate(names)]
+    for suffixes in (labels, range(len(names))):
+        names = [f"{n} ({suffix})" if names.count(n) > 1 else n for n, suffix in zip(names, suffixes, strict=True)]
     return names
 
 

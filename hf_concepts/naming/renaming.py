@@ -31,7 +31,7 @@ def rename(model: ConceptModel, names: Mapping[Any, str], named_by: str = "user"
         if not 0 < len(name.strip()) <= MAX_NAME or name.splitlines() != [name]:
             raise ValueError(f"{name!r:.100} cannot be a name. Give one line of 1 to {MAX_NAME} characters.")
         index = model.index_of(concept)
-        concepts[index] = replace(concepts[index], name=name.strip(), named_by=named_by)
+        concepts[index] = replace(concepts[index], name=name.strip(), named_by=named_by, name_score=None)
     taken = [concept.name for concept in concepts]
     for name in names.values():
         if taken.count(name.strip()) > 1:

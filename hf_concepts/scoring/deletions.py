@@ -83,5 +83,7 @@ def deletions(reading: Reading, data: Activations, rewriter: Rewriter, character
     moved = pd.DataFrame((data.task.probabilities(after.double()) - data.task.probabilities(before.double())).numpy())
     sizes = np.array([len(texts) for texts in chosen])
     by_concept = moved.groupby(np.arange(len(sizes)).repeat(sizes))
-    effect, error = (table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem()))
+    effect, error = (
+        table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem())
+    )
     return Deletions(data.classes, sizes, effect, error)

@@ -1,6 +1,6 @@
 """A model's scores, beside those of the random control."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -34,6 +34,8 @@ class Evaluation:
         intervals: 95% intervals over the scored texts, for the main scores of `summary`.
         sentencesim, control_sentencesim: SentenceSim for k = 0..5 shared concepts.
         problems: What is poor about the fit, and what to change.
+        matches: With `truth`, a record for each known thing: its best `concept`, the average precision of that
+            (`match`), of the best from the sentence state and of the best class probability, and its `share`.
     """
 
     summary: dict[str, Any]
@@ -44,6 +46,14 @@ class Evaluation:
     sentencesim: list[float | None] | None = None
     control_sentencesim: list[float | None] | None = None
     problems: list[str] = field(default_factory=list)
+    matches: list[dict[str, Any]] | None = None
+
+    def with_matches(self, found: pd.DataFrame) -> "Evaluation":
+        ours = {name: float(found[name].mean()) for name in ("match", "state_match")}
+        control = self.control | dict.fromkeys(ours, float(found["probabilities"].mean()))
+        return replace(
+            self, summary=self.summary | ours, control=control, matches=found.reset_index().to_dict("records")
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
@@ -72,7 +82,16 @@ class Evaluation:
         return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", "Random control"])
 
     def __repr__(self) -> str:
-        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *map(inert, self.problems)])
+        notes = [*self._match_line(), *map(inert, self.problems)]
+        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *notes])
+
+    def _match_line(self) -> list[str]:
+        if self.matches is None:
+            return []
+        return [
+            f"Match with {len(self.matches)} known things: {self.summary['match']:.2f}; from the sentence state "
+            f"alone, {self.summary['state_match']:.2f}; by the class probabilities, {self.control['match']:.2f}."
+        ]
 
     def _repr_html_(self) -> str:
-        return str(self.table().to_html(escape=True))
+        return str(self.table().to_html(escape=True)) + "".join(f"<p>{line}</p>" for line in self._match_line())

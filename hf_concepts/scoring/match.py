@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..data.known import known_things
 
-
-def matches(truth: Any, codes: dict[str, Tensor]) -> pd.DataFrame:
-    """For each thing in `truth`: the highest average precision of any column of each of `codes`, `[n, columns]`.
+def matches(things: pd.DataFrame, codes: dict[str, Tensor]) -> pd.DataFrame:
+    """For each of `things`: the highest average precision of any column of each of `codes`, `[n, columns]`.
 
     `concept` is the best column of the first. A thing that no text has, or that every text has, is left out.
     """
     rows = {}
-    for name, column in known_things(truth, len(next(iter(codes.values())))).items():
+    for name, column in things.items():
         known = column.notna().to_numpy()
         has = column[known].to_numpy(bool)
         if 0 < has.sum() < len(has):

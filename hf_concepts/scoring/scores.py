@@ -10,15 +10,20 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.duplicates import row_groups
+from ..data.known import known_things
 from ..data.task import is_labelled
 from ..modeling.edits import Code, bind_tail
+from ..modeling.headline import HEADLINE
 from ..modeling.membership import Array, check_states, members
 from ..modeling.model import ConceptModel
+from ..modeling.reading import read
 from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
 from .intervals import effective_counts, share_interval
+from .match import matches
 from .similarity import concept_sim, embed, pair_sums, sentence_sim, unit_rows
 
 _RESAMPLES = 200
@@ -32,6 +37,7 @@ def score(
     *,
     context: bool = True,
     seed: int = 0,
+    truth: Any = None,
 ) -> Evaluation:
     """Score `model` on `activations`, which should be held out from its fit. A poor fit warns.
 
@@ -42,8 +48,17 @@ def score(
         context: Run later blocks with each text's real context. False runs the state as a sequence of
             one token, as the paper's tables do; `identity_recovery` then shows what that alone costs.
         seed: For the control and the intervals.
+        truth: A table with a row for each text, of things known about it: a Boolean column is one thing, and any
+            other is one for each value. It adds `match`, and the control's is that of the class probabilities.
+            With `truth`, `tail` may be left out, and the scores that need it are then None.
     """
     check_states(model, activations)
+    found = None if truth is None else _matches(model, activations, tail, truth)
+    if found is not None and tail is None:
+        names = {"name": model.concepts.names, "label": [concept.label for concept in model.concepts]}
+        unmeasured = dict.fromkeys(HEADLINE)
+        frame = pd.DataFrame(names).rename_axis("index").reindex(columns=list(COLUMNS))
+        return Evaluation(unmeasured, unmeasured, frame, len(activations)).with_matches(found)
     bound = bind_tail(tail, activations, context)
     embeddings = embeddings_for(activations, encoder)
     codes = [
@@ -66,7 +81,19 @@ def score(
     )
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
-    return evaluation
+    return evaluation if found is None else evaluation.with_matches(found)
+
+
+def _matches(model: ConceptModel, data: Activations, tail: Any, truth: Any) -> pd.DataFrame:
+    things, state = known_things(truth, len(data)), model.encode_all(data.hidden)
+    can_read = data.clauses is not None or (isinstance(tail, Classifier) and data.texts is not None)
+    codes = read(model, tail, data).codes if model.reads_clauses and can_read else state
+    if model.reads_clauses and not can_read:
+        warnings.warn("Without the texts and tail=classifier, `match` is that of the sentence state.", stacklevel=3)
+    found = matches(
+        things, {"match": codes, "state_match": state, "probabilities": data.task.probabilities(data.logits.double())}
+    )
+    return found.assign(concept=[model.concepts[index].name for index in found["concept"]])
 
 
 def embeddings_for(data: Activations, encoder: Any) -> Array | None:

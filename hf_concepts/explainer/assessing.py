@@ -1,0 +1,44 @@
+"""What is measured of concepts on texts that they were not fitted on, and kept with them."""
+
+import math
+from typing import Any
+
+import torch
+
+from ..classifier.classifier import Classifier
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
+from ..data.texts import joined
+from ..modeling.model import ConceptModel
+from ..modeling.reading import Reading, read
+from ..naming.clauses import name_scores
+from ..scoring.deletions import deletions
+from ..scoring.scores import score
+
+_EFFECTS_SHARE = 0.4  # of a read of all the texts, that measuring the effects may cost
+
+
+def assess(
+    model: ConceptModel,
+    classifier: Classifier,
+    train: Activations | None,
+    held_out: Activations,
+    encoder: Any,
+    cache_dir: Any = None,
+) -> None:
+    """Give `model` its scores, its concepts' effects and its names' scores."""
+    model.config.scores = score(model, held_out, classifier, encoder).to_dict()
+    reading, longest = read(model, classifier, held_out, cache_dir), 5 * classifier.runner.max_length
+    texts = [text for side in (train, held_out) if side is not None for text in side.texts or ()]
+    budget = math.inf if train is None else _EFFECTS_SHARE * sum(min(len(joined(text)), longest) for text in texts)
+    measured = deletions(reading, held_out, Rewriter(classifier, held_out), budget)
+    model.config.effects = measured.to_dict()
+    model.set_concepts(measured.applied(model.concepts))
+    score_names(model, reading, held_out)
+
+
+def score_names(model: ConceptModel, reading: Reading, data: Activations) -> None:
+    concepts = model.concepts
+    shares = torch.tensor([[concept.class_scores.get(name, 0.0) for name in data.classes] for concept in concepts])
+    scores = name_scores(concepts, reading, reading.sides(shares, data.task).numpy())
+    model.set_concepts(concepts.having(name_score=scores))
