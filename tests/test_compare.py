@@ -307,3 +307,9 @@ def test_the_benchmark_tunes_scores_and_resumes(classifier_folder, tmp_path, mon
     main([*base, "--out", str(tmp_path / "again"), "--seeds", "42", "1", "--repeat-under", "0"])
     again = json.loads(next((tmp_path / "again").glob("*imdb.json")).read_text())
     assert again["table"] == cell["table"]
+
+
+def test_a_schedule_that_understates_the_flip_rate_warns(classifier):
+    methods = ["kmeans", *({"method": name, "name": name, "steps": 2} for name in ("conceptshap", "hiconcept"))]
+    with pytest.warns(UserWarning, match="^conceptshap, hiconcept: This schedule can understate"):
+        hc.compare(classifier, TEXTS, methods=methods, n_concepts=4, encoder=False)

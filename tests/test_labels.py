@@ -1,9 +1,14 @@
+import warnings
+
 import datasets
 import numpy as np
 import pandas as pd
 import pytest
+import tiny
 import torch
 
+import hf_concepts as hc
+from hf_concepts.data.agreement import warn_of_mixed_up_labels
 from hf_concepts.data.labels import class_names, match_labels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -175,3 +180,33 @@ def test_class_names_of_lists():
 def test_class_names_refuses(labels, message):
     with pytest.raises(ValueError, match=message):
         class_names(labels)
+
+
+def mixed_up(labels, predicted, task=None):
+    logits = predicted - 0.5 if task else torch.nn.functional.one_hot(predicted).float()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        warn_of_mixed_up_labels(hc.Activations(logits, logits, labels=labels, task=task))
+    return " ".join(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("order", [[1, 0], [1, 2, 0], [2, 1, 0], [*range(18), 19, 18]])
+def test_inverted_or_permuted_labels_warn_and_a_weak_classifier_does_not(order):
+    generator, n = torch.Generator().manual_seed(0), len(order)
+    truth, noise = torch.randint(n, (2, 40 * n), generator=generator)
+    predicted = torch.where(torch.arange(40 * n) % 10 < 7, truth, noise)
+    assert f"'LABEL_{order[-1]}' as 'LABEL_{n - 1}'" in mixed_up(torch.tensor(order)[truth], predicted)
+    assert not mixed_up(truth, predicted) + mixed_up(truth, noise) + mixed_up(truth, torch.full_like(truth, n - 1))
+    assert not mixed_up([None] * len(truth), predicted)
+
+
+def test_multi_label_columns_in_another_order_or_inverted_warn():
+    predicted = (torch.rand(60, 3, generator=torch.Generator().manual_seed(0)) < 0.4).long()
+    assert "'LABEL_1' as 'LABEL_2'" in mixed_up(predicted[:, [0, 2, 1]], predicted, "multi_label")
+    assert "as its opposite" in mixed_up(1 - predicted, predicted, "multi_label")
+    assert not mixed_up(predicted, predicted, "multi_label")
+
+
+def test_reading_texts_checks_their_labels(classifier):
+    texts, labels = tiny.reviews(30)
+    with pytest.warns(UserWarning, match="'negative' as 'positive'"):
+        classifier.activations(texts, [1 - label for label in labels])

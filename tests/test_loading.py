@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import unicodedata
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from hf_concepts.data.labels import match_labels
 from hf_concepts.data.loading import load_texts
+from hf_concepts.data.texts import hub_dataset
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -244,6 +246,8 @@ def test_hub_config_and_split(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", lambda id, *a, **k: real({"org/set": str(repo)}[id], *a, **k))
     data = load_texts("org/set", config="fr", split="test")
     assert data.to_dict() == {"text": ["bad"], "label": [1], "row": [0]}
+    assert hub_dataset(data) == hub_dataset(data.shuffle(seed=0)["text"]) == "org/set"
+    assert hub_dataset(sentiment()) is hub_dataset(["a"]) is None
     assert data.features["label"].names == ["fr0", "fr1"]
     with pytest.raises(ValueError, match="'en', 'fr'"):
         load_texts("org/set")
@@ -320,3 +324,116 @@ def test_any_file_gives_texts_or_names_itself_in_an_error(tmp_path_factory, part
         assert name in str(error)
     else:
         assert rows and all(row[0].strip() for row in rows)
+
+
+@pytest.fixture
+def load_folder(tmp_path):
+    def write_and_load(files, **options):
+        for name, content in files.items():
+            (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "in" / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_texts(tmp_path / "in", **options).to_dict()
+
+    return write_and_load
+
+
+def named(*names):
+    """Files whose one text is their name."""
+    return {name: f"text,label\n{name},1\n" for name in names}
+
+
+def test_a_folders_files_are_read_as_each_would_be_alone(load_folder):
+    files = {
+        "a.csv": delimited(ROWS[:4], delimiter=";"),
+        "b.tsv": delimited([["Label", "Review"], *(row[::-1] for row in ROWS[4:6])], delimiter="\t"),
+        "c/d.xlsx": workbook(Data=[ROWS[0], *ROWS[6:]]),
+        "e.csv": "text,label\n",
+    }
+    assert load_folder(files | {"README.md": "Reviews", ".hidden.csv": "x", "~$d.xlsx": "x"}) == CLEAN
+    with pytest.warns(UserWarning, match=r"Left out 'export.json', 'notes.txt', 'sources.txt'"):
+        assert load_folder({"notes.txt": "May", "sources.txt": "Shop", "export.json": '{"by": "me"}'}) == CLEAN
+    with pytest.raises(ValueError, match=r"'a.csv', 'f.csv' do not have the same"), pytest.warns(UserWarning):
+        load_folder({"f.csv": "text\nx\n"})
+    with pytest.raises(ValueError, match=r"f\.csv: Line 2 has 3"), pytest.warns(UserWarning):
+        load_folder({"f.csv": "text,label\nx,y,z\n"})
+
+
+@pytest.mark.parametrize(
+    ("names", "split", "read"),
+    [
+        (["latest.csv", "may.csv"], None, [0, 1]),
+        (["test.csv", "train.csv"], None, [1]),
+        (["test.csv", "train.csv"], "test", [0]),
+        (["shop_dev.csv", "shop_train.csv"], None, [1]),
+        (["test/a.csv", "train/b.csv", "train/test kitchen.csv"], None, [1, 2]),
+        (["may.csv", "test kitchen.csv"], "all", [0, 1]),
+        (["may.csv", "test kitchen.csv"], None, None),
+        (["may.csv", "train station.csv"], None, None),
+        (["dev team.csv", "train station.csv"], None, None),
+    ],
+)
+def test_a_name_is_taken_for_a_split_only_where_it_plainly_is_one(load_folder, names, split, read):
+    if read is None:
+        with pytest.raises(ValueError, match=r"named after splits.*--split all"):
+            load_folder(named(*names))
+    else:
+        assert load_folder(named(*names), split=split)["text"] == [names[index] for index in read]
+
+
+def test_folders_of_stored_and_packed_files(load_folder, tmp_path):
+    for part in range(2):
+        sentiment().to_parquet(tmp_path / f"stored/data/train-0000{part}-of-00002.parquet")
+    data = load_texts(tmp_path / "stored")
+    assert data["text"] == [" good ", "bad"] * 2 and data.features["label"].names == ["pos", "neg"]
+    assert load_folder({"a.csv.gz": gzip.compress(b"text,label\nx,1\n")})["text"] == ["x"]
+    with pytest.raises(ValueError, match="not split"):
+        load_folder({"a.csv.gz": gzip.compress(b"text;label\nxy;1\n")})
+
+
+def test_a_table_saved_as_txt_keeps_its_labels_out_of_the_texts(load):
+    assert load(SAVED["tabs"], "a.txt") == CLEAN
+    for line in ("{}\t{}", "{1}\t{0}", "{},{}", "{1};{0}", "{}|class {}"):
+        with pytest.raises(ValueError, match="first line"):
+            load("\n".join(line.format(text, row % 2) for row, text in enumerate("wxyz")), "a.txt")
+    with pytest.raises(ValueError, match="look like a table"):
+        load("review;sentiment\nslow;bad\n", "a.txt")
+    prose = ["slow, but tasty", "cold, and late", "kind,\tquick", "well, fine"]
+    assert load("\n".join(prose), "a.txt")["text"] == prose
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "words,kind\nhi,spam\nyo,text\nho,ham\n",
+        "words,kind\nhi,label\nho,ham\n",
+        ",words,kind\n0,hi,question\n1,ho,answer\n",
+        "hi,question\nho,answer\nyo,question\n",
+        "what time is it,question\nit is noon,answer\n",
+        "good\nbad\nfine\ntext\nslow\n",
+    ],
+)
+def test_a_row_of_data_is_not_the_header(load, content):
+    with pytest.raises(ValueError, match="No header"):
+        load(content)
+
+
+def test_a_value_after_a_gap_does_not_replace_the_header(load):
+    with pytest.warns(UserWarning, match="empty row"):
+        assert load("message,kind\nhi,x\n\nyo,text\nho,y\n")["text"] == ["hi", "yo", "ho"]
+
+
+@pytest.mark.parametrize("header", [["Review", "Stars"], ["Feedback", "Stars"]])
+@pytest.mark.parametrize("notes", [[["Comment"], ["By hand"]], [["text", "what they wrote"], ["star rating", "1-5"]]])
+def test_a_sheet_of_notes_is_not_read_in_place_of_the_data(load, header, notes):
+    with pytest.raises(ValueError, match=r"\['Notes', 'Data'\] may each"):
+        load(workbook(Notes=notes, Data=[header, *ROWS[1:]]), "a.xlsx")
+
+
+def test_a_formula_error_is_not_silently_unlabelled(load):
+    rows = [[None, "text", "label", "price"], [None, "a", 1, "#DIV/0!"], [None, "b", "#N/A", 2]]
+    with pytest.warns(UserWarning, match=r"1 cell\(s\) of a.xlsx hold a formula error, the first being C3"):
+        assert load(workbook(Data=rows), "a.xlsx")["label"] == [1, None]
+
+
+def test_half_an_emoji_in_a_list_is_replaced(classifier):
+    assert classifier.activations([("soup \ud83d", "\udc00")]).texts == [("soup \ufffd", "\ufffd")]

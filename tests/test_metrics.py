@@ -141,6 +141,9 @@ def test_combine(tmp_path):
     both.add_batch(activations=values[1:], texts=texts[1:])
     both.add(activations=values[0], texts=texts[0])
     assert_close(both.compute(p=3, encoder=tiny.bag_of_words), expected)
+    both.add_batch(activations=values[1:], texts=texts[1:], embeddings=embeddings[1:])
+    both.add(activations=values[0], embeddings=embeddings[0])
+    assert_close(both.compute(p=3, encoder=lambda _: pytest.fail("embedded the texts")), expected)
     both = evaluate.combine([evaluate.load(name, "embeddings", cache_dir=tmp_path) for name in NAMES])
     for rows in (slice(9), slice(9, None)):
         both.add_batch(activations=values[rows], embeddings=embeddings[rows])

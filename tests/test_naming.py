@@ -76,3 +76,17 @@ def test_terminal_escapes_in_a_strangers_checkpoint_are_shown_and_not_obeyed(exp
     tables = loaded.scores.per_concept.to_string(), loaded.errors(explainer.held_out).to_string()
     for shown in map(str, (loaded, loaded.concepts, loaded.concepts[0].name, loaded.scores, *tables)):
         assert r"soup \x1b[2J" in shown and not {"\x1b", "\x9b"} & set(shown)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("نمی\u200cخواهم", {"نمی\u200cخواهم"}),
+        ("ශ්\u200dරී\u200c", {"ශ්\u200dරී"}),
+        ("맛, 밥", {"맛", "밥"}),
+        ("İYİ, İstanbul, iyi", {"iyi", "istanbul"}),
+        ("Liefer\xadzeit, x", {"lieferzeit"}),
+    ],
+)
+def test_words_stay_whole_in_any_script(text, words):
+    assert terms(text) == words

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..data.activations import Activations, Source, checked_classes
+from ..data.agreement import warn_of_mixed_up_labels
 from ..data.atomic import whole
 from ..data.cache import DiskStore, MemoryStore, cache_key
 from ..data.labels import match_labels
@@ -304,6 +305,7 @@ def _read(
         results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))  # type: ignore[arg-type]
         results[-1].labels = labels
     first.warn_of_truncation(n_truncated, len(texts))
+    warn_of_mixed_up_labels(results[0])
     return results
 
 

@@ -118,6 +118,14 @@ def check_output(path: Path, overwrite: bool, folder: bool = False) -> None:
         raise PermissionError(f"{path} cannot be written, because of {nearest}. Choose another place.")
 
 
+def check_checkpoint_output(path: Path, overwrite: bool) -> None:
+    """`check_output` for a checkpoint, which even with `overwrite` replaces only another."""
+    from ..modeling.saving import check_target
+
+    check_output(path, overwrite, folder=True)
+    check_target(path)
+
+
 def say(message: str) -> None:
     """Tell the user something that is not a result."""
     print(inert(message), file=sys.stderr)

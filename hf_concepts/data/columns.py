@@ -40,6 +40,12 @@ class Columns:
         sure_label = keys & ({_key(self.label)} if self.label else {"label", "labels"})
         return text + (2 if sure_label else bool(keys & _LABEL_NAMES))
 
+    def is_text(self, name: str) -> bool:
+        """Whether this is the name asked for, or else a usual one, of a column of texts."""
+        if self.text is not None:
+            return _key(name) == _key(self.text)
+        return _key(name) in _TEXT_NAMES or any(_key(name) in pair for pair in _PAIR_NAMES)
+
     def find(self, names: Sequence[str], class_columns: Collection[str] = ()) -> dict[str, int]:
         """The positions of `text` and, where there are any, `text_pair` and `label`.
 
@@ -61,6 +67,10 @@ class Columns:
             del free[found["label"]]
         if self.text is None:
             found |= self._find_texts(free, names)
+            parts = re.split("[,;|\t]", names[found["text"]])
+            if len(parts) > 1 and self.header_score(parts):
+                problem = f"The column {names[found['text']]!r} seems to be several that were not split."
+                raise column_error(f"{problem} Read the CSV file itself.", names, "text")
         return {role: found[role] for role in asked if role in found}
 
     def _find_texts(self, free: dict[int, str], names: Sequence[str]) -> dict[str, int]:

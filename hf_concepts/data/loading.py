@@ -1,5 +1,6 @@
 """Texts and labels from a file, a folder or the Hub, as one kind of Dataset."""
 
+import glob
 import logging
 import os
 import re
@@ -16,10 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from . import readers
+from . import folders, readers
 from .columns import Columns, column_error
 from .labels import parse_label
-from .texts import encodable
+from .texts import HUB_PAGE, encodable
+from .workbooks import read_workbook
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PLAIN = (".txt", ".text")
 _SUFFIXES = (*_DELIMITED, *_JSON, ".parquet", *_WORKBOOKS, *_PLAIN)
+_PACKED = (".arrow", ".gz", ".bz2", ".xz", ".zst", ".zip")  # left to datasets
 _HUB_ID = re.compile(r"\w[\w-]*|\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -44,13 +47,14 @@ def load_texts(
     """Read texts, and their labels if there are any.
 
     Args:
-        path_or_hub_id: a CSV, TSV, JSON, JSON Lines, Parquet, xlsx or text file, a data set's
-            folder, or the id of a data set on the Hub.
+        path_or_hub_id: a CSV, TSV, JSON, JSON Lines, Parquet, xlsx or text file, a folder of such
+            files, a data set's folder, or the id of a data set on the Hub.
         text_column: found by its name if None.
         label_column: found by its name if None. Give "" to read no labels.
         pair_column: the second text, for a classifier of pairs.
         config: the configuration of a data set on the Hub.
         split: the split of a data set (by default "train", or its only one), or a workbook's sheet.
+            "all" reads every file of a folder, whatever its name.
         encoding: that of a CSV, TSV, JSON or text file.
 
     Returns:
@@ -65,9 +69,11 @@ def load_texts(
     try:
         if path.is_file():
             source = _read_file(path, columns, config, split, encoding)
+        elif _is_plain_folder(path) and config is None and re.fullmatch(r"\w*", split or ""):
+            source, columns = _read_folder(path, columns, split, encoding)
         else:
             source = _read_dataset(path, config, split)
-        return _to_dataset(source, columns)
+        return _to_dataset(source, columns, "" if path.exists() else HUB_PAGE + path.as_posix())
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -95,9 +101,9 @@ def _read_file(
     if suffix in _JSON:
         return readers.read_json(path, encoding)
     if suffix in _WORKBOOKS:
-        return readers.read_workbook(path, columns, split)
+        return read_workbook(path, columns, split)
     if suffix in _PLAIN:
-        return readers.read_lines(path, encoding)
+        return readers.read_lines(path, columns, encoding)
     with path.open("rb") as file, pq.ParquetFile(file) as parquet:
         schema = parquet.schema_arrow
         found = columns.find(schema.names, _class_labels(schema))
@@ -108,8 +114,77 @@ def _read_file(
     return pa.table(arrays, names=schema.names, metadata=schema.metadata)
 
 
+def _was_saved_to_disk(path: Path) -> bool:
+    return (path / "state.json").is_file() or (path / "dataset_dict.json").is_file()
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and not _was_saved_to_disk(path) and not folders.declares_its_files(path)
+
+
+def _read_folder(
+    folder: Path, columns: Columns, split: str | None, encoding: str
+) -> tuple[readers.Table | pa.Table, Columns]:
+    """The files of a split, each read as it would be alone, as one table; and the columns to take from that."""
+    files = folders.files_of_split(_files_of_texts(folder, columns, encoding), split)
+    if files[0].suffix.lower() in _PACKED:
+        data = datasets.load_dataset(str(folder.resolve()), data_files=[glob.escape(f.as_posix()) for f in files])
+        return _as_arrow(data["train"]), columns
+    parts = {}
+    for file in files:
+        try:
+            part: Any = _read_file(folder / file, columns, None, None, encoding)
+            typed = isinstance(part, pa.Table)
+            if len(part if typed else part.rows):
+                parts[file] = (
+                    part,
+                    columns.find(*((part.column_names, _class_labels(part.schema)) if typed else [part.names])),
+                )
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from error
+    if not parts:
+        return readers.Table([], []), columns
+    (first, (head, roles)), *others = parts.items()
+    for file, (part, found) in others:
+        if type(part) is not type(head) or found.keys() != roles.keys() or _layout(part) != _layout(head):
+            raise ValueError(f"{folders.listed([first, file])} do not have the same columns. Name one file.")
+    if isinstance(head, pa.Table):
+        return pa.concat_tables([part for part, _ in parts.values()], promote_options="permissive"), columns
+    rows = [row for part, found in parts.values() for row in zip(*map(part.column, found.values()), strict=True)]
+    return readers.Table(list(roles), rows), Columns()
+
+
+def _layout(part: Any) -> Any:
+    return (part.column_names, _class_labels(part.schema)) if isinstance(part, pa.Table) else None
+
+
+def _files_of_texts(folder: Path, columns: Columns, encoding: str) -> list[Path]:
+    """Tables, or else packed files, or else whatever can be read as texts. What is passed over is named."""
+
+    def rank(file: Path) -> int:
+        suffix = file.suffix.lower()
+        if suffix in _JSON and len(suffixes) > 1:  # beside other files it may be their metadata
+            try:
+                return 0 if any(map(columns.is_text, readers.read_json(folder / file, encoding).names)) else 2
+            except ValueError as error:
+                raise ValueError(f"{file}: {error}") from error
+        return 3 if suffix in _PLAIN else 1 if suffix in _PACKED else 0 if suffix in _SUFFIXES else 4
+
+    files = folders.data_files(folder)
+    suffixes = {file.suffix.lower() for file in files} & {*_SUFFIXES, *_PACKED}
+    if not suffixes:
+        raise ValueError(f"The folder holds no file that ends in one of {', '.join(_SUFFIXES)}.")
+    ranks = {file: rank(file) for file in files}
+    best = min(ranks.values())
+    chosen = [file for file in files if ranks[file] == best]
+    if best == 2 and 3 in ranks.values():
+        raise ValueError("It is not clear whether the JSON files or the text files hold the texts. Name one file.")
+    folders.leave_out([file for file in files if ranks[file] != best], f"not like {folders.listed(chosen[:1])}")
+    return chosen
+
+
 def _read_dataset(path: Path, config: str | None, split: str | None) -> pa.Table:
-    if (path / "state.json").is_file() or (path / "dataset_dict.json").is_file():
+    if _was_saved_to_disk(path):
         data = datasets.load_from_disk(str(path.resolve()))
         if config is not None or (split is not None and isinstance(data, datasets.Dataset)):
             raise ValueError(f"This folder has no {config or split!r} to choose. Leave it out.")
@@ -127,6 +202,10 @@ def _read_dataset(path: Path, config: str | None, split: str | None) -> pa.Table
             raise ValueError(f"There is no split {name!r}. Name one of {list(data)} with split= or --split.")
         logger.info("Reading the split %r of %s", name, path)
         data = data[name]
+    return _as_arrow(data)
+
+
+def _as_arrow(data: datasets.Dataset) -> pa.Table:
     return data.with_format("arrow")[:].replace_schema_metadata(data.features.arrow_schema.metadata)
 
 
@@ -141,7 +220,7 @@ def _class_labels(schema: pa.Schema) -> dict[str, Any]:
     }
 
 
-def _to_dataset(source: readers.Table | pa.Table, columns: Columns) -> datasets.Dataset:
+def _to_dataset(source: readers.Table | pa.Table, columns: Columns, homepage: str) -> datasets.Dataset:
     typed = isinstance(source, pa.Table)
     arrow: Any = source
     names = arrow.column_names if typed else source.names
@@ -164,7 +243,9 @@ def _to_dataset(source: readers.Table | pa.Table, columns: Columns) -> datasets.
     if "label" in found and names[found["label"]] in declared:
         features["label"] = declared[names[found["label"]]]
     # Without a fingerprint, datasets would copy every text to hash it.
-    return datasets.Dataset(table, datasets.DatasetInfo(features=features), fingerprint=uuid.uuid4().hex)
+    return datasets.Dataset(
+        table, datasets.DatasetInfo(features=features, homepage=homepage), fingerprint=uuid.uuid4().hex
+    )
 
 
 def _decoded(column: Any) -> Any:

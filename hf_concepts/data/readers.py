@@ -10,17 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
 from .columns import Columns, column_error
+from .headers import HEADER_SEARCH_ROWS, Header, Row, filled, find_header
 
-HEADER_SEARCH_ROWS = 30
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\uffff"  # not a character, so a line stays one cell
 _CELL_LIMIT = 2**31 - 1
 _NOT_SPACE = re.compile(r"\S")
-
-Row = Sequence[Any]
 
 
 class Table(NamedTuple):
@@ -33,10 +29,36 @@ class Table(NamedTuple):
         return [row[position] if position < len(row) else None for row in self.rows]
 
 
-def read_lines(path: Path, encoding: str) -> Table:
-    """Plain text, with a text a line."""
+def read_lines(path: Path, columns: Columns, encoding: str) -> Table:
+    """Plain text, with a text a line. A table is not let through, since its labels would land in the texts."""
     with _open(path, encoding) as file:
-        return Table(["text"], _without_empty([[line] for line in file]))
+        lines = list(file)
+    texts = [text for line in lines if (text := line.strip())]
+    if 2 * sum("\t" in text for text in texts) >= max(len(texts), 1):
+        return read_delimited(path, columns, encoding)
+    for separator in _SEPARATORS:
+        if _is_table(texts, separator, columns):
+            raise ValueError(
+                f"The lines look like a table with {separator!r} between its columns. Save it as .csv, with a first "
+                f"line such as text{separator}label; or, if each whole line is a text, with the first line text."
+            )
+    return Table(["text"], _without_empty([[line] for line in lines]))
+
+
+def _is_table(lines: list[str], separator: str, columns: Columns) -> bool:
+    """Whether a line near the top names two columns, or nearly all begin or end with one of a few labels."""
+    for line in lines[:3]:
+        if sum(bool(columns.header_score([cell.strip('" ')])) for cell in line.split(separator)) > 1:
+            return True
+    rows = [line.split(separator) for line in lines if separator in line]
+    if len(rows) < max(2, 0.9 * len(lines)):
+        return False
+    for edge in (0, -1):
+        cells = {row[edge].strip('" ') for row in rows}
+        few = 1 < len(cells) <= len(rows) / 2 and all(len(cell) <= 40 and len(cell.split()) <= 3 for cell in cells)
+        if few or all(cell.lstrip("-").isdigit() for cell in cells):
+            return True
+    return False
 
 
 def read_json(path: Path, encoding: str) -> Table:
@@ -81,27 +103,6 @@ def _records(value: Any) -> list[Any]:
     return [value]
 
 
-def read_workbook(path: Path, columns: Columns, sheet: str | None) -> Table:
-    """The named sheet of a workbook, or else the visible one that has the columns."""
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise ValueError(f"There is no sheet {sheet!r}. The sheets are {book.sheet_names}.")
-            visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            names = visible if sheet is None else [sheet]
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
-    except CalamineError as error:
-        raise ValueError(f"This is not a readable workbook ({error}). Save it again as .xlsx.") from None
-    headers = {name: _find_header(rows, columns) for name, rows in sheets.items() if rows}
-    if not headers:
-        return Table([], [])
-    best = max(header.score for header in headers.values())
-    candidates = [name for name, header in headers.items() if header.score == best]
-    if len(candidates) > 1:
-        raise ValueError(f"The sheets {candidates} may each hold the texts. Name one with split= or --split.")
-    return _below_header(sheets[candidates[0]], headers[candidates[0]], columns)
-
-
 def read_delimited(path: Path, columns: Columns, encoding: str) -> Table:
     """CSV or TSV. The separator is the one that splits the header into the columns we look for.
 
@@ -112,14 +113,14 @@ def read_delimited(path: Path, columns: Columns, encoding: str) -> Table:
         with _open(path, encoding) as file:
             top = list(islice(file, HEADER_SEARCH_ROWS))
         tops = {s: list(csv.reader(top, delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
-        headers = {s: _find_header(rows, columns) for s, rows in tops.items()}
+        headers = {s: find_header(rows, columns) for s, rows in tops.items()}
         separator = max(headers, key=lambda s: (headers[s].score, len(headers[s].names)))
         header = headers[separator]
         if header.score and top[0].startswith("```"):
             raise ValueError("Line 1 is a Markdown code fence. Remove it and the one that closes it.")
         above = tops[separator][: header.position + 1]
         if not header.score:
-            return _below_header(above, header, columns)
+            return below_header(above, header, columns)
         separator = separator if len(header.names) > 1 else _NO_SEPARATOR
         try:
             rows = _parse(path, encoding, separator, above, csv.QUOTE_MINIMAL)
@@ -128,44 +129,19 @@ def read_delimited(path: Path, columns: Columns, encoding: str) -> Table:
                 raise ValueError(f'{error}. Put the text in quotes, and write its own quotes as "".') from None
             warnings.warn(f"{error}, so all quotes in {path.name} are kept as text.", stacklevel=2)
             rows = _parse(path, encoding, separator, above, csv.QUOTE_NONE)
-        return _below_header(above + rows, header, columns)
+        return below_header(above + rows, header, columns)
     finally:
         csv.field_size_limit(limit)
 
 
-class _Header(NamedTuple):
-    score: int
-    position: int
-    names: list[str]
-
-
-def _filled(row: Row) -> int:
-    return sum(bool(str(cell).strip()) for cell in row)
-
-
-def _find_header(rows: Sequence[Row], columns: Columns) -> _Header:
-    """The top row that best names the columns. With a score of 0, the first row of several cells."""
-    best, fullest, previous = _Header(0, 0, []), 0, 0
-    for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        names = [str(cell).strip() for cell in row]
-        score, filled = columns.header_score(names), _filled(names)
-        # Inside a table that began higher up, "comment" or "text" alone is more likely a value.
-        if filled <= fullest and score < (3 if best.score and previous else 2):
-            score = 0
-        if score > best.score or (best.score == 0 and _filled(best.names) < min(filled, 2)):
-            best = _Header(score, position, names)
-        fullest, previous = max(fullest, filled), filled
-    return best
-
-
-def _below_header(rows: Sequence[Row], header: _Header, columns: Columns) -> Table:
-    if not _filled(header.names):
+def below_header(rows: Sequence[Row], header: Header, columns: Columns) -> Table:
+    if not filled(header.names):
         return Table([], [])
     if not header.score:
         problem = "No header names a text column" if columns.text is None else f"No column is {columns.text!r}"
-        problem += " (if the file has no header, add one, or save it as .txt with a text a line)."
+        problem += " (if the file has no header, add a first line with a name for each column, such as text)."
         raise column_error(problem, header.names, "text")
-    if titles := sum(bool(_filled(row)) for row in rows[: header.position]):
+    if titles := sum(bool(filled(row)) for row in rows[: header.position]):
         warnings.warn(f"Skipped {titles} row(s) above the header {header.names}.", stacklevel=2)
     return Table(header.names, _without_empty(rows[header.position + 1 :]))
 
@@ -189,13 +165,13 @@ def _parse(path: Path, encoding: str, separator: str, above: list[list[str]], qu
         line = first
         try:
             for row in reader:
-                if len(row) > len(names) and _filled(row[width:]):
+                if len(row) > len(names) and filled(row[width:]):
                     raise ValueError(
                         f"Line {line} has {len(row)} cells and the header has {len(names)}. "
                         f"Put a text that contains {separator!r} in double quotes."
                     )
                 swallowed = separator == "\t" and any("\n" in cell and "\t" in cell for cell in row)
-                if swallowed or (len(row) < width and _filled(row)):
+                if swallowed or (len(row) < width and filled(row)):
                     doubtful.append(line)
                 rows.append(row)
                 line = first + reader.line_num

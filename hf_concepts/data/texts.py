@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Text = str | tuple[str, str]
 
+HUB_PAGE = "https://huggingface.co/datasets/"
 MAX_CHARACTERS = 1_000_000
 MAX_HELD_OUT = 10_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -56,6 +57,12 @@ def _as_text(text: Any, row: int) -> Text:
 def encodable(text: str) -> str:
     """Text that UTF-8 can hold. Half an emoji, as cut JSON leaves it, becomes one replacement character."""
     return str(text) if text.isascii() else _SURROGATE.sub("\ufffd", str(text))
+
+
+def hub_dataset(texts: Any) -> str | None:
+    """The id of the Hub data set that `load_texts` read these from, given as a `Dataset` or a column of one."""
+    page = getattr(getattr(texts, "source", texts), "homepage", None)
+    return page.removeprefix(HUB_PAGE) if isinstance(page, str) and page.startswith(HUB_PAGE) else None
 
 
 def joined(text: Text) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..classifier.anatomy import core_of
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..data.agreement import warn_of_mixed_up_labels
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
@@ -20,6 +21,13 @@ __all__ = ["Comparison", "compare", "sweep_layers"]
 
 QUICK = ("classifsae", "ica", "kmeans")
 THROUGH_THE_TAIL = ("conceptshap", "hiconcept")
+# Their published schedule on AG News: 100 epochs of 120,000 texts.
+_FULL_STEPS, _FULL_TEXTS = 93_700, 120_000
+_SHORT_SCHEDULE = (
+    "This schedule can understate the flip rates several times over, so do not rank by them. On AG News, "
+    "HI-Concept's was 10.0% after 7,000 steps and 63.5% after 93,700, and ConceptSHAP is trained alike. For the "
+    "published schedule, pass {'method': ..., 'steps': 93700} (--method hiconcept:steps=93700)."
+)
 
 
 def compare(
@@ -112,6 +120,8 @@ def _benches(
     for sibling in siblings:
         data = states.pop(sibling.layer)
         data.labels = labels
+        if sibling is first:
+            warn_of_mixed_up_labels(data)
         train, test = (data.select(rows) for rows in sides)
         embeddings = embeddings_for(test, encoder) if embeddings is None else embeddings
         yield Bench(sibling, train, test, False if embeddings is None else embeddings)
@@ -149,6 +159,11 @@ def _check(classifier: Classifier, entry: Entry, seeds: list[int], n_train: int,
 
 def _finished(runs: list[Run], classifier: Classifier, n_train: int, context: bool) -> Comparison:
     name = classifier.origin["id"] or type(core_of(classifier.model)).__name__
+    for run in runs:
+        if run.method in THROUGH_THE_TAIL:
+            steps = run.options["steps"]
+            if n_train < _FULL_TEXTS if steps is None else steps < _FULL_STEPS:
+                run.warnings.append(_SHORT_SCHEDULE)
     comparison = Comparison(runs, name, n_train, context)
     for message in comparison.warnings:
         warnings.warn(message, stacklevel=3)

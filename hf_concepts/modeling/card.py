@@ -37,7 +37,8 @@ class Card:
     """What a card takes besides the config.
 
     Attributes:
-        datasets: The Hub id of the data set that the texts came from, or several.
+        datasets: The Hub id of the data set that the texts came from, or several. By default the one
+            that the scores name.
         license, tags: For the card's metadata.
         card: The text of a card of your own, written in place of the generated one.
         figure: An SVG, which is saved beside the card.
@@ -65,8 +66,12 @@ class Card:
             text = f"---\n{self._metadata(config, name).to_yaml()}\n---\n\n{self._body(config, name, where)}"
         (folder / README).write_text(str(text), encoding="utf-8")
 
+    def _datasets(self, config: Any) -> list[str]:
+        named = (config.scores or {}).get("dataset")
+        return _listed(named if self.datasets is None and is_hub_id(named) else self.datasets)
+
     def _metadata(self, config: Any, name: str) -> ModelCardData:
-        datasets, base = _listed(self.datasets), _base_model(config.source or {})
+        datasets, base = self._datasets(config), _base_model(config.source or {})
         dataset = datasets[0] if len(datasets) == 1 else "unknown"
         summary = (config.scores or {}).get("summary", {})
         results = [
@@ -110,7 +115,7 @@ class Card:
             config=config,
             source=source,
             base_model=_base_model(source),
-            datasets=_listed(self.datasets),
+            datasets=self._datasets(config),
             arguments=_Code(", ".join(arguments)),
             concepts=_concept_rows(config),
             scores=scores,

@@ -14,9 +14,12 @@ _READ = 5000  # characters of a text; a classifier seldom sees more
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
+_JOINER = r"[\u200c\u200d]"  # part of the spelling in Persian and in Indic scripts
+_UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
+_LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}]")  # one Hangul character is a whole syllable
 _TOKEN = regex.compile(
     rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
-    rf"|(?P<word>{_LETTER}[{_LETTER}\d]*(?:'{_LETTER}+)?|\p{{Emoji_Presentation}})|[^\s-]"
+    rf"|(?P<word>{_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER}))*(?:'{_LETTER}+)?|\p{{Emoji_Presentation}})|[^\s-]"
 )
 _GRAPHEME = regex.compile(r"\X")
 _CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")
@@ -26,18 +29,23 @@ _TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "cal
 _STOP_WORDS = (ENGLISH_STOP_WORDS - _TELLING) | {"did", "does", "just", "got", "im", "ive", "quot", "amp"}
 
 
+def folded(text: str) -> str:
+    """Text as keywords spell it: in lower case, and without what a reader cannot see."""
+    return str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text).lower())).replace("’", "'")
+
+
 def terms(text: str) -> set[str]:
     """A text's content words, and its pairs of neighbouring ones. Unspaced scripts give character pairs."""
     found: set[str] = set()
     words: list[str | None] = []
-    for token in _TOKEN.finditer(unicodedata.normalize("NFKC", text[:_READ]).lower().replace("’", "'")):
+    for token in _TOKEN.finditer(folded(text[:_READ])):
         if token["run"]:
             letters = _GRAPHEME.findall(token["run"])
             found.update(map("".join, pairwise(letters)) if len(letters) > 1 else letters)
         word = token["word"]
         if word and word.endswith(_CLITICS):
             word = word.partition("'")[0]
-        words.append(word if word and word not in _STOP_WORDS and not (len(word) < 2 and word.isalpha()) else None)
+        words.append(word if word and word not in _STOP_WORDS and not _LONE_LETTER.fullmatch(word) else None)
     found.update(word for word in words if word)
     found.update(f"{first} {second}" for first, second in pairwise(words) if first and second)
     return found

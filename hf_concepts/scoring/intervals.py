@@ -38,7 +38,7 @@ def change_interval(a: float, n_a: float, b: float, n_b: float) -> tuple[float, 
 
 def corrected(p_values: Any) -> Array:
     """Benjamini and Hochberg's q-values. A test that could not be made, NaN, does not count as one."""
-    q_values = np.array(p_values, dtype=float)
+    q_values = np.asarray(p_values, dtype=float).copy()  # pandas 2.2 hands np.array its own column
     if (made := ~np.isnan(q_values)).any():
         q_values[made] = stats.false_discovery_control(q_values[made].clip(0, 1))
     return q_values

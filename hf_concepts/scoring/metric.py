@@ -1,6 +1,9 @@
 """What the two `evaluate` metrics share: taking batches, checking them, and embedding the texts."""
 
 import abc
+import copy
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import datasets
@@ -21,8 +24,8 @@ _SECOND_INPUT = {"default": "texts", "embeddings": "embeddings"}
 class SimilarityMetric(evaluate.Metric, abc.ABC):
     """A metric of concept activations and either their texts or the texts' embeddings.
 
-    `evaluate.combine` hands a metric only the two inputs that it declares. They are activations and
-    texts, or with the config name "embeddings", activations and embeddings.
+    It declares activations and texts as its inputs, or with the config name "embeddings", activations and
+    embeddings. Either way it takes all three.
     """
 
     def __init__(self, *args: Any, encoder: Any = None, **kwargs: Any) -> None:
@@ -93,6 +96,25 @@ class SimilarityMetric(evaluate.Metric, abc.ABC):
         if stored.null_count < len(stored) or texts.null_count:
             raise ValueError("Give embeddings with every batch, or else texts with every batch and no embeddings.")
         return activations, embed(texts.to_pylist(), self.encoder if encoder is None else encoder)
+
+
+def _with_every_input(add: Callable[..., None]) -> Callable[..., None]:
+    """`evaluate.combine` hands a metric the inputs that it declares, and has no way to declare an optional one."""
+
+    @wraps(add)
+    def add_to_each(combined: Any, *args: Any, **inputs: Any) -> None:
+        others = copy.copy(combined)
+        others.evaluation_modules = [m for m in combined.evaluation_modules if not isinstance(m, SimilarityMetric)]
+        add(others, *args, **inputs)
+        for metric in combined.evaluation_modules:
+            if isinstance(metric, SimilarityMetric):
+                getattr(metric, add.__name__)(**{name: inputs[name] for name in _STORED if name in inputs})
+
+    return add_to_each
+
+
+for _name in ("add", "add_batch"):
+    setattr(evaluate.CombinedEvaluations, _name, _with_every_input(getattr(evaluate.CombinedEvaluations, _name)))
 
 
 def _checked(values: Any, name: str) -> Array:

@@ -4,6 +4,7 @@ Both are sums over pairs of texts, worked out from sums of embeddings in time li
 """
 
 import math
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -14,6 +15,7 @@ import torch
 from scipy import sparse
 
 from ..classifier.processes import default_device, share_out
+from ..data.hub import is_hub_id
 from ..data.progress import progress
 from ..data.texts import Text, joined
 from ..modeling.membership import Array, as_array, members
@@ -36,6 +38,16 @@ def load_encoder(name: str) -> Any:
             f"The sentence encoder {name!r} could not be loaded: {error}\nName another as `encoder`, or go "
             "without ConceptSim by encoder=False (--encoder none)."
         ) from error
+
+
+def encoder_name(encoder: Any) -> str | None:
+    """The Hub id of a sentence encoder, or the last part of its folder. A function or an array has none."""
+    if encoder is not None and not isinstance(encoder, str):
+        encoder = getattr(getattr(encoder, "tokenizer", None), "name_or_path", None)
+        if not encoder:
+            return None
+    name = encoder or DEFAULT_ENCODER
+    return name if is_hub_id(name) and not os.path.isdir(name) else os.path.basename(os.path.abspath(name))
 
 
 def embed(texts: Sequence[Text], encoder: Any = None) -> Array:
