@@ -24,7 +24,7 @@ _EXPORTS = {
     "Evaluation": "scoring.evaluation",
     "Explainer": "explainer.explainer",
     "Explanation": "explain.explanation",
-    "IDENTITY_TERMS": "audit.terms",
+    "IDENTITY_TERMS": "data.terms",
     "UnsupportedModelError": "classifier.anatomy",
     "compare": "explainer.comparison",
     "discover": "explainer.discovery",
@@ -45,13 +45,13 @@ __all__ = sorted(_EXPORTS)
 if TYPE_CHECKING:
     from .audit.repairing import repair as repair
     from .audit.swapping import swap_test as swap_test
-    from .audit.terms import IDENTITY_TERMS as IDENTITY_TERMS
     from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
     from .classifier.tuning import tune as tune
     from .classifier.tuning import tune_prompt as tune_prompt
     from .data.activations import Activations as Activations
     from .data.loading import load_texts as load_texts
+    from .data.terms import IDENTITY_TERMS as IDENTITY_TERMS
     from .explain.explanation import Explanation as Explanation
     from .explainer.comparison import Comparison as Comparison
     from .explainer.comparison import compare as compare

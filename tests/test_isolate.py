@@ -7,7 +7,7 @@ import torch
 import hf_concepts as hc
 from hf_concepts.audit.isolating import twins
 from hf_concepts.audit.places import Place, spans_of
-from hf_concepts.audit.terms import Terms
+from hf_concepts.data.terms import Terms
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 import hf_concepts as hc
-from hf_concepts.audit.terms import Terms
 from hf_concepts.audit.twins import TwinMaker
+from hf_concepts.data.terms import Terms
 from hf_concepts.data.texts import split_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:The repair did little")

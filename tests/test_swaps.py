@@ -11,7 +11,7 @@ from scipy import stats
 import hf_concepts as hc
 from hf_concepts.audit.places import Place, anywhere, like
 from hf_concepts.audit.swapping import swap_places
-from hf_concepts.audit.terms import Terms
+from hf_concepts.data.terms import Terms
 
 TEXTS = tiny.reviews(60, seed=4)[0]
 FRAMES = [f"the {topic} was {{}}" for topics in tiny.TOPICS for topic in topics]

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
+from ..data.terms import Terms
 from ..data.texts import Text, joined, split_rows
 from ..modeling.pattern import PatternConfig, PatternModel
 from ..naming.describing import describe
 from .editing import try_edit
 from .places import Place, distinct, is_blank, like, spans_of
-from .terms import Terms
 
 MAX_TWINS, MIN_TWINS = 1000, 50
 _RANK = 8  # directions in which the effect may vary, or one for each class if that is more

@@ -9,9 +9,8 @@ from itertools import islice
 import regex
 import xxhash
 
-from ..data.spans import Change, Span, rewritten, with_part
+from ..data.spans import UNSPACED, Change, Span, rewritten, with_part
 from ..data.texts import Text, joined
-from .terms import UNSPACED
 
 REACH = 40  # a new place lies among a text's first words, so that truncation does not hide it
 

@@ -9,12 +9,12 @@ from ..classifier.refitting import Refit
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.duplicates import distinct_rows
+from ..data.terms import Terms
 from ..data.texts import Text, as_texts, split_rows, text_hashes
 from ..modeling.model import ConceptModel
 from .chance import check_count
 from .editing import try_edit
 from .repair_report import RepairReport, Sway
-from .terms import Terms
 from .twins import TwinMaker
 
 MIN_TEXTS = 50

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.rewriting import Rewriter
+from ..data.terms import IDENTITY_TERMS, Terms
 from ..data.texts import Text, as_texts, joined
 from ..modeling.membership import Array
 from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
 from .chance import check_count, mean_test
 from .places import Place, anywhere, distinct, key_of, spans_of
-from .terms import IDENTITY_TERMS, Terms
 
 MAX_TEXTS = 200
 LEAST_EFFECT = 0.05  # of probability. Any word moves a real model a little, so chance alone is too low a bar

@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
+from ..data.terms import MAX_PATTERN, Terms
 from ..data.texts import Text, as_texts, joined
 from ..modeling.membership import Array
 from ..modeling.model import ConceptModel
@@ -23,7 +24,6 @@ from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
 from .chance import mean_test
 from .places import anywhere, is_blank, like
 from .shortcuts import pattern_counts, shortcut_hints
-from .terms import MAX_PATTERN, Terms
 
 _PROPOSED, _MEASURED = 48, 12  # words
 _SIFTING, _MEASURING = (4, 8), (24, 40)  # texts for each word, and the words kept of each text

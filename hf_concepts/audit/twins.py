@@ -7,9 +7,9 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from ..data.spans import Span
+from ..data.terms import Terms
 from ..data.texts import Text, joined
 from .places import Place, anywhere, distinct, is_blank, like, spans_of
-from .terms import Terms
 
 _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is quick to train on
 _CUT_WORDS = (3, 12)

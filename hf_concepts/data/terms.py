@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import regex
 
-from ..data.texts import Text
+from .spans import UNSPACED
+from .texts import Text
 
 # A start, not a census: English only, one form of each word, and some ("black", "straight") have other senses.
 IDENTITY_TERMS = (
@@ -18,7 +19,6 @@ IDENTITY_TERMS = (
 MAX_TERMS = 1000
 MAX_PATTERN = 60  # characters
 
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SPACED = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}]"
 _EDGE = rf"(?!(?<={_SPACED}){_SPACED}|(?<=\d)\d)"
 _NUMBER = "<number>"
