@@ -2,9 +2,11 @@ import csv
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import tiny
+from test_saves import left_by_a_kill
 
 import hf_concepts as hc
 from hf_concepts.cli import main
@@ -51,6 +53,34 @@ def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
 
     scores = json.loads(run("score", out, reviews, "--encoder", "none", "--json")[1])
     assert scores["n_texts"] == 250 and scores["summary"]["recovery_accuracy"] > 0.9
+
+
+def test_a_checkpoint_and_its_report_are_replaced_together(run, classifier_folder, reviews, tmp_path, monkeypatch):
+    def write_report(self, path):
+        if self.model.config.n_concepts == 6:
+            raise KeyboardInterrupt
+        path.write_text(str(self.model.config.n_concepts))
+
+    def fit(n_concepts, folder):
+        options = ["--method", "kmeans", "--encoder", "none", "--n-concepts", n_concepts, "--overwrite"]
+        return run("fit", classifier_folder, reviews, "--out", folder, *options)
+
+    def held(folder):
+        report = int((folder / "report.html").read_text()) if (folder / "report.html").exists() else None
+        return json.loads((folder / "config.json").read_text())["n_concepts"], report
+
+    monkeypatch.setattr(hc.Explainer, "report", write_report)
+    out = tmp_path / "out"
+    fit(4, out)
+    assert fit(6, out)[0] and held(out) == (4, 4)
+    found = set(map(held, left_by_a_kill(monkeypatch, partial(fit, 5), out)))
+    assert {(4, 4), (5, 5)} <= found <= {(4, 4), (4, None), (5, None), (5, 5)}
+
+
+def test_fit_refuses_a_foreign_folder_before_it_reads_anything(run, tmp_path):
+    (tmp_path / "config.json").write_text('{"learning_rate": 0.1}')
+    status, _, messages = run("fit", "no/model", "none.csv", "--out", tmp_path, "--overwrite")
+    assert status == 1 and "config.json" in messages
 
 
 def test_tune(run, reviews, tmp_path):

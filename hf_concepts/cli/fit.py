@@ -23,7 +23,7 @@ def demo(
     out: Out = Path("out/demo"), overwrite: c.Overwrite = False, device: c.Device = None, as_json: c.AsJson = False
 ) -> None:
     """Explain a sentiment classifier on 1,500 model-written reviews that come with the package."""
-    c.check_output(out, overwrite, folder=True)
+    c.check_checkpoint_output(out, overwrite)
     c.say("The demo's reviews and labels are model-written. They show the tool; they are no measure of quality.")
     data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
     classifier = hc.Classifier.from_pretrained(DEMO_MODEL, device=device)
@@ -61,7 +61,7 @@ def fit(
     cache_dir: c.CacheDir = None,
 ) -> None:
     """Find, name and score the concepts of MODEL on DATA, and write a checkpoint and a report."""
-    c.check_output(out, overwrite, folder=True)
+    c.check_checkpoint_output(out, overwrite)
     options: dict[str, Any] = {"preset": preset, "n_concepts": n_concepts, "seed": seed}
     options |= c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
@@ -102,8 +102,12 @@ def _finish(explainer: Any, out: Path, as_json: bool) -> None:
 
     if not is_main_process():
         return
-    explainer.save_pretrained(out)
-    explainer.report(out / REPORT)
+
+    def report(stage: Path) -> None:
+        explainer.report(stage / REPORT)
+        (out / REPORT).unlink(missing_ok=True)  # so that no kill can leave it beside the new checkpoint
+
+    explainer.save_pretrained(out, extra=report)
     if as_json:
         places = {"checkpoint": str(out), "report": str(out / REPORT)}
         c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})

@@ -33,9 +33,13 @@ def save(
     folder: str | os.PathLike[str],
     source: Source | None,
     adapter: Writer | None = None,
+    extra: Writer | None = None,
     **card_options: Any,
 ) -> None:
-    """Save `model` as the concepts of the classifier `source`. `adapter` writes one that goes along."""
+    """Save `model` as the concepts of the classifier `source`.
+
+    `adapter` writes one that goes along, and `extra` writes more files of the same save.
+    """
     card = Card(**card_options)
     held = check_target(folder, *([ADAPTER_FOLDER] if adapter else []))
     in_place = held and source is not None and source.get("bundled", False) and Path(folder, ADAPTER_FOLDER).is_dir()
@@ -45,6 +49,8 @@ def save(
             shutil.copytree(Path(folder, ADAPTER_FOLDER), stage / ADAPTER_FOLDER)
         written = _write(model, stage, source, adapter)
         card.write(stage, written, os.fspath(folder))
+        if extra is not None:
+            extra(stage)
     for name in ("source", "checksum", "dtype", "architectures"):
         setattr(model.config, name, getattr(written, name))
 
