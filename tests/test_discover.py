@@ -1,5 +1,6 @@
 import random
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -75,12 +76,14 @@ def test_one_class_for_everything_warns(classifier):
         ({"labels": LABELS[:9]}, "9 labels for 200"),
         ({"n_concept": 5}, "Did you mean 'n_concepts'"),
         ({"n_concepts": 100}, "lower n_concepts"),
+        ({"n_concepts": 36}, "160 texts to fit on"),
+        ({"held_out": 0.8}, "40 texts to fit on"),
         ({"method": "sae"}, "Choose one of: classifsae"),
         ({"layer": 7}, "no layer 7"),
     ],
 )
 def test_bad_input_is_refused_before_the_slow_part(classifier, monkeypatch, arguments, message):
-    monkeypatch.delattr(hc.Classifier, "activations")
+    monkeypatch.delattr(hc.Classifier, "read")
     with pytest.raises(ValueError, match=message):
         hc.discover(classifier, **{"texts": TEXTS} | arguments)
 
@@ -98,6 +101,14 @@ def test_bad_input_is_refused_before_the_slow_part(classifier, monkeypatch, argu
 def test_bad_activations(change, message):
     with pytest.raises(ValueError, match=message):
         hc.Activations(**{"hidden": np.eye(3), "logits": np.zeros((3, 2))} | change)
+
+
+@pytest.mark.parametrize("call", [hc.discover, partial(hc.compare, methods=["kmeans", "ica"])])
+def test_inverted_labels_get_one_warning(classifier, call):
+    for labels, expected in ((LABELS, 0), ([1 - label for label in LABELS], 1)):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            call(classifier, TEXTS, labels, n_concepts=4, encoder=False)
+        assert sum("inverted or permuted" in str(warning.message) for warning in caught) == expected
 
 
 def test_a_reloaded_explainer_is_the_same(explainer, tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from hf_concepts.data.labels import match_labels
 from hf_concepts.data.loading import load_texts
-from hf_concepts.data.texts import hub_dataset
+from hf_concepts.data.texts import dataset_name
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -246,8 +246,11 @@ def test_hub_config_and_split(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", lambda id, *a, **k: real({"org/set": str(repo)}[id], *a, **k))
     data = load_texts("org/set", config="fr", split="test")
     assert data.to_dict() == {"text": ["bad"], "label": [1], "row": [0]}
-    assert hub_dataset(data) == hub_dataset(data.shuffle(seed=0)["text"]) == "org/set"
-    assert hub_dataset(sentiment()) is hub_dataset(["a"]) is None
+    assert dataset_name(data) == dataset_name(data.shuffle(seed=0)["text"]) == "org/set"
+    assert dataset_name(sentiment()) is dataset_name(["a"]) is dataset_name(pd.Series(["a"])) is None
+    direct = sentiment()
+    direct.info.download_checksums = {f"hf://datasets/org/set@0a1b/{name}.parquet": {} for name in ("train", "test")}
+    assert dataset_name(direct) == "org/set"
     assert data.features["label"].names == ["fr0", "fr1"]
     with pytest.raises(ValueError, match="'en', 'fr'"):
         load_texts("org/set")

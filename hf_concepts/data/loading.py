@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from . import folders, readers
 from .columns import Columns, column_error
 from .labels import parse_label
-from .texts import HUB_PAGE, encodable
+from .texts import FILE, HUB_PAGE, encodable
 from .workbooks import read_workbook
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,8 @@ def load_texts(
             source, columns = _read_folder(path, columns, split, encoding)
         else:
             source = _read_dataset(path, config, split)
-        return _to_dataset(source, columns, "" if path.exists() else HUB_PAGE + path.as_posix())
+        home = FILE + encodable(Path(os.path.abspath(path)).name) if path.exists() else HUB_PAGE + path.as_posix()
+        return _to_dataset(source, columns, home)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 

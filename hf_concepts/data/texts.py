@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 Text = str | tuple[str, str]
 
-HUB_PAGE = "https://huggingface.co/datasets/"
+HUB_PAGE, FILE = "https://huggingface.co/datasets/", "file:"
 MAX_CHARACTERS = 1_000_000
 MAX_HELD_OUT = 10_000
+_HUB_FILE = re.compile(r"hf://datasets/([^@]+)@")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -59,10 +60,14 @@ def encodable(text: str) -> str:
     return str(text) if text.isascii() else _SURROGATE.sub("\ufffd", str(text))
 
 
-def hub_dataset(texts: Any) -> str | None:
-    """The id of the Hub data set that `load_texts` read these from, given as a `Dataset` or a column of one."""
-    page = getattr(getattr(texts, "source", texts), "homepage", None)
-    return page.removeprefix(HUB_PAGE) if isinstance(page, str) and page.startswith(HUB_PAGE) else None
+def dataset_name(texts: Any) -> str | None:
+    """Where a `Dataset`, or a column of one, was read from: a Hub id, or `FILE` and a name without its path."""
+    info = getattr(getattr(texts, "source", texts), "info", None)
+    if isinstance(page := getattr(info, "homepage", None), str) and page.startswith((HUB_PAGE, FILE)):
+        return page.removeprefix(HUB_PAGE)
+    files = (_HUB_FILE.match(url) for url in getattr(info, "download_checksums", None) or ())  # from load_dataset
+    names = {file and file[1] for file in files}
+    return names.pop() if len(names) == 1 else None
 
 
 def joined(text: Text) -> str:

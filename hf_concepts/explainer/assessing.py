@@ -25,9 +25,10 @@ def assess(
     held_out: Activations,
     encoder: Any,
     cache_dir: Any = None,
+    named: dict[str, str | None] | None = None,
 ) -> None:
-    """Give `model` its scores, its concepts' effects and its names' scores."""
-    model.config.scores = score(model, held_out, classifier, encoder).to_dict()
+    """Give `model` its scores, its concepts' effects and its names' scores. `named` goes into the scores."""
+    model.config.scores = score(model, held_out, classifier, encoder).to_dict() | (named or {})
     reading, longest = read(model, classifier, held_out, cache_dir), 5 * classifier.runner.max_length
     texts = [text for side in (train, held_out) if side is not None for text in side.texts or ()]
     budget = math.inf if train is None else _EFFECTS_SHARE * sum(min(len(joined(text)), longest) for text in texts)

@@ -12,7 +12,7 @@ from ..data.agreement import warn_of_mixed_up_labels
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
-from .discovery import enough_texts, read_split, ready_encoder
+from .discovery import enough_texts, inputs_named, read_split, ready_encoder
 from .fitting import check_size, configure
 from .results import CONTROL, Comparison
 from .runs import Bench, Entry, Run
@@ -56,7 +56,8 @@ def compare(
         seeds: Each method is fitted once with each. With two or more, stability is measured.
         n_concepts: For the methods that are not given their own.
     """
-    texts, seeds = enough_texts(texts), _distinct("seeds", seeds, "[0, 1, 2]")
+    texts, named = enough_texts(texts), inputs_named(texts, encoder)
+    seeds = _distinct("seeds", seeds, "[0, 1, 2]")
     entries = None if methods is None else _entries(methods)
     classifier = as_classifier(classifier, layer)
     if entries is None:
@@ -65,7 +66,7 @@ def compare(
     n_train = len(split_rows(texts, held_out)[0])
     for entry in entries:
         _check(classifier, entry, seeds, n_train, context)
-    bench = Bench(classifier, *read_split(classifier, texts, labels, held_out, encoder, cache_dir), context)
+    bench = Bench(classifier, *read_split(classifier, texts, labels, held_out, encoder, cache_dir), context, named)
     return _finished([run for entry in entries for run in bench.run(entry, seeds)], classifier, n_train, context)
 
 
@@ -88,7 +89,8 @@ def sweep_layers(
     The states of all the layers are held at once; `cache_dir` keeps them on disk. The other arguments are
     those of `compare`, and `options` are the method's.
     """
-    texts, seeds = enough_texts(texts), _distinct("seeds", seeds, "[0, 1, 2]")
+    texts, named = enough_texts(texts), inputs_named(texts, encoder)
+    seeds = _distinct("seeds", seeds, "[0, 1, 2]")
     entry = Entry.of(options | {"method": method})
     classifier = as_classifier(classifier)
     if layers is None:
@@ -100,7 +102,8 @@ def sweep_layers(
         _check(sibling, entry, seeds, len(sides[0]), context)
     runs = []
     for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
-        runs += replace(bench, context=context).run(replace(entry, name=f"layer {bench.classifier.layer}"), seeds)
+        at_layer = replace(entry, name=f"layer {bench.classifier.layer}")
+        runs += replace(bench, context=context, named=named).run(at_layer, seeds)
     return _finished(runs, classifier, len(sides[0]), context)
 
 

@@ -10,10 +10,11 @@ from torch import Tensor
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..classifier.processes import from_main
 from ..data.activations import Activations
-from ..data.texts import Text, as_texts, split_rows
+from ..data.agreement import warn_of_mixed_up_labels
+from ..data.texts import Text, as_texts, dataset_name, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
-from ..scoring.similarity import DEFAULT_ENCODER, load_encoder, unit_rows
+from ..scoring.similarity import DEFAULT_ENCODER, encoder_name, load_encoder, unit_rows
 from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
@@ -47,17 +48,17 @@ def discover(
         cache_dir: A folder to keep the states in, so that another run does not read them again.
         options: Fields of the method's config, such as `preset`: "reasons" by default, "fast" or "paper".
     """
-    texts = enough_texts(texts)
+    texts, named = enough_texts(texts), inputs_named(texts, encoder)
     config_class = method_named(method).config_class
     config_class.check_names(options)
     classifier = as_classifier(classifier, layer)
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
-    check_size(len(texts), config.n_concepts)
+    check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
     train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
     # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
     model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, **options))
-    assess(model, classifier, train, test, embeddings, cache_dir)
+    assess(model, classifier, train, test, embeddings, cache_dir, named)
     return Explainer(model, classifier, train=train, held_out=test)
 
 
@@ -69,6 +70,11 @@ def enough_texts(texts: Any) -> list[Text]:
             "thousand if you can; they need no labels."
         )
     return checked
+
+
+def inputs_named(texts: Any, encoder: Any) -> dict[str, str | None]:
+    """The fields of `Evaluation` that can no longer be told once the texts are a list and are embedded."""
+    return {"dataset": dataset_name(texts), "encoder": encoder_name(encoder)}
 
 
 def read_split(
@@ -83,6 +89,7 @@ def read_split(
         train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
     if labels is not None:
         train.labels, test.labels = labels[sides[0]], labels[sides[1]]
+    warn_of_mixed_up_labels(train, test)
     classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
     embeddings = embeddings_for(test, encoder)
     return train, test, False if embeddings is None else embeddings

@@ -80,7 +80,7 @@ def configure(method: str, width: int, n_outputs: int, task: str, seed: int, opt
 def check_size(n_texts: int, n_concepts: int) -> None:
     if n_texts < TEXTS_PER_CONCEPT * n_concepts:
         raise ValueError(
-            f"{n_texts} texts are too few to fit {n_concepts} concepts: it takes at least {TEXTS_PER_CONCEPT} "
+            f"{n_texts} texts to fit on are too few for {n_concepts} concepts: it takes at least {TEXTS_PER_CONCEPT} "
             "for each. Pass more texts (200 at the least, a few thousand if you can), or lower n_concepts."
         )
 

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -88,13 +88,14 @@ class Run:
 
 @dataclass(frozen=True)
 class Bench:
-    """What every method meets alike. `embeddings` are those of `test`, or False."""
+    """What every method meets alike. `embeddings` are those of `test`, or False. `named` goes into the scores."""
 
     classifier: Classifier
     train: Activations
     test: Activations
     embeddings: Any
     context: bool = True
+    named: Mapping[str, Any] = field(default_factory=dict)
 
     def run(self, entry: Entry, seeds: Sequence[int], repeat_under: float = math.inf) -> list[Run]:
         """Fit and score once for each seed, or only for the first if that fit takes `repeat_under` seconds.
@@ -121,7 +122,7 @@ class Bench:
             model, seconds = self.fit(entry, seed)
             evaluation = score(model, self.test, self.classifier, self.embeddings, context=self.context, seed=seed)
             curve = segment_ablation(model, self.test, self.classifier, context=self.context)
-        config = model.config
+        config, evaluation = model.config, replace(evaluation, **self.named)
         if self.context:  # a checkpoint's scores are read as those of the classifier as it is deployed
             config.scores = evaluation.to_dict()
         control = random_split(self.test, config.n_concepts, seed)

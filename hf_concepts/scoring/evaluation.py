@@ -36,6 +36,8 @@ class Evaluation:
         problems: What is poor about the fit, and what to change.
         matches: With `truth`, a record for each known thing: its best `concept`, the average precision of that
             (`match`), of the best from the sentence state and of the best class probability, and its `share`.
+        encoder: The name of the sentence encoder behind ConceptSim, if it has one.
+        dataset: Where `discover` or `compare` had the texts from: a Hub id, or "file:" and a name without its path.
     """
 
     summary: dict[str, Any]
@@ -47,6 +49,8 @@ class Evaluation:
     control_sentencesim: list[float | None] | None = None
     problems: list[str] = field(default_factory=list)
     matches: list[dict[str, Any]] | None = None
+    encoder: str | None = None
+    dataset: str | None = None
 
     def with_matches(self, found: pd.DataFrame) -> "Evaluation":
         ours = {name: float(found[name].mean()) for name in ("match", "state_match")}

@@ -24,7 +24,7 @@ from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
 from .intervals import effective_counts, share_interval
 from .match import matches
-from .similarity import concept_sim, embed, pair_sums, sentence_sim, unit_rows
+from .similarity import concept_sim, embed, encoder_name, pair_sums, sentence_sim, unit_rows
 
 _RESAMPLES = 200
 
@@ -78,6 +78,7 @@ def score(
         sentencesim=ours.sentencesim,
         control_sentencesim=control.sentencesim,
         problems=_problems(ours.summary, control.summary, spread, model.config.n_concepts, activations),
+        encoder=None if embeddings is None else encoder_name(encoder),
     )
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
