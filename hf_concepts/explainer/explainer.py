@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..audit import drift, editing, errors, isolating, repairing, suspects, triggers
+from ..audit import confusions, drift, editing, errors, isolating, repairing, suspects, triggers
 from ..classifier.classifier import as_classifier
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
@@ -157,6 +157,17 @@ class Explainer:
         activation first. What cannot be measured, such as the rate of a concept that no text has, is NaN.
         """
         return errors.errors_by_concept(self.model, self._read(texts, labels, self.held_out))
+
+    def confusions(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+        """The concepts and spans behind each kind of mistake, the commonest first; by default on held-out texts.
+
+        The `n_mistakes` texts of class `true` that were `predicted` another are listed under each `kind`: as
+        false positives of the one, and as false negatives of the other. A `share` of them has the concept, against
+        `share_right` of the texts rightly given that `label`; `significant` says that this is beyond chance.
+        `spans` are the concept's clauses in those `rows`. They were deleted from `n_deleted` of the texts, and
+        `n_mended` of those then came out right.
+        """
+        return confusions.confusions(self.model, self.classifier, self._read(texts, labels, self.held_out))
 
     def suspect_labels(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
         """The rows whose label is probably wrong, the likeliest first; by default among the held-out texts.
