@@ -153,7 +153,7 @@ def test_twins_differ_in_the_term_alone():
         ({"ignore": re.compile(".+")}, "Nothing is left"),
         ({"texts": TEXTS[:10] * 20}, "10 distinct texts"),
         ({"labels": [0]}, "1 labels"),
-        ({"stand_in": "very much"}, "stand_in"),
+        ({"stand_in": ["it"]}, "stand_in"),
         ({"method": "all"}, "Unknown method"),
         ({"learning_rat": 1}, "Unknown option"),
         ({"method": "head", "max_steps": 1}, "takes no 'max_steps'"),

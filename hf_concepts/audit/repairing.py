@@ -58,8 +58,8 @@ def repair(
         options: Fields of `TrainingArguments`, such as `learning_rate` and `num_train_epochs`.
     """
     texts, terms = as_texts(texts), Terms(ignore)
-    if not isinstance(stand_in, str) or terms.find(stand_in):
-        raise ValueError(f"stand_in is {stand_in!r}. Give a string that holds none of the terms to ignore.")
+    if not isinstance(stand_in, str):
+        raise ValueError(f"stand_in is {stand_in!r:.80}. Give a word, or leave it out.")
     train, test = _sides(texts, n_examples)
     refit = Refit(original := as_classifier(classifier), method, seed, options)
     labels = checked_labels(original, texts, labels)

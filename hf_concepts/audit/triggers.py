@@ -24,6 +24,7 @@ from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
 from .chance import mean_test
 from .places import anywhere, is_blank, like
 from .shortcuts import pattern_counts, shortcut_hints
+from .swapping import LEAST_EFFECT
 
 _PROPOSED, _MEASURED = 48, 12  # words
 _SIFTING, _MEASURING = (4, 8), (24, 40)  # texts for each word, and the words kept of each text
@@ -65,7 +66,7 @@ def word_hints(classifier: Classifier, data: Activations, first: Sequence[tuple[
         effect, low, high, p_value = map(float, mean_test(moves))
         hints.append((data.classes[column], name, len(trial.holders(name)), effect, low, high, flips.mean(), p_value))
     frame = pd.DataFrame(hints, columns=[*_COLUMNS, "p_value"]).astype(dict.fromkeys(_COLUMNS[3:], float))
-    real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (frame["low"] > 0)
+    real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (frame["effect"] >= LEAST_EFFECT)
     frame = frame[real & (frame["flip_rate"] >= _MIN_FLIP_RATE)]
     return frame[_COLUMNS].sort_values("effect", ascending=False, ignore_index=True)
 
