@@ -121,7 +121,8 @@ def test_help_imports_no_heavy_library():
 
 
 def test_every_public_name_resolves():
-    assert all(getattr(hc, name).__name__ == name for name in hc.__all__)
+    assert all(getattr(hc, name).__name__ == name for name in hc.__all__ if not name.isupper())
+    assert all(getattr(hc, name) for name in hc.__all__ if name.isupper())
 
 
 def test_the_sample_is_varied():
