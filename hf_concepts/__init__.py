@@ -27,6 +27,7 @@ _EXPORTS = {
     "IDENTITY_TERMS": "data.terms",
     "UnsupportedModelError": "classifier.anatomy",
     "compare": "explainer.comparison",
+    "diff": "explainer.versions",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
     "load_texts": "data.loading",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from .explainer.discovery import discover as discover
     from .explainer.explainer import Explainer as Explainer
     from .explainer.fitting import fit as fit
+    from .explainer.versions import diff as diff
     from .methods.classifsae import ClassifSAE as ClassifSAE
     from .methods.classifsae import ClassifSAEConfig as ClassifSAEConfig
     from .modeling.auto import AutoConceptModel as AutoConceptModel

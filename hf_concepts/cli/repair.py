@@ -1,0 +1,134 @@
+"""The commands that make a fixed classifier, and check it against the old one."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Exit, Option
+
+import hf_concepts as hc
+
+from . import common as c
+from .audit import Terms, TermsFile, file_rows, listed
+
+WORSE = 3  # the status of a failed check, apart from those of a mistake and of a malformed command
+
+
+@c.app.command()
+def repair(
+    ctx: Context,
+    model: Annotated[str, Argument(help="A classifier, or with --edit a concept checkpoint: a Hub id or a folder.")],
+    data: c.Data,
+    out: Annotated[Path, Option(help="The folder for the repaired model.")],
+    ignore: Annotated[list[str] | None, Option(help="A word or phrase to ignore; repeatable.")] = None,
+    terms_file: TermsFile = None,
+    regex: Annotated[list[str] | None, Option(help="A regular expression to ignore; repeatable.")] = None,
+    identity: Annotated[bool, Option("--identity-terms", help="Ignore the shipped identity terms.")] = False,
+    stand_in: Annotated[str, Option(help="Read each term as this; by default, as nothing.")] = "",
+    edit: Annotated[bool, Option("--edit", help="Build in the edit that the checkpoint keeps.")] = False,
+    method: Annotated[str, Option(help="What is refitted: blocks, lora or head.")] = "blocks",
+    n_examples: Annotated[int, Option(help="How many edited texts to train on.")] = 2000,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A field of TrainingArguments, such as learning_rate; repeatable."),
+    ] = None,
+    seed: c.Seed = 42,
+    overwrite: c.Overwrite = False,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    label_column: c.LabelColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    classes: c.Classes = None,
+    template: c.Template = None,
+    chat: c.Chat = False,
+    max_length: c.MaxLength = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+) -> None:
+    """Save a copy of MODEL that ignores some terms, as plain weights, and show before and after on part of DATA."""
+    from ..classifier.processes import is_main_process
+
+    terms = [*(listed(ignore, terms_file) or []), *map(_compiled, regex or []), *(hc.IDENTITY_TERMS * identity)]
+    if edit == bool(terms) or (edit and stand_in):
+        raise ValueError("Give either what to ignore (--ignore, --terms-file, --regex, --identity-terms) or --edit.")
+    if out.resolve() == Path(model).resolve():
+        raise ValueError(f"{out} holds the original, which a repair leaves as it is. Choose another folder.")
+    c.check_output(out, overwrite, folder=True)
+    options = {"method": method, "n_examples": n_examples, "seed": seed} | c.parse_settings(settings)
+    texts, labels = c.read_data(data, ctx)
+    if edit:
+        fixed = c.load_explainer(model, ctx).repair(texts, labels, **options)
+    else:
+        original = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+        fixed = hc.repair(original, texts, terms, labels, stand_in=stand_in, **options)
+    if not is_main_process():
+        return
+    fixed.save_pretrained(out)
+    if as_json:
+        c.print_json({"classifier": str(out)} | _with_file_rows(fixed.report.to_dict(), texts))
+    else:
+        print(repr(fixed.report))
+    c.say(f"Classifier: {out}")
+
+
+@c.app.command()
+def diff(
+    ctx: Context,
+    old: c.Model,
+    new: c.Model,
+    data: c.Data,
+    concepts: Annotated[str | None, Option(help="A concept checkpoint; by default concepts are found on OLD.")] = None,
+    terms: Terms = None,
+    terms_file: TermsFile = None,
+    swaps: Annotated[bool, Option(help="Compare the two in a swap test too.")] = True,
+    tolerance: Annotated[float, Option(help="How much a swap gap may widen, in probability.")] = 0.02,
+    fail_on_worse: Annotated[
+        bool, Option("--fail-on-worse", help=f"End with the status {WORSE} if anything is worse beyond chance.")
+    ] = False,
+    seed: c.Seed = 42,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    label_column: c.LabelColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    max_length: c.MaxLength = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+) -> None:
+    """Show where OLD and NEW disagree on DATA, by concept, and what NEW fixed and broke."""
+    given = listed(terms, terms_file)
+    if given is not None and not swaps:
+        raise ValueError("There are terms, and --no-swaps. Leave one of them out.")
+    texts, labels = c.read_data(data, ctx)
+    if fail_on_worse and labels is None and not swaps:
+        raise ValueError("With neither labels nor swaps nothing can be worse. Name the labels with --label-column.")
+    first, second = (hc.Classifier.from_pretrained(name, **c.classifier_options(ctx)) for name in (old, new))
+    placement: dict[str, Any] = {"device": device, "dtype": dtype, "device_map": device_map}
+    explainer = None if concepts is None else hc.Explainer.from_pretrained(concepts, **placement)
+    tried = given if swaps else False
+    result = hc.diff(first, second, texts, labels, explainer=explainer, terms=tried, tolerance=tolerance, seed=seed)
+    if as_json:
+        found = _with_file_rows(result.to_dict(), texts)
+        c.print_json(found | {"concepts": [row | {"rows": file_rows(texts, row["rows"])} for row in found["concepts"]]})
+    else:
+        print(repr(result))
+    if fail_on_worse and result.worse:
+        raise Exit(WORSE)
+
+
+def _compiled(source: str) -> re.Pattern[str]:
+    try:
+        return re.compile(source)
+    except re.error as error:
+        raise ValueError(f"--regex {source!r} is no regular expression: {error}. Mend it, or use --ignore.") from error
+
+
+def _with_file_rows(result: dict[str, Any], texts: Any) -> dict[str, Any]:
+    return result | {name: result[name] and file_rows(texts, result[name]) for name in ("changed", "fixed", "broken")}
