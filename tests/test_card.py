@@ -5,10 +5,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+import tiny
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hf_concepts as hc
+from hf_concepts.data.texts import HUB_PAGE
 from hf_concepts.modeling.headline import HEADLINE
 
 HOSTILE = [
@@ -67,13 +69,41 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
         assert (result.dataset_type, result.metric_name) == ("org/reviews", HEADLINE[result.metric_type][0])
     for title in ("Recovery accuracy", "Live flip rate", "ConceptSim"):
         assert [title, *scores.table().loc[title]] in [row[:4] for row in rows]
-    for concept in explainer.concepts:
-        rate = scores.per_concept.loc[concept.index, "activation_rate"]
-        assert [str(concept.index), concept.name, concept.label or "none", f"{rate:.0%}"] in [row[:4] for row in rows]
+    ranked, listed = explainer.concepts.ranked(), [row for row in rows if row][:8]
+    assert [row[:3] for row in listed] == [[str(c.index), c.name, c.label or "none"] for c in ranked]
+    assert listed != sorted(listed)
+    top = ranked[0]
+    assert listed[0][3:6] == [f"{top.activation_rate:.0%}", f"{100 * top.effect:+.0f} pts", f"{top.name_score:.2f}"]
     assert ["n_concepts", "8"] in rows and ["layer", "2"] in rows
     assert "(reliance.svg)" in card.text and ElementTree.parse(folder / "reliance.svg").getroot().tag.endswith("svg")
     exec(snippet(card), {})
     assert explainer.concepts[0].name in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_card_names_the_encoder_and_the_data(classifier, tmp_path, monkeypatch):
+    for module in ("explainer.discovery", "scoring.similarity"):
+        monkeypatch.setattr(f"hf_concepts.{module}.load_encoder", lambda name: tiny.bag_of_words)
+    (tmp_path / "may.txt").write_text("\n".join(tiny.reviews(200)[0]))
+    data, options = hc.load_texts(tmp_path / "may.txt"), {"n_concepts": 4, "encoder": "org/encoder"}
+    explainer = hc.discover(classifier, data, method="kmeans", **options)
+    card = saved(explainer, tmp_path / "out")
+    assert "texts from may.txt." in card.text and "encoder org/encoder," in card.text and card.data.datasets is None
+    assert explainer.score(data, encoder="org/other").encoder == "org/other"
+    assert explainer.score(data, encoder=False).encoder is None
+    data.info.homepage = HUB_PAGE + "org/reviews"
+    card = saved(hc.compare(classifier, data, methods=["kmeans"], **options).model("kmeans"), tmp_path / "out")
+    assert card.data.datasets == ["org/reviews"] and "encoder org/encoder," in card.text
+
+
+def test_doubts_are_shown_and_what_was_not_measured_is_left_out(explainer, tmp_path):
+    config = explainer.model.config
+    config.concepts[0] |= {"name_score": 0.0, "stability": 0.1}
+    assert any("incoherent, unstable" in row for row in Page(saved(explainer.model, tmp_path)).rows)
+    config.effects = None
+    explainer.model.set_concepts(explainer.concepts.having(effect=[None] * 8, name_score=[None] * 8))
+    text = saved(explainer.model, tmp_path).text
+    assert "Removal flips |" in text and "If deleted" not in text and "Name fit" not in text
 
 
 def test_texts_are_quoted_only_on_request(explainer, tmp_path):

@@ -75,6 +75,13 @@ def test_a_push_is_one_commit_that_every_loader_reads(public, hub, caplog):
     assert (card.data.base_model, card.data.datasets) == ("org/moods", ["org/reviews"])
 
 
+def test_the_name_of_a_local_file_is_not_pushed(public, hub):
+    public.model.config.scores["dataset"] = "file:layoffs.csv"
+    public.push_to_hub("concepts")
+    assert not any(b"layoffs" in data for data in hub.repos["me/concepts"].files().values())
+    assert public.scores.dataset == "file:layoffs.csv"
+
+
 @pytest.mark.parametrize("where", [{}, {"subfolder": "layers/2", "revision": "draft"}])
 def test_the_snippet_of_a_pushed_card_runs(public, hub, where, capsys):
     public.push_to_hub("concepts", **where)

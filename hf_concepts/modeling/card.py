@@ -11,9 +11,12 @@ import regex
 from huggingface_hub import EvalResult, ModelCardData
 
 from ..data.hub import is_hub_id
+from ..data.texts import FILE
 from .headline import HEADLINE
+from .records import Concept, Concepts
 
 README, FIGURE = "README.md", "reliance.svg"
+_SCORES = {name: about for name, about in HEADLINE.items() if name != "activation_rate"}  # that is given by concept
 MAX_EXAMPLE = 300  # characters shown of a text
 
 # What would start markup, a link, an emoji or a formula in the middle of a line.
@@ -84,7 +87,7 @@ class Card:
                 metric_name=title,
                 metric_value=round(float(summary[key]), 4),
             )
-            for key, (title, _, _) in HEADLINE.items()
+            for key, (title, _, _) in _SCORES.items()
             if summary.get(key) is not None
         ]
         return ModelCardData(
@@ -103,6 +106,7 @@ class Card:
         arguments = [_literal(name), *(f"{key}={_literal(value)}" for key, value in where.items() if value)]
         settings = {key: source.get(key) for key in ("layer", "max_length", "template", "label_tokens")}
         settings |= {key: getattr(config, key) for key in ("hidden_size", "task", *config.options())}
+        concepts = _concept_rows(config)
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             finalize=as_text,  # every value is escaped, whatever the template does
@@ -116,8 +120,10 @@ class Card:
             source=source,
             base_model=_base_model(source),
             datasets=self._datasets(config),
+            data_file=_data_file(scores),
             arguments=_Code(", ".join(arguments)),
-            concepts=_concept_rows(config),
+            concepts=concepts,
+            columns=[title for title in concepts[0]["cells"] if any(row["cells"][title] for row in concepts)],
             scores=scores,
             score_rows=_score_rows(scores),
             settings={key: value for key, value in settings.items() if value is not None},
@@ -140,8 +146,13 @@ def _base_model(source: dict[str, Any]) -> str | None:
     return name if is_hub_id(name) else None
 
 
-def _shown(value: float | None, style: str) -> str:
-    return "n/a" if value is None else format(value, style)
+def _data_file(scores: dict[str, Any]) -> str | None:
+    named = str(scores.get("dataset"))
+    return named.removeprefix(FILE) if named.startswith(FILE) else None
+
+
+def _shown(value: float | None, style: str, missing: str = "n/a") -> str:
+    return missing if value is None else format(value, style)
 
 
 def _score_rows(scores: dict[str, Any]) -> list[list[str]]:
@@ -153,26 +164,31 @@ def _score_rows(scores: dict[str, Any]) -> list[list[str]]:
             _shown(scores["control"].get(key), style),
             meaning,
         ]
-        for key, (title, style, meaning) in HEADLINE.items()
+        for key, (title, style, meaning) in _SCORES.items()
         if scores
     ]
 
 
 def _concept_rows(config: Any) -> list[dict[str, Any]]:
-    """The concepts by index. Their figures are the held-out ones where there are any."""
+    """The concepts, the strongest effect first. A cell is empty where nothing was measured."""
     measured = {row["index"]: row for row in (config.scores or {}).get("per_concept", [])}
+    records = config.concepts or [{"index": i, "name": f"concept {i}"} for i in range(config.n_concepts)]
+    known = Concept.__dataclass_fields__
     rows = []
-    for record in config.concepts or [{"index": i, "name": f"concept {i}"} for i in range(config.n_concepts)]:
-        figures = measured.get(record["index"], record)
-        rows.append(
-            {
-                "index": record["index"],
-                "name": record["name"] + (" †" if record.get("named_by") == "model" else ""),
-                "label": record.get("label") or "none",
-                "keywords": ", ".join(record.get("keywords", [])[:8]),
-                "active": _shown(figures.get("activation_rate"), ".0%"),
-                "flips": _shown(figures.get("live_flip_rate"), ".0%"),
-                "conceptsim": _shown(figures.get("conceptsim"), ".2f"),
-            }
-        )
+    for concept in Concepts(Concept(**{k: v for k, v in r.items() if k in known}) for r in records).ranked():
+        record, figures = records[concept.index], measured.get(concept.index, {})
+        # The scores are those of the sentence state, which only estimates concepts that are read from clauses.
+        rate = figures["activation_rate"] if figures and not config.reads_clauses else concept.activation_rate
+        cells = {
+            "Class": concept.label or "none",
+            "Active on": f"{rate:.0%}" if config.concepts else "",
+            "If deleted": "" if concept.effect is None else f"{100 * concept.effect:+.0f} pts",
+            "Name fit": _shown(concept.name_score, ".2f", ""),
+            "Doubts": ", ".join(concept.flags),
+            "Removal flips": _shown(None if config.effects else figures.get("live_flip_rate"), ".0%", ""),
+            "ConceptSim": _shown(figures.get("conceptsim"), ".2f", ""),
+            "Keywords": ", ".join(record.get("keywords", [])[:8]),
+        }
+        name = record["name"] + (" †" if concept.named_by == "model" else "")
+        rows.append({"index": concept.index, "name": name, "cells": cells})
     return rows

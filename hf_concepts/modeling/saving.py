@@ -1,5 +1,6 @@
 """A whole checkpoint, card included, written to a folder or pushed to the Hub."""
 
+import copy
 import logging
 import os
 import shutil
@@ -12,6 +13,7 @@ from ..data import hub
 from ..data.activations import Source
 from ..data.atomic import staged_folder
 from ..data.targets import Kind, check_folder
+from ..data.texts import FILE
 from . import files
 from .card import FIGURE, README, Card
 
@@ -61,6 +63,9 @@ def push(model: Any, repo_id: str, source: Source | None, adapter: Writer | None
     subfolder = upload["subfolder"] = str(upload.get("subfolder", "")).rstrip("/")
     card = Card(**options)
     public = _public(source, bundled=adapter is not None)
+    if str((scores := model.config.scores or {}).get("dataset")).startswith(FILE):
+        model = copy.deepcopy(model)
+        model.config.scores = scores | {"dataset": None}  # a file's name may be private, and serves nobody else
     if any(concept.keywords for concept in model.concepts):
         logger.warning(
             "The concepts' names and keywords are words from your texts. Whoever can read the repo sees them."
