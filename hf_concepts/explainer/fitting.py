@@ -44,16 +44,14 @@ def fit(
     """
     if not isinstance(activations, Activations):
         raise TypeError(f"Expected Activations, got {type(activations).__name__}. Use classifier.activations(texts).")
-    n_predicted = int(activations.task.membership(activations.logits).any(0).sum())
-    room = len(activations) // TEXTS_PER_CONCEPT
     if open_count := options.get("n_concepts") is None:
-        options["n_concepts"] = max(DEFAULT_CONCEPTS, min(2 * n_predicted, room, MAX_CONCEPTS))
+        options["n_concepts"] = default_count(activations)
     shape = activations.hidden.shape[1], activations.logits.shape[1], activations.task
     config = configure(method, *shape, seed, options)
     model_class = method_named(method)
     if model_class.needs_tail and tail is None:
         raise TypeError(f"{method} trains through the classifier. Pass tail=classifier.")
-    _check_data(activations, config.n_concepts, n_predicted)
+    _check_data(activations, config.n_concepts, _n_predicted(activations))
     if config.reads_clauses:
         activations = clause_sample(activations, tail, cache_dir)
     if open_count and options.get("n_latents") is None:
@@ -67,6 +65,14 @@ def fit(
         model.eval().requires_grad_(False)
         model.set_concepts(describe(model, activations))
         return model.cpu()
+
+
+def default_count(data: Activations) -> int:
+    return max(DEFAULT_CONCEPTS, min(2 * _n_predicted(data), len(data) // TEXTS_PER_CONCEPT, MAX_CONCEPTS))
+
+
+def _n_predicted(data: Activations) -> int:
+    return int(data.task.membership(data.logits).any(0).sum())
 
 
 def configure(method: str, width: int, n_outputs: int, task: str, seed: int, options: dict[str, Any]) -> Any:
