@@ -27,6 +27,7 @@ _EXPORTS = {
     "IDENTITY_TERMS": "data.terms",
     "UnsupportedModelError": "classifier.anatomy",
     "compare": "explainer.comparison",
+    "define": "explainer.defining",
     "diff": "explainer.versions",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from .explainer.comparison import Comparison as Comparison
     from .explainer.comparison import compare as compare
     from .explainer.comparison import sweep_layers as sweep_layers
+    from .explainer.defining import define as define
     from .explainer.discovery import discover as discover
     from .explainer.explainer import Explainer as Explainer
     from .explainer.fitting import fit as fit

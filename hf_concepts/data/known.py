@@ -12,7 +12,7 @@ def known_things(table: Any, n_texts: int) -> pd.DataFrame:
     """A column of nullable Booleans for each thing, with a row for each text, in order.
 
     A Boolean column is one thing of that name, and any other is a thing `column=value` for each of its values.
-    A missing or blank cell means that nobody knows.
+    A missing or blank cell means that nobody knows. `attrs["columns"]` lists the things of each such column.
     """
     if isinstance(table, str | bytes):
         raise TypeError(f"Expected a table with a row for each text, got {table!r:.60}. Pass a DataFrame.")
@@ -20,6 +20,7 @@ def known_things(table: Any, n_texts: int) -> pd.DataFrame:
     if len(frame) != n_texts or frame.empty:
         raise ValueError(f"The table has {len(frame)} rows for {n_texts} texts. Give a row for each, and a column.")
     things: list[pd.Series] = []
+    columns: dict[str, list[str]] = {}
     for name, column in frame.items():
         cells = column.astype(object).map(_cell)
         values = sorted(cells.dropna().unique(), key=str)
@@ -32,11 +33,13 @@ def known_things(table: Any, n_texts: int) -> pd.DataFrame:
             things.append(cells.astype("boolean").rename(str(name)))
         else:
             things += [(cells == v).astype("boolean").mask(cells.isna()).rename(f"{name}={_shown(v)}") for v in values]
+            columns |= {str(name): [str(thing.name) for thing in things[-len(values) :]]} if values else {}
     if not things:
         raise ValueError("Every cell of the table is missing. Fill in what is known of the texts.")
     result = pd.concat(things, axis=1)
     if result.columns.has_duplicates:
         raise ValueError(f"Two columns give the name {result.columns[result.columns.duplicated()][0]!r}. Rename one.")
+    result.attrs["columns"] = columns
     return result
 
 

@@ -39,6 +39,8 @@ def assess(
 
 
 def score_names(model: ConceptModel, reading: Reading, data: Activations) -> None:
+    if model.is_defined:  # their names are not made of their words
+        return
     concepts = model.concepts
     shares = torch.tensor([[concept.class_scores.get(name, 0.0) for name in data.classes] for concept in concepts])
     scores = name_scores(concepts, reading, reading.sides(shares, data.task).numpy())

@@ -12,7 +12,7 @@ from ..classifier.classifier import as_classifier
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.texts import as_texts
-from ..explain import attribution, contributions
+from ..explain import attribution, contributions, what_if
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
 from ..modeling.attachment import Attachment, check_match
@@ -93,8 +93,7 @@ class Explainer:
         By default they come from the texts of `discover`, which a reloaded explainer no longer has.
         """
         index = self.model.index_of(concept)
-        has_clauses = self.train is not None and self.train.clauses is not None
-        data = self._data(texts, None, self.train if has_clauses else self.held_out)
+        data = self._read_before() if texts is None else self._data(texts)
         return read(self.model, self.classifier, data).examples(index, n, data)
 
     def effects(self, texts: Any = None) -> pd.DataFrame:
@@ -109,6 +108,27 @@ class Explainer:
         data = self._data(texts, None, self.held_out)
         reading = read(self.model, self.classifier, data)
         return deletions(reading, data, Rewriter(self.classifier, data)).table(self.model.concepts)
+
+    def what_if(self, texts: Any, remove: Any = None, add: Any = None, *, donors: Any = None) -> what_if.WhatIf:
+        """The classifier's probabilities had the texts said otherwise: `before`, `after`, and the edited `texts`.
+
+        The spans of the concepts in `remove` are deleted. Then a typical span of each concept in `add` is put in,
+        in their place if there is one. Five wordings are tried, and the most central outcome is returned.
+
+        Args:
+            remove, add: Concepts, by index or name. The name of a column of `define` removes all its values.
+            donors: Texts to take the added spans from; by default those of the fit or, once reloaded, `texts`.
+        """
+        removed, added = what_if.request(self.model, remove, add)
+        data = self._data([texts] if isinstance(texts, str) else texts)
+        said = {}
+        if added:
+            source = (
+                self._read_before() if donors is None and self.train is not None else self._data(donors, None, data)
+            )
+            said = what_if.wordings(self.model, read(self.model, self.classifier, source), added)
+        reading = read(self.model, self.classifier, data)
+        return what_if.what_if(reading, data, Rewriter(self.classifier, data), removed, said)
 
     def merge(self, concepts: Sequence[int | str], name: str | None = None) -> "Explainer":
         """A new explainer in which `concepts` are one, at the lowest of their indices. Later concepts move up.
@@ -327,6 +347,11 @@ class Explainer:
         if self.model.reads_clauses and data.texts is not None:
             clauses_of(data, self.classifier)
         return data
+
+    def _read_before(self) -> Activations:
+        """The larger of the fit's two sets of texts, unless its clauses would have to be read first."""
+        has_clauses = self.train is not None and self.train.clauses is not None
+        return self._data(None, None, self.train if has_clauses else self.held_out)
 
     def _score_names(self) -> None:
         if self.held_out is not None and self.held_out.clauses is not None:

@@ -25,13 +25,14 @@ class ClassifSAEConfig(SAEConfig):
         reconstruction_weight, label_weight, rate_weight: The weights λ₁, λ₂ and λ₃ of the losses.
         max_rate: The share of a batch, γ, on which a latent may be active free of charge.
         overlap_weight: Except in the paper preset, the cost of a text's concepts beyond its strongest.
+        anchor_weight: In the reasons preset, the cost of a latent's straying from what the clauses say.
     """
 
     model_type = "classifsae"
     discover_preset: ClassVar[str | None] = "reasons"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": classifsae_fast.DEFAULTS,
-        "reasons": classifsae_fast.DEFAULTS | {"rate_weight": 0.0, "overlap_weight": 0.0},
+        "reasons": classifsae_fast.DEFAULTS | {"rate_weight": 0.0, "overlap_weight": 0.0, "anchor_weight": 0.1},
         "paper": SAEConfig.presets["paper"]
         | {"reconstruction_weight": 0.02, "label_weight": 1.0, "rate_weight": 0.02, "max_rate": 0.1},
     }
@@ -40,6 +41,7 @@ class ClassifSAEConfig(SAEConfig):
     rate_weight: float | None = setting(None)
     max_rate: float | None = setting(None, 0, 1)
     overlap_weight: float | None = setting(None)
+    anchor_weight: float | None = setting(None)
 
     @property
     def reads_clauses(self) -> bool:
@@ -49,6 +51,8 @@ class ClassifSAEConfig(SAEConfig):
         return subjects.choose_count(data, self.n_concepts, self.seed) if self.reads_clauses else self.n_concepts
 
     def complete(self) -> None:
+        if self.anchor_weight is not None and not self.reads_clauses:
+            raise ValueError(f"The {self.preset} preset reads no clauses. Leave anchor_weight unset.")
         if self.preset != "paper":
             if self.n_latents not in (None, self.n_concepts):
                 raise ValueError(f"The {self.preset} preset has a latent for each concept. Leave n_latents unset.")

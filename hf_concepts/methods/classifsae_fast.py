@@ -33,7 +33,6 @@ START_BIAS = -0.4
 GAIN_PACE = 5.0  # the gains learn this many times faster than the weights
 CLOSENESS = 3.0  # a row's error is divided by this power of its squared distance from the mean
 NOISE_ROWS = 700  # the encoder's input noise is this many over the number of rows, and at most a half
-ANCHOR_WEIGHT = 3.0
 ANCHOR_SPREAD = 0.3  # of an anchored latent before its gate
 ANCHOR_GATE = 0.25  # it opens this many spreads above the mean
 
@@ -105,7 +104,7 @@ class _Anchored(_Trainee):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         drift = F.linear(batch.hidden, self.encoder - self.estimate.T, self.encoder_bias) / ANCHOR_SPREAD + ANCHOR_GATE
-        return super().losses(batch) | {"anchor": ANCHOR_WEIGHT * drift.square().mean()}
+        return super().losses(batch) | {"anchor": self.config.anchor_weight * drift.square().mean()}
 
 
 def _closeness(squared_norms: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
 from .config import check_version
+from .defined import DefinedModel
 from .files import take_location
 from .merged import MergedModel
 from .model import ConceptModel
@@ -33,6 +34,7 @@ def _make_loadable(model_class: type[ConceptModel]) -> None:
 
 _make_loadable(PatternModel)
 _make_loadable(MergedModel)
+_make_loadable(DefinedModel)
 
 
 def method_named(name: str) -> type[ConceptModel]:

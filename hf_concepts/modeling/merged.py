@@ -63,6 +63,18 @@ class MergedModel(ConceptModel):
     def reads_clauses(self) -> bool:
         return bool(self.parts.reads_clauses)
 
+    @property
+    def is_defined(self) -> bool:
+        return bool(self.parts.is_defined)
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        return {name: sorted({self.config.owners[i] for i in group}) for name, group in self.parts.columns.items()}
+
+    @property
+    def absent(self) -> list[int]:
+        return [self.config.owners[index] for index in self.parts.absent]
+
     def encode(self, hidden: Tensor) -> Tensor:
         return self._summed(self.parts.encode(hidden))
 
@@ -70,7 +82,8 @@ class MergedModel(ConceptModel):
         return self._summed(self.parts.preactivations(hidden))
 
     def encode_clauses(self, clauses: Clauses) -> Tensor:
-        return self._summed(self.parts.encode_clauses(clauses))
+        values = self._summed(self.parts.encode_clauses(clauses))
+        return values.clamp(max=1) if self.reads_clauses else values
 
     def decode(self, concepts: Tensor, norm: Tensor | None = None) -> Tensor:
         split = self.as_input(concepts, self.config.n_concepts)[:, self.config.owners] * self.shares
@@ -87,6 +100,8 @@ def merged(model: ConceptModel, concepts: Sequence[int | str]) -> MergedModel:
     if isinstance(concepts, str) or len(indices := sorted({model.index_of(concept) for concept in concepts})) < 2:
         raise ValueError(f"Cannot merge {concepts!r:.80}. Give two or more different concepts, as in [3, 7].")
     records, count = model.concepts, model.config.n_concepts
+    for index in set(indices) & set(model.absent):
+        raise ValueError(f"{records[index].name!r} means that a text is silent, so it has no spans to merge.")
     kept = [index for index in range(count) if index not in indices[1:]]
     owners = [kept.index(indices[0] if index in indices else index) for index in range(count)]
     parts = model.config.to_dict() | dict.fromkeys(("source", "concepts", "scores", "effects", "edit", "checksum"))

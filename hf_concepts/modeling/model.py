@@ -57,6 +57,21 @@ class ConceptModel(PreTrainedModel):
     def reads_clauses(self) -> bool:
         return bool(self.config.reads_clauses)
 
+    @property
+    def is_defined(self) -> bool:
+        """Whether the user gave the concepts. A clause may then have several, and they need not cover the decision."""
+        return False
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """The concepts that are the values of one column of the user's table, by that column's name."""
+        return {}
+
+    @property
+    def absent(self) -> list[int]:
+        """The values that no clause has: a text has one if it has none of its column's others."""
+        return []
+
     def encode_clauses(self, clauses: Clauses) -> Tensor:
         """Concept activations `[m, n_concepts]` on the CPU. By default a clause is encoded as a text would be."""
         return self.encode_all(clauses.hidden)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
@@ -19,6 +18,7 @@ from .model import ACTIVE, ConceptModel
 # What a fit reads of the clauses, at most. Concepts settle long before.
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
 LEAST_CHANCE = 0.25  # a clause has no concept unless one is likelier than this
+DEFINED_CHANCE = 0.4  # and has every defined one that is likelier than this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +30,8 @@ class Reading:
         rows, spans, texts, logits: As in `Clauses`.
         values: The clauses' activations `[m, concepts]`.
         concepts: Each clause's strongest concept `[m]`, or -1 if none is strong enough.
+        holds: Whether each clause has each concept, `[m, concepts]`. Only defined concepts can share a clause.
+        member: Whether each text has each concept, `[n, concepts]`.
     """
 
     codes: Tensor
@@ -39,26 +41,27 @@ class Reading:
     logits: Tensor
     values: Tensor
     concepts: Tensor
+    holds: Tensor
+    member: Tensor
 
     @classmethod
     def of(cls, model: ConceptModel, data: Activations, clauses: Clauses) -> "Reading":
         values = model.encode_clauses(clauses)
-        codes = clauses.largest(values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
         strengths, concepts = values.max(1)
-        concepts[strengths <= (LEAST_CHANCE if model.reads_clauses else ACTIVE)] = -1
-        return cls(codes, clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts)
+        if model.is_defined:
+            holds = values > DEFINED_CHANCE
+        else:
+            holds = concepts[:, None] == torch.arange(values.shape[1])
+            holds &= strengths[:, None] > (LEAST_CHANCE if model.reads_clauses else ACTIVE)
+        concepts[~holds.any(1)] = -1
+        codes = of_texts(model, clauses, values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
+        member = of_texts(model, clauses, holds.to(torch.uint8), len(data)).bool()
+        return cls(codes, clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts, holds, member)
 
     @property
     def strengths(self) -> Tensor:
         """Each clause's activation of its concept, `[m]`."""
         return self.values.amax(1) * (self.concepts >= 0)
-
-    @property
-    def member(self) -> Tensor:
-        """Whether each text has a clause of each concept, `[n, concepts]`."""
-        member = F.pad(torch.zeros_like(self.codes, dtype=torch.bool), (0, 1))
-        member[self.rows, self.concepts] = True
-        return member[:, :-1]
 
     def sides(self, shares: Tensor, task: Task) -> Tensor:
         """Whether each clause, read alone, gets one of each concept's classes, `[m, concepts]`.
@@ -84,7 +87,7 @@ class Reading:
 
     def typical(self, concept: int, count: int) -> list[int]:
         """The concept's most typical clauses, with no wording twice. Those of a few words come before long ones."""
-        own = (self.concepts == concept).nonzero()[:, 0].tolist()
+        own = self.holds[:, concept].nonzero()[:, 0].tolist()
         sizes = torch.tensor([len(self.texts[index]) for index in own])
         # Under a dozen characters a clause seldom says what it is about.
         merit = self.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
@@ -92,6 +95,15 @@ class Reading:
         for _, text, index in sorted(zip((-merit).tolist(), (self.texts[i] for i in own), own, strict=True)):
             distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)
         return list(distinct.values())[:count]
+
+
+def of_texts(model: ConceptModel, clauses: Clauses, values: Tensor, n_texts: int) -> Tensor:
+    """Each text's activations, from 0 to 1, given those of its clauses."""
+    codes = clauses.largest(values, n_texts)
+    for group in model.columns.values():
+        for index in set(group) & set(model.absent):
+            codes[:, index] = 1 - codes[:, [other for other in group if other != index]].amax(1)
+    return codes
 
 
 def read(
@@ -117,20 +129,31 @@ def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLi
     return data.clauses
 
 
-def clause_sample(
-    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None
-) -> Activations:
-    """The distinct texts that a fit reads, with their clauses. The order of `data` changes nothing."""
+def sample_rows(
+    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None, keep: Tensor | None = None
+) -> Tensor:
+    """The distinct texts that a fit reads, those in the mask `keep` first. The order of `data` changes nothing.
+
+    If they are all of its distinct texts, `data` is given its clauses.
+    """
     texts = _texts(data)
+    later = [False] * len(texts) if keep is None else (~keep).tolist()
     first: dict[int, int] = {}
-    for key, _, row in sorted(zip(text_hashes(texts).tolist(), texts, range(len(texts)), strict=True)):
+    for _, key, _, row in sorted(zip(later, text_hashes(texts).tolist(), texts, range(len(texts)), strict=True)):
         first.setdefault(key, row)
     rows = torch.tensor(list(first.values())[:MAX_TEXTS])
     sizes = torch.tensor([min(len(joined(texts[row])), 4000) for row in rows.tolist()])  # a model sees little more
     rows = rows[sizes.cumsum(0) <= MAX_CHARACTERS]
     if len(rows) == len(first):
         clauses_of(data, classifier, cache_dir)
-    sample = data.select(rows)
+    return rows
+
+
+def clause_sample(
+    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None
+) -> Activations:
+    """The texts of `sample_rows`, with their clauses."""
+    sample = data.select(sample_rows(data, classifier, cache_dir))
     clauses_of(sample, classifier, cache_dir)
     return sample
 

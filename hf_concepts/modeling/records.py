@@ -10,6 +10,7 @@ from ..data.display import inert, plain
 
 COHERENT = 0.25  # the least name score
 STABLE = 0.6  # the least stability
+DETECTABLE = 0.75  # the least detection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,7 @@ class Concept:
         effect: The mean change in its class's probability when its clauses are deleted from held-out texts.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
         stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.
+        detection: For a defined concept, the AUC with which it is found in held-out texts: 0.5 is chance.
 
     What was not measured is None. For concepts that are read from clauses, `label`, `class_scores` and
     `activation_rate` describe those clauses.
@@ -46,6 +48,7 @@ class Concept:
     effect: float | None = None
     name_score: float | None = None
     stability: float | None = None
+    detection: float | None = None
 
     def __post_init__(self) -> None:
         # Names are printed in many tables, and may come from a stranger's checkpoint.
@@ -58,11 +61,12 @@ class Concept:
 
     @property
     def flags(self) -> list[str]:
-        """Reasons for doubt: "incoherent" if no few words cover it, "unstable" if other seeds do not find it."""
+        """Doubts: "incoherent" if no few words cover it, "unstable" if other seeds miss it, "hard to detect"."""
         worded = self.name_score is not None and self.named_by == "keywords"
         doubts = {
             "incoherent": worded and (self.name_score or 0) < COHERENT,
             "unstable": self.stability is not None and self.stability < STABLE,
+            "hard to detect": self.detection is not None and self.detection < DETECTABLE,
         }
         return [flag for flag, holds in doubts.items() if holds]
 
@@ -107,7 +111,7 @@ class Concepts(list[Concept]):
                 "activation_rate": c.activation_rate,
             }
             | {"keywords": ", ".join(c.keywords[:8]), "effect": c.effect, "name_score": c.name_score}
-            | {"stability": c.stability, "flags": ", ".join(c.flags)}
+            | {"stability": c.stability, "detection": c.detection, "flags": ", ".join(c.flags)}
             for c in self
         ]
         return pd.DataFrame(rows).set_index("index") if rows else pd.DataFrame()
@@ -121,6 +125,7 @@ class Concepts(list[Concept]):
                 "Texts": f"{c.activation_rate:.0%}",
                 "If deleted": "" if c.effect is None else f"{100 * c.effect:+.0f} pts",
                 "Name fit": "" if c.name_score is None else f"{c.name_score:.2f}",
+                "Detection": "" if c.detection is None else f"{c.detection:.2f}",
                 "Doubts": ", ".join(c.flags),
                 "For example": plain(self.examples.get(c.index, ""), 60),
                 "Keywords": "" if self.examples else ", ".join(c.keywords[:6]),
@@ -132,7 +137,7 @@ class Concepts(list[Concept]):
 
     def __repr__(self) -> str:
         frame = self.table()
-        words = [name for name in frame if name not in ("Texts", "If deleted", "Name fit")]
+        words = [name for name in frame if name not in ("Texts", "If deleted", "Name fit", "Detection")]
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
         return "\n".join(line.rstrip() for line in lines)

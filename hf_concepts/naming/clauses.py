@@ -31,7 +31,7 @@ def words(text: str) -> dict[str, str]:
 def clause_keywords(reading: Reading, sides: Array) -> tuple[list[dict[str, float]], list[str]]:
     """Each concept's keywords, and a name such as "service: slow, poor". `sides` is as in `name_scores`."""
     first = list({text.casefold(): index for index, text in enumerate(reading.texts)}.values())
-    texts, concepts = [reading.texts[index] for index in first], reading.concepts.numpy()[first]
+    texts, holds = [reading.texts[index] for index in first], reading.holds.numpy()[first]
     vocabulary, documents = Vocabulary(texts), [words(text) for text in texts]
     holders: dict[str, list[int]] = {}
     for index, document in enumerate(documents):
@@ -39,7 +39,7 @@ def clause_keywords(reading: Reading, sides: Array) -> tuple[list[dict[str, floa
             holders.setdefault(word, []).append(index)
     keywords, names = [], []
     for concept, side in enumerate(sides[first].T):
-        own = concepts == concept
+        own = holds[:, concept]
         rows = np.flatnonzero(own).tolist()
         counts = Counter(word for row in rows for word in documents[row].keys() - _EMPTY)
         common = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
@@ -79,7 +79,7 @@ def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> 
     documents = [words(text) for text in reading.texts]
     scores: list[float | None] = []
     for concept, side in zip(concepts, sides.T, strict=True):
-        own = reading.concepts.numpy() == concept.index
+        own = reading.holds[:, concept.index].numpy()
         rows = np.flatnonzero(side | own)
         named = [word for part in regex.split("[,:]", concept.name) for word in words(part)]
         found = [sum(1 / place for place, word in enumerate(named, 2) if word in documents[row]) for row in rows]

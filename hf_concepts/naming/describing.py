@@ -27,8 +27,8 @@ def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS)
     keywords: list[dict[str, float]] = [{} for _ in breaks]
     if model.reads_clauses and data.clauses is not None:
         reading = Reading.of(model, data, data.clauses)
-        rates, own = reading.member.double().mean(0), reading.concepts[:, None] == torch.arange(len(breaks))
-        shares = F.normalize(own.double().T @ data.task.membership(reading.logits).double(), p=1)
+        rates = reading.member.double().mean(0)
+        shares = F.normalize(reading.holds.double().T @ data.task.membership(reading.logits).double(), p=1)
         keywords, names = clause_keywords(reading, reading.sides(shares, data.task).numpy())
         names = _distinct(names, [data.classes[index] for index in shares.argmax(1)])
     else:

@@ -69,14 +69,14 @@ def deletions(reading: Reading, data: Activations, rewriter: Rewriter, character
     assert data.texts is not None
     rows = np.flatnonzero(distinct_rows(data))
     rows = rows[text_hashes(data.texts)[rows].argsort()]
-    member = reading.member.numpy()[rows]
+    member = (reading.member & reading.holds.any(0)).numpy()[rows]  # a text's silence has no spans to delete
     place = member.cumsum(0) * member  # of a text among its concept's, from 1
     longest = 5 * rewriter.classifier.runner.max_length
     lengths = np.array([min(len(joined(data.texts[row])), longest) for row in rows])
     cost = np.bincount(place[member], (lengths[:, None] * member)[member], 1).cumsum()
     most = np.clip((cost <= characters).sum() - 1, FEWEST_TEXTS, MOST_TEXTS)
     chosen = [rows[(own > 0) & (own <= most)].tolist() for own in place.T]
-    changes = [reading.deletions(reading.concepts == concept) for concept in range(len(chosen))]
+    changes = [reading.deletions(reading.holds[:, concept]) for concept in range(len(chosen))]
     pairs = [(row, own[row]) for texts, own in zip(chosen, changes, strict=True) for row in texts]
     after = rewriter.after([data.texts[row] for row, _ in pairs], [change for _, change in pairs])
     before = data.logits[torch.tensor([row for row, _ in pairs], dtype=torch.long)]

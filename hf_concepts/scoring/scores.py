@@ -1,7 +1,7 @@
 """Scoring a concept model on texts that it was not fitted on."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,9 +77,11 @@ def score(
         intervals=spread,
         sentencesim=ours.sentencesim,
         control_sentencesim=control.sentencesim,
-        problems=_problems(ours.summary, control.summary, spread, model.config.n_concepts, activations),
         encoder=None if embeddings is None else encoder_name(encoder),
     )
+    if not model.is_defined:  # a user's few concepts are not meant to cover the decision
+        problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
+        evaluation = replace(evaluation, problems=problems)
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
     return evaluation if found is None else evaluation.with_matches(found)
