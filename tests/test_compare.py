@@ -17,6 +17,8 @@ from typer.testing import CliRunner
 import hf_concepts as hc
 from hf_concepts.classifier import classifier as classifier_module
 from hf_concepts.cli import app
+from hf_concepts.data.texts import split_rows
+from hf_concepts.explainer.comparison import QUICK
 from hf_concepts.explainer.runs import Bench
 from hf_concepts.methods.ica import ICA, ICAConfig
 from hf_concepts.modeling.edits import Code
@@ -111,7 +113,8 @@ def test_a_row_equals_what_discover_gives(compared, classifier):
     rows = comparison.to_frame().set_index(["name", "seed"])
     for name, scores in (("classifsae (steps=20)", alone.scores.summary), ("random control", alone.scores.control)):
         assert rows.loc[(name, 0), list(scores)].to_dict() == pytest.approx(scores)
-    assert comparison.model("classifsae (steps=20)").concepts == alone.concepts
+    unmeasured = {name: [None] * 6 for name in ("effect", "name_score")}
+    assert comparison.model("classifsae (steps=20)").concepts == alone.concepts.having(**unmeasured)
     curve = segment_ablation(alone.model, alone.held_out, classifier).mean(axis=1).tolist()
     assert comparison.runs[2].segment_curve == curve and curve[-1] < 0
     # With all of a class's parts removed, the control gives each of its texts the mean state.
@@ -129,7 +132,7 @@ def test_every_view_has_the_control_and_averages_the_seeds(compared):
     names = ["kmeans", "classifsae (steps=20)", HOSTILE, "random control"]
     for view in (comparison.summary, comparison.table(), comparison.sentencesim, comparison.segment_curves):
         assert list(view.index) == names
-    assert [run.options["preset"] for run in comparison.runs[2::2]] == ["fast", "paper"]
+    assert [run.options["preset"] for run in comparison.runs[2::2]] == ["reasons", "paper"]
     a, b = (run.evaluation.summary["conceptsim"] for run in comparison.runs[:2])
     assert comparison.table().loc["kmeans", "ConceptSim"] == f"{(a + b) / 2:.3f} ± {abs(a - b) / math.sqrt(2):.3f}"
     for kind, curves in (("sentencesim", comparison.sentencesim), ("segments", comparison.segment_curves)):
@@ -185,8 +188,9 @@ def test_the_page_holds_the_scores_as_text(compared, tmp_path):
         ({"seeds": [1, 1]}, "none twice"),
         ({"seeds": [1, -1]}, "seed is -1"),
         ({"seeds": 3}, "Pass a list"),
-        ({"n_concepts": 40}, "192 texts are too few"),
+        ({"n_concepts": 40}, "192 texts to fit on"),
         ({"labels": [0]}, "1 labels for 240"),
+        ({"truth": {"soup": [True]}}, "1 rows for 240"),
     ],
 )
 def test_mistakes_are_refused_before_any_text_is_read(classifier, passes, arguments, message):
@@ -209,14 +213,33 @@ def test_the_default_trains_through_the_classifier_only_where_that_is_cheap(clas
     asked, run = [], Bench.run
 
     def kmeans_in_its_place(bench, entry, seeds):
-        asked.append(entry.method)
+        asked.append(entry.options["preset"] or entry.method)
         return run(bench, type(entry)(entry.name, "kmeans", {"n_concepts": 2}), seeds) if len(asked) == 1 else []
 
     monkeypatch.setattr(Bench, "run", kmeans_in_its_place)
     for layer, more in ((-1, ["conceptshap", "hiconcept"]), (1, [])):
         asked.clear()
         hc.compare(classifier, TEXTS, layer=layer, encoder=False)
-        assert asked == ["classifsae", "ica", "kmeans", *more]
+        assert asked == ["reasons", "fast", "paper", "ica", "kmeans", *more]
+
+
+def test_methods_share_their_number_of_concepts_and_are_matched_with_the_truth(classifier, monkeypatch):
+    monkeypatch.setattr(hc.ClassifSAEConfig, "choose_count", lambda config, data: 21 + config.seed)
+    truth = pd.DataFrame({"soup": ["soup" in text for text in TEXTS]})
+    methods = [{"method": "classifsae", "steps": 5, "name": "reasons"}, "kmeans"]
+    comparison = hc.compare(classifier, TEXTS, None, methods, [0, 1], encoder=False, truth=truth)
+    assert {run.options["n_concepts"] for run in comparison.runs} == {20}
+    rows = split_rows(TEXTS)[1]
+    data = classifier.activations([TEXTS[row] for row in rows])
+    alone = hc.score(comparison.model("reasons"), data, classifier, False, truth=truth.iloc[rows])
+    assert comparison.runs[0].evaluation.summary["match"] == pytest.approx(alone.summary["match"])
+    assert comparison.table().loc["random control", "Match with truth"] == f"{alone.control['match']:.2f}"
+
+
+def test_the_default_run_of_the_paper_preset_says_that_it_is_short(classifier, monkeypatch):
+    monkeypatch.setattr("hf_concepts.methods.sae.train", lambda *_, **__: None)
+    with pytest.warns(UserWarning, match=r"^classifsae \(preset=paper, short\): This is a tenth"):
+        hc.compare(classifier, TEXTS, methods=QUICK[2:], n_concepts=4, encoder=False)
 
 
 def test_a_sweep_reads_once_and_equals_a_comparison_at_each_layer(classifier, passes):

@@ -17,7 +17,8 @@ Methods = Annotated[
         "--method",
         "--methods",
         metavar="NAME[:FIELD=VALUE...]",
-        help="Methods with commas between, as in ica,classifsae:preset=paper; repeatable. By default the quick ones.",
+        help="Methods with commas between, as in ica,classifsae:preset=paper; repeatable. "
+        "By default the quick ones, with each preset of classifsae.",
     ),
 ]
 Seeds = Annotated[str, Option("--seeds", "--seed", help="Seeds with commas between. Two or more measure stability.")]

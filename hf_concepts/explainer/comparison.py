@@ -9,6 +9,7 @@ from typing import Any
 from ..classifier.anatomy import core_of
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..data.agreement import warn_of_mixed_up_labels
+from ..data.known import known_things
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
@@ -19,7 +20,15 @@ from .runs import Bench, Entry, Run
 
 __all__ = ["Comparison", "compare", "sweep_layers"]
 
-QUICK = ("classifsae", "ica", "kmeans")
+# The published 20,000 steps can take half an hour on a CPU, so the default takes a tenth, at ten times the rate.
+_SHORT_PAPER = {"preset": "paper", "steps": 2000, "learning_rate": 5e-4, "final_learning_rate": 5e-6}
+QUICK: tuple[str | dict[str, Any], ...] = (
+    "classifsae",
+    {"method": "classifsae", "preset": "fast"},
+    {"method": "classifsae", "name": "classifsae (preset=paper, short)"} | _SHORT_PAPER,
+    "ica",
+    "kmeans",
+)
 THROUGH_THE_TAIL = ("conceptshap", "hiconcept")
 # Their published schedule on AG News: 100 epochs of 120,000 texts.
 _FULL_STEPS, _FULL_TEXTS = 93_700, 120_000
@@ -27,6 +36,10 @@ _SHORT_SCHEDULE = (
     "This schedule can understate the flip rates several times over, so do not rank by them. On AG News, "
     "HI-Concept's was 10.0% after 7,000 steps and 63.5% after 93,700, and ConceptSHAP is trained alike. For the "
     "published schedule, pass {'method': ..., 'steps': 93700} (--method hiconcept:steps=93700)."
+)
+_NOT_THE_PAPER = (
+    "This is a tenth of the published steps at ten times the rate, so do not cite its scores as the paper's. For "
+    "the whole recipe, pass {'method': 'classifsae', 'preset': 'paper'} (--method classifsae:preset=paper)."
 )
 
 
@@ -42,19 +55,20 @@ def compare(
     held_out: float = 0.2,
     encoder: Any = None,
     context: bool = True,
+    truth: Any = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Comparison:
     """Fit several methods on the same texts, and score them and a random control on the same held-out ones.
 
-    The other arguments are those of `discover`, and `context` is that of `score`.
+    The other arguments are those of `discover`, and `context` and `truth` are those of `score`.
 
     Args:
         methods: Names, or dicts of a "method", its options and perhaps a "name" for its row, as in
-            `{"method": "classifsae", "preset": "paper"}`. By default ClassifSAE, ICA and k-means, and
-            where only the head follows the layer also ConceptSHAP and HI-Concept. The SAEs of the paper
-            train for far longer, and must be asked for.
+            `{"method": "classifsae", "preset": "paper"}`. A preset that is not given is that of `discover`. By
+            default ClassifSAE with each preset, the paper's on a short schedule, then ICA and k-means, and where
+            only the head follows the layer also ConceptSHAP and HI-Concept.
         seeds: Each method is fitted once with each. With two or more, stability is measured.
-        n_concepts: For the methods that are not given their own.
+        n_concepts: For the methods that are not given their own. By default 20, or two for each predicted class.
     """
     texts, named = enough_texts(texts), inputs_named(texts, encoder)
     seeds = _distinct("seeds", seeds, "[0, 1, 2]")
@@ -62,12 +76,17 @@ def compare(
     classifier = as_classifier(classifier, layer)
     if entries is None:
         entries = _entries([*QUICK, *(THROUGH_THE_TAIL if classifier.site.final else ())])
-    entries = [replace(entry, options={"n_concepts": n_concepts} | entry.options) for entry in entries]
-    n_train = len(split_rows(texts, held_out)[0])
+    entries = [
+        entry.with_defaults(n_concepts=n_concepts, preset=method_named(entry.method).config_class.discover_preset)
+        for entry in entries
+    ]
+    fitted, scored = split_rows(texts, held_out)
     for entry in entries:
-        _check(classifier, entry, seeds, n_train, context)
-    bench = Bench(classifier, *read_split(classifier, texts, labels, held_out, encoder, cache_dir), context, named)
-    return _finished([run for entry in entries for run in bench.run(entry, seeds)], classifier, n_train, context)
+        _check(classifier, entry, seeds, len(fitted), context)
+    truth = None if truth is None else known_things(truth, len(texts)).iloc[scored]
+    sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+    bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir)
+    return _finished([run for entry in entries for run in bench.run(entry, seeds)], classifier, len(fitted), context)
 
 
 def sweep_layers(
@@ -87,7 +106,8 @@ def sweep_layers(
     """Fit and score one method at each of `layers`, by default at every block. Its rows are "layer 0" and so on.
 
     The states of all the layers are held at once; `cache_dir` keeps them on disk. The other arguments are
-    those of `compare`, and `options` are the method's.
+    those of `compare`, and `options` are the method's. The default preset is that of `fit`, since "reasons" reads
+    the clauses again for each layer.
     """
     texts, named = enough_texts(texts), inputs_named(texts, encoder)
     seeds = _distinct("seeds", seeds, "[0, 1, 2]")
@@ -103,7 +123,7 @@ def sweep_layers(
     runs = []
     for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
         at_layer = replace(entry, name=f"layer {bench.classifier.layer}")
-        runs += replace(bench, context=context, named=named).run(at_layer, seeds)
+        runs += replace(bench, context=context, named=named, cache_dir=cache_dir).run(at_layer, seeds)
     return _finished(runs, classifier, len(sides[0]), context)
 
 
@@ -167,6 +187,8 @@ def _finished(runs: list[Run], classifier: Classifier, n_train: int, context: bo
             steps = run.options["steps"]
             if n_train < _FULL_TEXTS if steps is None else steps < _FULL_STEPS:
                 run.warnings.append(_SHORT_SCHEDULE)
+        elif _SHORT_PAPER.items() <= run.options.items():
+            run.warnings.append(_NOT_THE_PAPER)
     comparison = Comparison(runs, name, n_train, context)
     for message in comparison.warnings:
         warnings.warn(message, stacklevel=3)

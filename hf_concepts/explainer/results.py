@@ -128,6 +128,7 @@ class Comparison:
         }
         means = self.summary
         for name, title, style in (
+            *([("match", "Match with truth", "{:.2f}")] if "match" in means else []),
             ("n_alive", "Live concepts", "{:.4g}"),
             ("stability", "Stability", "{:.2f}"),
             ("fit_seconds", "Fit time", "{:,.1f} s"),

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -22,7 +22,7 @@ from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
 from ..scoring.stability import stability
 from ..scoring.subsets import segment_ablation, segment_curve
-from .fitting import fit
+from .fitting import default_count, fit
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Entry:
             raise ValueError(f"{method} is given a seed of its own. Every method gets the same ones: pass seeds=[...].")
         listed = ", ".join(f"{option}={value}" for option, value in options.items())
         return cls(str(name or (f"{method} ({listed})" if listed else method)), method, options)
+
+    def with_defaults(self, **defaults: Any) -> "Entry":
+        """The same entry, with these options where it has none."""
+        unset = {name: value for name, value in defaults.items() if self.options.get(name) is None}
+        return replace(self, options=self.options | unset)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,14 +93,20 @@ class Run:
 
 @dataclass(frozen=True)
 class Bench:
-    """What every method meets alike. `embeddings` are those of `test`, or False. `named` goes into the scores."""
+    """What every method meets alike. `embeddings` (or False) and `truth` are those of `test`.
+
+    `named` goes into the scores, and `cache_dir` keeps the states of clauses.
+    """
 
     classifier: Classifier
     train: Activations
     test: Activations
     embeddings: Any
     context: bool = True
+    _: KW_ONLY
     named: Mapping[str, Any] = field(default_factory=dict)
+    truth: Any = None
+    cache_dir: Any = None
 
     def run(self, entry: Entry, seeds: Sequence[int], repeat_under: float = math.inf) -> list[Run]:
         """Fit and score once for each seed, or only for the first if that fit takes `repeat_under` seconds.
@@ -114,13 +125,16 @@ class Bench:
     def fit(self, entry: Entry, seed: int) -> tuple[ConceptModel, float]:
         """The fitted model, and the seconds that it took."""
         start = time.perf_counter()
-        model = from_main(fit(self.train, entry.method, self.classifier, seed, **entry.options))
+        # No method chooses its own number, so that methods and seeds can be set side by side.
+        options = entry.with_defaults(n_concepts=default_count(self.train)).options
+        model = from_main(fit(self.train, entry.method, self.classifier, seed, cache_dir=self.cache_dir, **options))
         return model, time.perf_counter() - start
 
     def _run(self, entry: Entry, seed: int) -> tuple[dict[str, Any], torch.Tensor, torch.Tensor]:
         with _collected_warnings() as messages:
             model, seconds = self.fit(entry, seed)
-            evaluation = score(model, self.test, self.classifier, self.embeddings, context=self.context, seed=seed)
+            options: dict[str, Any] = {"context": self.context, "seed": seed, "truth": self.truth}
+            evaluation = score(model, self.test, self.classifier, self.embeddings, **options)
             curve = segment_ablation(model, self.test, self.classifier, context=self.context)
         config, evaluation = model.config, replace(evaluation, **self.named)
         if self.context:  # a checkpoint's scores are read as those of the classifier as it is deployed
