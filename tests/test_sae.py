@@ -151,7 +151,7 @@ def test_a_loss_that_is_not_finite_stops_the_fit():
     [
         ({"n_concept": 3}, ValueError, "Did you mean 'n_concepts'"),
         ({"top_k": 3}, ValueError, "no option 'top_k'"),
-        ({"preset": "quick"}, ValueError, "fast, paper"),
+        ({"preset": "quick"}, ValueError, "fast, reasons, paper"),
         ({"k": "3"}, TypeError, "k cannot be '3'"),
         ({"k": True}, TypeError, "k cannot be True"),
         ({"n_concepts": 0}, ValueError, "between 1 and 4,096"),
