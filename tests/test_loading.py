@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from hf_concepts.data.labels import match_labels
 from hf_concepts.data.loading import load_texts
+from hf_concepts.data.terms import Terms
 from hf_concepts.data.texts import dataset_name
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -395,13 +396,26 @@ def test_folders_of_stored_and_packed_files(load_folder, tmp_path):
 
 def test_a_table_saved_as_txt_keeps_its_labels_out_of_the_texts(load):
     assert load(SAVED["tabs"], "a.txt") == CLEAN
-    for line in ("{}\t{}", "{1}\t{0}", "{},{}", "{1};{0}", "{}|class {}"):
+    for line in ("{}\t{}", "{1}\t{0}", "{},{}", "{1};{0}", "{}|class {}", "{}@is{}", "{1} {0} it", "__label__{1} {0}"):
         with pytest.raises(ValueError, match="first line"):
             load("\n".join(line.format(text, row % 2) for row, text in enumerate("wxyz")), "a.txt")
     with pytest.raises(ValueError, match="look like a table"):
         load("review;sentiment\nslow;bad\n", "a.txt")
     prose = ["slow, but tasty", "cold, and late", "kind,\tquick", "well, fine"]
-    assert load("\n".join(prose), "a.txt")["text"] == prose
+    for lines in (prose, ["I do", "We do", "I label text", "We go"], ["1 star", "2 days", "3 of us", "40 euros"]):
+        assert load("\n".join(lines), "a.txt")["text"] == lines
+
+
+def test_what_is_there_twice_is_read_once(load, load_folder):
+    with pytest.warns(UserWarning, match="1 repeat"):
+        assert load("text,label\na,1\n\ufefftext,label\nb,0\n")["text"] == ["a", "b"]
+    with pytest.warns(UserWarning, match="Left out 'a.xlsx': the same rows as 'a.csv'"):
+        assert load_folder({"a.csv": delimited(ROWS), "a.xlsx": workbook(Data=ROWS)}) == CLEAN
+
+
+def test_several_text_files_are_not_joined_in_silence(load_folder):
+    with pytest.warns(UserWarning, match="these 2 files is read as a text: 'may.txt', 'notes.txt'"):
+        assert len(load_folder({"may.txt": "slow\ntasty", "notes.txt": "From the shop"})["text"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -412,6 +426,7 @@ def test_a_table_saved_as_txt_keeps_its_labels_out_of_the_texts(load):
         ",words,kind\n0,hi,question\n1,ho,answer\n",
         "hi,question\nho,answer\nyo,question\n",
         "what time is it,question\nit is noon,answer\n",
+        "great food,review\nbad,spam\nso slow,spam\nsee you,chat\n",
         "good\nbad\nfine\ntext\nslow\n",
     ],
 )
@@ -440,3 +455,4 @@ def test_a_formula_error_is_not_silently_unlabelled(load):
 
 def test_half_an_emoji_in_a_list_is_replaced(classifier):
     assert classifier.activations([("soup \ud83d", "\udc00")]).texts == [("soup \ufffd", "\ufffd")]
+    assert Terms(["soup \ud83d"]).names == ["soup \ufffd"]

@@ -4,6 +4,9 @@ import re
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
+
+import xxhash
 
 ALL = "all"
 # The words by which the datasets library knows a split's files.
@@ -50,6 +53,16 @@ def files_of_split(files: list[Path], split: str | None) -> list[Path]:
         raise ValueError(f"There is no split {split!r}. Name one of {choices} with split= or --split.")
     leave_out([file for file in files if not splits[file] and file not in chosen], f"not named as the split {split!r}")
     return chosen
+
+
+def joined_rows(tables: dict[Path, list[Any]]) -> list[Any]:
+    """The files' rows end to end. A file that is another's copy, or its export in another format, counts once."""
+    first: dict[bytes, Path] = {}
+    for file, rows in tables.items():
+        cells = [["" if cell is None else str(cell).removesuffix(".0") for cell in row] for row in rows]
+        if (original := first.setdefault(xxhash.xxh3_128_digest(repr(cells).encode()), file)) != file:
+            leave_out([file], f"the same rows as {listed([original])}")
+    return [row for file in first.values() for row in tables[file]]
 
 
 def leave_out(files: Collection[Path], reason: str) -> None:

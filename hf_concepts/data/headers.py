@@ -68,6 +68,6 @@ def _is_data(rows: list[list[str]], columns: Columns) -> bool:
     wordy = (
         at
         for at, cell in enumerate(names)
-        if " " in cell and all(" " in "".join(r[at : at + 1]) for r in below if any(r))
+        if " " in cell and 2 * sum(" " in "".join(r[at : at + 1]) for r in below) > sum(map(any, below))
     )
     return bool(values) and columns.is_text(names[place]) and words and next(wordy, None) is not None

@@ -131,6 +131,12 @@ def _read_folder(
     if files[0].suffix.lower() in _PACKED:
         data = datasets.load_dataset(str(folder.resolve()), data_files=[glob.escape(f.as_posix()) for f in files])
         return _as_arrow(data["train"]), columns
+    if len(files) > 1 and files[0].suffix.lower() in _PLAIN:  # notes and documents look like lists of texts
+        warnings.warn(
+            f"Each line of these {len(files):,} files is read as a text: {folders.listed(files)}. If one is a note, "
+            "or each file is one text, name one file or make a CSV of them.",
+            stacklevel=3,
+        )
     parts = {}
     for file in files:
         try:
@@ -151,8 +157,8 @@ def _read_folder(
             raise ValueError(f"{folders.listed([first, file])} do not have the same columns. Name one file.")
     if isinstance(head, pa.Table):
         return pa.concat_tables([part for part, _ in parts.values()], promote_options="permissive"), columns
-    rows = [row for part, found in parts.values() for row in zip(*map(part.column, found.values()), strict=True)]
-    return readers.Table(list(roles), rows), Columns()
+    rows = {file: list(zip(*map(part.column, found.values()), strict=True)) for file, (part, found) in parts.items()}
+    return readers.Table(list(roles), folders.joined_rows(rows)), Columns()
 
 
 def _layout(part: Any) -> Any:

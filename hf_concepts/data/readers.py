@@ -36,18 +36,18 @@ def read_lines(path: Path, columns: Columns, encoding: str) -> Table:
     texts = [text for line in lines if (text := line.strip())]
     if 2 * sum("\t" in text for text in texts) >= max(len(texts), 1):
         return read_delimited(path, columns, encoding)
-    for separator in _SEPARATORS:
+    for separator in _SEPARATORS + "@ ":  # the last two as in Financial PhraseBank and fastText
         if _is_table(texts, separator, columns):
             raise ValueError(
                 f"The lines look like a table with {separator!r} between its columns. Save it as .csv, with a first "
-                f"line such as text{separator}label; or, if each whole line is a text, with the first line text."
+                "line such as text,label; or, if each whole line is a text, with the first line text."
             )
     return Table(["text"], _without_empty([[line] for line in lines]))
 
 
 def _is_table(lines: list[str], separator: str, columns: Columns) -> bool:
     """Whether a line near the top names two columns, or nearly all begin or end with one of a few labels."""
-    for line in lines[:3]:
+    for line in lines[: 0 if separator == " " else 3]:
         if sum(bool(columns.header_score([cell.strip('" ')])) for cell in line.split(separator)) > 1:
             return True
     rows = [line.split(separator) for line in lines if separator in line]
@@ -56,7 +56,11 @@ def _is_table(lines: list[str], separator: str, columns: Columns) -> bool:
     for edge in (0, -1):
         cells = {row[edge].strip('" ') for row in rows}
         few = 1 < len(cells) <= len(rows) / 2 and all(len(cell) <= 40 and len(cell.split()) <= 3 for cell in cells)
-        if few or all(cell.lstrip("-").isdigit() for cell in cells):
+        numbers = all(cell.lstrip("+-").isdigit() for cell in cells)
+        if separator == " ":  # prose too may begin or end with one of a few words
+            if (few and numbers) or all(cell.startswith("__label__") for cell in cells):
+                return True
+        elif few or numbers:
             return True
     return False
 
@@ -143,7 +147,16 @@ def below_header(rows: Sequence[Row], header: Header, columns: Columns) -> Table
         raise column_error(problem, header.names, "text")
     if titles := sum(bool(filled(row)) for row in rows[: header.position]):
         warnings.warn(f"Skipped {titles} row(s) above the header {header.names}.", stacklevel=2)
-    return Table(header.names, _without_empty(rows[header.position + 1 :]))
+    below = rows[header.position + 1 :]
+    if filled(header.names) > 1:  # files that were joined end to end keep their headers
+        below = [row for row in below if not _repeats(row, header.names)]
+        if repeats := len(rows) - header.position - 1 - len(below):
+            warnings.warn(f"Skipped {repeats} repeat(s) of the header, which `row` does not count.", stacklevel=2)
+    return Table(header.names, _without_empty(below))
+
+
+def _repeats(row: Row, names: list[str]) -> bool:
+    return len(row) == len(names) and all(str(a).strip("\ufeff ") == b for a, b in zip(row, names, strict=True))
 
 
 def _without_empty(rows: Sequence[Row]) -> list[Row]:

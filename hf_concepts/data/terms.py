@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import regex
 
 from .spans import UNSPACED
-from .texts import Text
+from .texts import Text, encodable
 
 # A start, not a census: English only, one form of each word, and some ("black", "straight") have other senses.
 IDENTITY_TERMS = (
@@ -79,7 +79,7 @@ def _checked(term: Any) -> Any:
         raise TypeError(f"The term {term!r:.80} is neither a string nor a compiled expression. Remove it.")
     if not 0 < len(term.strip()) <= MAX_PATTERN:
         raise ValueError(f"The term is {term!r:.80}. Give 1 to {MAX_PATTERN} characters.")
-    return str(term.strip())
+    return encodable(term.strip())
 
 
 def _search(term: str) -> tuple[str, Any]:
