@@ -143,6 +143,15 @@ def test_someone_elses_file_is_not_overwritten(tmp_path, name, content):
     assert contents(tmp_path) == {name: content.encode()}
 
 
+def test_a_config_alone_and_a_classifiers_settings_replace_no_other_file(classifier, tmp_path):
+    (tmp_path / "classifier.json").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"classifier\.json"):
+        classifier.save_pretrained(tmp_path)
+    classifier.save_pretrained(tmp_path / "model")
+    with pytest.raises(FileExistsError, match="'bert' model"):
+        concepts(0).config.save_pretrained(tmp_path / "model")
+
+
 def test_classifiers_adapters_and_checkpoints_do_not_replace_each_other(classifier, classifier_folder, tmp_path):
     tuned = adapter(shutil.copytree(classifier_folder, tmp_path / "base"))
     tuned.save_pretrained(tmp_path / "adapter")

@@ -19,7 +19,8 @@ _STALE = (ADAPTER_CONFIG, WEIGHTS, f"{WEIGHTS}.index.json", "model-?????-of-????
 
 def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
     weights = f"adapter_{WEIGHTS}" if anatomy.is_peft(classifier.model) else WEIGHTS
-    held = check_folder(folder, Kind.CLASSIFIER, [weights] if classifier.card is None else [weights, README])
+    card = [] if classifier.card is None else [README]
+    held = check_folder(folder, Kind.CLASSIFIER, [weights, loading.SETTINGS_FILE, *card])
     _check_place(classifier.model, loading.place(folder))
     with staged_folder(folder, _stale(classifier.model) if held else ()) as stage:
         write(classifier, stage)

@@ -10,6 +10,7 @@ from huggingface_hub.dataclasses import type_validator
 from transformers import PreTrainedConfig
 
 from ..data.activations import Activations, Source
+from ..data.targets import Kind, check_folder
 from ..data.task import Task
 from .records import Concept
 
@@ -133,6 +134,11 @@ class ConceptConfig(PreTrainedConfig):
         # Other releases of transformers write keys of their own.
         known = {f.name for f in fields(cls)}
         return super().from_dict({key: value for key, value in config_dict.items() if key in known}, **kwargs)
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        """As in transformers, but never over a config.json of another kind."""
+        check_folder(save_directory, Kind.CONCEPTS)
+        super().save_pretrained(save_directory, *args, **kwargs)
 
     def _check_fields(self) -> None:
         for spec in self.own_fields():
