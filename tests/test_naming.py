@@ -78,11 +78,25 @@ def test_terminal_escapes_in_a_strangers_checkpoint_are_shown_and_not_obeyed(exp
         assert r"soup \x1b[2J" in shown and not {"\x1b", "\x9b"} & set(shown)
 
 
+def test_escapes_in_class_names_and_half_emoji_in_names_are_shown_too(explainer, tmp_path):
+    explainer.rename({0: "soup \ud83d"})
+    explainer.save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(config.read_text().replace('"positive"', r'"positive\u001b[2J"'))
+    loaded, (texts, labels) = hc.Explainer.from_pretrained(tmp_path), tiny.reviews(40)
+    tables = loaded.effects(), loaded.explain_table(texts[:9]), loaded.drift(texts, texts[:20])
+    for table in (*tables, loaded.suspect_labels(texts, [0] * len(labels))):
+        assert r"positive\x1b[2J" in table.to_string() and b"\x1b" not in table.to_string().encode()
+    assert loaded.concepts[0].name == r"soup \ud83d"
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         ("نمی\u200cخواهم", {"نمی\u200cخواهم"}),
         ("ශ්\u200dරී\u200c", {"ශ්\u200dරී"}),
+        ("അവന്\u200d", {"അവന്\u200d"}),
+        ("👨\u200d👩\u200d👧, 🤷🏽\u200d♂\ufe0f", {"👨\u200d👩\u200d👧", "🤷🏽\u200d♂\ufe0f"}),
         ("맛, 밥", {"맛", "밥"}),
         ("İYİ, İstanbul, iyi", {"iyi", "istanbul"}),
         ("Liefer\xadzeit, x", {"lieferzeit"}),

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
+from .display import inert
 from .labels import match_labels
 from .task import Task
 from .texts import Text, as_texts
@@ -143,7 +144,7 @@ def checked_classes(classes: Sequence[str] | None, count: int) -> list[str]:
     """`count` distinct class names; the generic ones of transformers if none are given."""
     if classes is None:
         return [f"LABEL_{index}" for index in range(count)]
-    names = [str(name) for name in classes]
+    names = [inert(name) for name in classes]  # they are printed in many tables, and may be a stranger's
     if isinstance(classes, str) or len(names) != count or len(set(names)) != count:
         raise ValueError(f"Expected a list of {count} distinct class names, got {classes!r:.200}.")
     return names

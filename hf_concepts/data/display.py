@@ -5,11 +5,11 @@ import re
 # Blue and orange, as CSS `rgb` arguments: told apart with any colour vision, on light and dark.
 UP, DOWN = "0 114 178", "230 159 0"
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def inert(text: object) -> str:
-    """Text with its control characters shown, so that a terminal does not act on them."""
+    """Text with its control characters and lone surrogates shown, so that it is safe to print."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 

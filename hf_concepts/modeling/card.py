@@ -180,7 +180,7 @@ def _concept_rows(config: Any) -> list[dict[str, Any]]:
         # The scores are those of the sentence state, which only estimates concepts that are read from clauses.
         rate = figures["activation_rate"] if figures and not config.reads_clauses else concept.activation_rate
         cells = {
-            "Class": concept.label or "none",
+            "Class": record.get("label") or "none",
             "Active on": f"{rate:.0%}" if config.concepts else "",
             "If deleted": "" if concept.effect is None else f"{100 * concept.effect:+.0f} pts",
             "Name fit": _shown(concept.name_score, ".2f", ""),

@@ -54,6 +54,8 @@ class Concept:
         # Names are printed in many tables, and may come from a stranger's checkpoint.
         object.__setattr__(self, "name", inert(self.name))
         object.__setattr__(self, "keywords", [inert(word) for word in self.keywords])
+        object.__setattr__(self, "label", self.label and inert(self.label))
+        object.__setattr__(self, "class_scores", {inert(name): share for name, share in self.class_scores.items()})
 
     @property
     def alive(self) -> bool:
@@ -107,7 +109,7 @@ class Concepts(list[Concept]):
             {
                 "index": c.index,
                 "name": c.name,
-                "label": c.label and inert(c.label),
+                "label": c.label,
                 "activation_rate": c.activation_rate,
             }
             | {"keywords": ", ".join(c.keywords[:8]), "effect": c.effect, "name_score": c.name_score}
@@ -121,7 +123,7 @@ class Concepts(list[Concept]):
         rows = {
             c.index: {
                 "Name": c.name,
-                "Class": inert(c.label or ""),
+                "Class": c.label or "",
                 "Texts": f"{c.activation_rate:.0%}",
                 "If deleted": "" if c.effect is None else f"{100 * c.effect:+.0f} pts",
                 "Name fit": "" if c.name_score is None else f"{c.name_score:.2f}",

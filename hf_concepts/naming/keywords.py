@@ -15,11 +15,13 @@ _READ = 5000  # characters of a text; a classifier seldom sees more
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
 _JOINER = r"[\u200c\u200d]"  # part of the spelling in Persian and in Indic scripts
+_EMOJI = r"\p{Emoji_Presentation}\p{Emoji_Modifier}?"
 _UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
 _LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}]")  # one Hangul character is a whole syllable
 _TOKEN = regex.compile(
     rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
-    rf"|(?P<word>{_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER}))*(?:'{_LETTER}+)?|\p{{Emoji_Presentation}})|[^\s-]"
+    rf"|(?P<word>{_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER})|(?<=\p{{ccc=Virama}})\u200d)*(?:'{_LETTER}+)?"
+    rf"|{_EMOJI}(?:\u200d\p{{Extended_Pictographic}}\ufe0f?)*)|[^\s-]"
 )
 _GRAPHEME = regex.compile(r"\X")
 _CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")

@@ -10,6 +10,7 @@ from scipy import stats
 
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
+from ..data.display import inert
 from ..data.duplicates import distinct_rows
 from ..data.texts import joined, text_hashes
 from ..modeling.membership import Array
@@ -57,7 +58,7 @@ class Deletions:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Deletions":
         effect, error = (np.array(values[name], dtype=float) for name in ("effect", "error"))
-        return cls(list(values["classes"]), np.array(values["n"], dtype=int), effect, error)
+        return cls([inert(name) for name in values["classes"]], np.array(values["n"], dtype=int), effect, error)
 
 
 def deletions(reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf) -> Deletions:
