@@ -63,7 +63,8 @@ def test_compiled_before_attaching(compiled):
         counts.append(counter.frame_count)
     torch.testing.assert_close(serve(fast), plain)
     assert hc.Classifier(fast, tiny.tokenizer(True)).activations(TEXTS).hidden.equal(expected.hidden)
-    assert counts == [counter.frame_count] * 2  # neither another edit nor our own passes compile again
+    assert counts[1] == counter.frame_count  # our own passes compile nothing
+    assert counts[0] == counts[1] or torch.__version__ < "2.13"  # older releases may compile again for another edit
 
 
 def test_compiled_after_attaching():

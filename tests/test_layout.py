@@ -1,5 +1,6 @@
 """Import paths that users have been shown, and the private names of other libraries that we lean on."""
 
+import functools
 import inspect
 import re
 from importlib import import_module
@@ -81,6 +82,8 @@ def test_torch_and_accelerate_keep_a_modules_parts_where_we_read_them():
     with private.COMPILING, private.COMPILING:
         for plain in (module, words_in):
             assert private.uncompiled(torch.compile(plain, backend="eager")) is plain
+    mine = functools.wraps(torch.compile(words_in, backend="eager"))(lambda text: [])
+    assert private.uncompiled(mine) is mine
 
 
 def words_in(text):

@@ -26,7 +26,9 @@ def uncompiled(value: Any) -> Any:
     own = getattr(value, "__dict__", {})
     if "_orig_mod" in own.get(CHILDREN, ()):
         return uncompiled(value._orig_mod)
-    return own["_torchdynamo_orig_callable"] if own.get("_torchdynamo_wrapper_id") == id(value) else value
+    # `functools.wraps` copies the mark to anyone's wrapper round the compiler's, but then names another as wrapped.
+    inner = own.get("_torchdynamo_orig_callable")
+    return inner if inner is not None and own.get("__wrapped__") is inner else value
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], values: Any) -> Any:
