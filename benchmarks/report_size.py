@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 import hf_concepts as hc
+from hf_concepts.data.activations import Clauses
 from hf_concepts.report.contents import report_contents
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
@@ -36,7 +37,10 @@ def synthetic(count: int, seed: int) -> hc.Activations:
     words = np.where(rng.random(own.shape) < 0.2, own, CONCEPTS * 20 + rng.zipf(1.3, own.shape) % 5000)
     labels = np.where(rng.random(count) < 0.1, rng.integers(CLASSES, size=count), topics % CLASSES)
     texts = [" ".join(f"w{word}" for word in row) for row in words.tolist()]
-    return hc.Activations(hidden, head(torch.from_numpy(hidden)), texts, labels)
+    data = hc.Activations(hidden, head(torch.from_numpy(hidden)), texts, labels)
+    rows, spans = torch.arange(count), torch.tensor([(0, len(text)) for text in texts])  # each text is one clause
+    data.clauses = Clauses(rows, spans, texts, torch.full((count,), WORDS), data.hidden, data.hidden, data.logits)
+    return data
 
 
 def main() -> None:

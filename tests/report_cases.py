@@ -2,13 +2,18 @@
 
 import warnings
 
+import numpy as np
 import torch
 
 import hf_concepts as hc
+from hf_concepts.data.activations import Clauses
+from hf_concepts.data.spans import clauses
+from hf_concepts.data.texts import joined
 from hf_concepts.naming.describing import describe
 from hf_concepts.report.contents import report_contents
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
+from hf_concepts.scoring.deletions import Deletions
 
 WORDS = ["pizza", "battery", "café", "novel", "東京", "مطعم"]
 HOSTILE = (
@@ -32,11 +37,21 @@ class Axes(hc.ConceptModel):
         return concepts @ self.directions
 
 
+def same_clauses(data):
+    """Clauses that each have the state of their whole text."""
+    found = [(row, span) for row, text in enumerate(data.texts) for span in clauses(text)]
+    rows, spans = (torch.tensor(column) for column in zip(*found, strict=True))
+    words, hidden = [joined(data.texts[row])[slice(*span)] for row, span in found], data.hidden[rows]
+    return Clauses(rows, spans, words, torch.ones_like(rows), hidden, hidden, data.logits[rows])
+
+
 class Case:
     """Each text has one concept, holds that concept's word, and gets the class `concept % n_outputs`.
 
     Concept 0 has twice as many texts as the others, and every other text of concept 1 has a wrong label.
     """
+
+    note = None
 
     def __init__(self, n=420, n_concepts=6, n_outputs=2, task=None, text=None, classes=None, dead=0):
         generator, live = torch.Generator().manual_seed(0), n_concepts - dead
@@ -47,6 +62,7 @@ class Case:
         text = text or (lambda row, concept: f"the {WORDS[concept % 6]} {row}")
         texts = [text(row, concept) for row, concept in enumerate(self.main.tolist())]
         self.data = hc.Activations(hidden, self.head(hidden), texts, classes=classes, task=task)
+        self.data.clauses = same_clauses(self.data)
         self.wrong = (self.main == 1) & (torch.arange(n) % 2 == 0)
         self.data.labels = self.data.predictions.clone()
         self.data.labels[self.wrong] = 1 - self.data.labels[self.wrong]
@@ -54,6 +70,11 @@ class Case:
         self.model = Axes(config)
         self.model.set_concepts(describe(self.model, self.data))
         self.embeddings = hidden
+        effect = np.zeros((n_concepts, len(self.data.classes)))
+        for concept in self.model.concepts[:live]:  # deleting concept i takes 0.6 / (i + 1) from its class
+            effect[concept.index, self.data.classes.index(concept.label)] = -0.6 / (concept.index + 1)
+        measured = Deletions(self.data.classes, np.full(n_concepts, 40), effect, np.full_like(effect, 0.01))
+        self.model.config.effects = measured.to_dict()
         self.rescore()
 
     def head(self, states):
@@ -65,7 +86,7 @@ class Case:
             self.evaluation = hc.score(self.model, self.data, self.head, self.embeddings)
 
     def html(self):
-        return report_html(report_contents(self.model, Sample.given(self.data), self.evaluation))
+        return report_html(report_contents(self.model, Sample.given(self.data), self.evaluation, note=self.note))
 
 
 def hostile_case():
@@ -75,4 +96,5 @@ def hostile_case():
         record.update(name=HOSTILE, keywords=["<script>", "(", "\\", HOSTILE], keyword_weights=[1.0, 0.5, 0.5, 0.1])
     case.model.config.source = {"id": "<img src=x onerror=hit()>", "template": HOSTILE, "layer": HOSTILE}
     case.evaluation.problems.append(HOSTILE)
+    case.note = HOSTILE
     return case

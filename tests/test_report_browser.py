@@ -1,12 +1,15 @@
 """The report in a real browser. Every test also fails on a console error or a request."""
 
+import csv
 import shutil
 
 import pytest
+import torch
 from report_cases import Case, hostile_case
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "東京"]
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="There is no chromium on the PATH.")
 
 
@@ -23,7 +26,10 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
     long = Case(text=lambda row, concept: "w" * 400 + str(row), classes=["c" * 200, "d" * 200])
     long.model.config.concepts[0]["name"] = "n" * 300
-    for name, case in {"plain": Case(), "hostile": hostile_case(), "long": long}.items():
+    formulas = Case(text=lambda row, concept: f'{FORMULAS[concept]}, "{row}"\nend')
+    named = Case(n_outputs=3, classes=["entertainment", "not offensive", "kitchen_and_dining"])
+    cases = {"plain": Case(), "hostile": hostile_case(), "long": long, "formulas": formulas, "named": named}
+    for name, case in cases.items():
         (folder / f"{name}.html").write_text(case.html(), encoding="utf-8")
     return folder
 
@@ -32,13 +38,13 @@ def files(tmp_path_factory):
 def visit(browser, files):
     faults, pages = [], []
 
-    def open_page(name="plain", **options):
+    def open_page(name="plain", place="", **options):
         page, address = browser.new_page(offline=True, **options), (files / f"{name}.html").as_uri()
         pages.append(page)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url == address or faults.append(request.url))
-        page.goto(address)
+        page.on("request", lambda request: request.url.split("#")[0] == address or faults.append(request.url))
+        page.goto(address + place)
         return page
 
     yield open_page
@@ -51,46 +57,135 @@ def shown(page):
     return page.locator(".card:visible").evaluate_all("cards => cards.map(card => Number(card.dataset.index))")
 
 
-def test_search_and_filter(visit):
+def tally(page):
+    return int(page.inner_text("#tally").split()[0])
+
+
+def test_search_covers_every_text_and_ranks_by_the_share_that_matches(visit):
     page = visit()
     for query, expected in {"PIZZA": [0], "cafe": [2], "東京": [4], "مطعم": [5], "pizza novel": [], ".*": []}.items():
         page.fill("#search", query)
         assert shown(page) == expected
     assert page.is_visible("#nothing")
-    page.fill("#search", "")
+    page.fill("#search", "41")
+    case = Case()
+    matching = torch.tensor(["41" in text for text in case.data.texts]).float()
+    shares = [float(matching[case.main == index].mean()) for index in range(6)]
+    assert shown(page) == sorted(range(6), key=lambda index: -shares[index]) != list(range(6))
+    page.click("#found")
+    assert tally(page) == matching.sum() == 14
+
+
+def test_cards_are_filtered_and_sorted(visit):
+    page = visit()
+    for order, expected in {"name": [1, 2, 3, 0], "errors": [1], "active": [0], "rank": [0, 1, 2, 3, 4, 5]}.items():
+        page.select_option("#sort", order)
+        assert shown(page)[: len(expected)] == expected
     page.select_option("#class", label="LABEL_1")
     assert (shown(page), page.inner_text("#count")) == ([1, 3, 5], "3 of 6")
-    page.click("#reliance a[href='#concept-0']")
+    page.click("#summary a[href='#concept-0']")
     assert page.is_visible("#concept-0")
 
 
-def test_a_match_in_a_folded_example_is_unfolded(visit):
+def test_the_table_is_filtered_and_every_mistake_can_be_read(visit):
     page = visit()
-    examples = page.locator("#concept-3 details .example p")
-    example = examples.nth(max(range(examples.count()), key=lambda at: len(examples.nth(at).text_content())))
-    assert not example.is_visible()
-    page.fill("#search", example.text_content())
-    assert example.is_visible()
-    page.fill("#search", "")
-    assert not example.is_visible()
+    page.select_option("#predicted", label="LABEL_1")
+    assert tally(page) == 180
+    page.select_option("#concept", label="battery")
+    assert tally(page) == 60
+    page.click("#errors a.scripted")
+    page.click("#more")
+    assert page.input_value("#concept") == "" and page.locator("#rows .wrong").count() == tally(page) == 30
+    assert page.locator("#rows mark.for").count() == 30
 
 
-def test_sort(visit):
+def test_the_download_holds_the_filtered_texts_and_no_formula(visit):
+    page = visit("formulas", "#texts?find=end")
+    page.fill("#find", '"1')
+    with page.expect_download() as download:
+        page.click("#download")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [int(row["row"]) for row in rows] == [row for row in range(420) if str(row).startswith("1")]
+    for row in rows:
+        start = FORMULAS[int(row["row"]) % 7 % 6]
+        assert row["text"] == "'" * (start != "東京") + f'{start}, "{row["row"]}"\nend'
+        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in row.values())
+
+
+def test_links_open_their_place_and_back_restores_the_controls(visit):
+    page = visit(place="#texts?concept=1&show=mistakes")
+    assert (tally(page), page.input_value("#show")) == (30, "mistakes")
+    page.select_option("#concept", "0")
+    page.select_option("#class", label="LABEL_1")
+    assert (tally(page), shown(page)) == (0, [1, 3, 5])
+    page.reload()
+    assert (tally(page), shown(page)) == (0, [1, 3, 5])
+    page.go_back()
+    page.go_back()
+    playwright.expect(page.locator("#concept")).to_have_value("1")
+    assert (tally(page), page.input_value("#class"), len(shown(page))) == (30, "", 6)
+    playwright.expect(visit(place="#concept-4").locator("#concept-4")).to_be_in_viewport()
+
+
+def test_a_dot_shows_its_text_its_concept_and_its_neighbours(visit):
+    page = visit(place="#map")
+    page.evaluate("document.querySelectorAll('.map a').forEach(circle => circle.remove())")  # which cover these dots
+    x, y = page.evaluate("page.places.wide[7]")
+    scale = page.locator(".map.wide").bounding_box()["width"] / 1080
+    page.click(".map.wide", position={"x": x * scale, "y": y * scale})
+    text = page.inner_text("#detail .example p")
+    word = page.evaluate("texts[page.dots[7][0]].plain[0]").split()[1]
+    near = page.locator("#detail a[href^='#map']")
+    assert word in text and [word in other and other != text for other in near.all_inner_texts()] == [True] * 4
+    other = near.first.inner_text()
+    near.first.click()
+    assert page.inner_text("#detail .example p") == other
+    page.click("#detail a[href^='#concept']")
+    assert word in page.inner_text(".card.current h3")
+
+
+def test_the_keyboard_alone_reaches_everything(visit):
     page = visit()
-    assert shown(page) == [0, 2, 4, 1, 3, 5]
-    for order, expected in {"index": [0, 1, 2, 3, 4, 5], "name": [1, 2, 3, 0], "errors": [1], "active": [0]}.items():
-        page.select_option("#sort", order)
-        assert shown(page)[: len(expected)] == expected
 
+    def tab_to(selector):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab never reaches {selector}.")
 
-def test_keyboard(visit):
-    page = visit()
     page.keyboard.type("/novel\n")
     assert shown(page) == [3]
-    for _ in range(4):  # the class, the order, the shortcut tag, and more examples
-        page.keyboard.press("Tab")
+    tab_to("#concept-3 .onward a")
     page.keyboard.press("Enter")
-    assert page.is_visible("#concept-3 details .example >> nth=0")
+    assert tally(page) == 60
+    tab_to("#download")
+    tab_to(".map")
+    page.keyboard.press("ArrowRight")
+    first = page.inner_text("#detail")
+    page.keyboard.press("ArrowLeft")
+    assert "Its concepts" in first and page.inner_text("#detail") != first
+
+
+def test_printing_opens_every_fold(visit):
+    page = visit(place="#texts?show=mistakes")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert page.locator("details:not([open]), .example:not(:visible)").count() == 0
+    assert page.locator("#rows tr").count() == 30 and page.is_visible("#show")
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert page.locator("details[open]").count() == 0
+
+
+def test_class_names_stay_whole_on_a_tablet(visit):
+    page = visit("named", viewport={"width": 768, "height": 1024})
+    lines = """names => names.map(name => {
+        const range = document.createRange();
+        range.selectNodeContents(name);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.locator(".label:visible").evaluate_all(lines)) == {1}
 
 
 def test_hostile_text_is_shown_and_does_nothing(visit):
@@ -98,6 +193,7 @@ def test_hostile_text_is_shown_and_does_nothing(visit):
     assert page.evaluate("[window.hit ?? null, document.images.length, document.scripts.length]") == [None, 0, 1]
     assert "<script>window.hit = 1</script>" in page.inner_text("#concept-0 h3")
     assert "{{ 7 * 7 }} $\\frac$ &lt;" in page.inner_text("#concept-0 .example >> nth=0")
+    assert '<img src=x onerror="window.hit = 1">' in page.inner_text("#rows .example >> nth=0")
     page.select_option("#class", label='"><img src=x>')
     assert shown(page) == [0, 2, 4]
 
@@ -115,4 +211,4 @@ def test_dark_and_without_scripts(visit):
 
     page = visit(color_scheme="dark", java_script_enabled=False)
     assert brightness(page, "backgroundColor") < 50 and brightness(page, "color") > 200
-    assert page.locator(".card:visible").count() == 6 and not page.is_visible("#controls")
+    assert page.locator(".card:visible").count() == 6 and not page.is_visible("#search")

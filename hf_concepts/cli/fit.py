@@ -1,9 +1,11 @@
 """The commands that fit and score concepts."""
 
 import math
+import shutil
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from typer import Context, Option
@@ -24,10 +26,11 @@ def demo(
 ) -> None:
     """Explain a sentiment classifier on 1,500 model-written reviews that come with the package."""
     c.check_checkpoint_output(out, overwrite)
-    c.say("The demo's reviews and labels are model-written. They show the tool; they are no measure of quality.")
+    note = "The demo's reviews and labels are model-written. They show the tool; they are no measure of quality."
+    c.say(note)
     data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
     classifier = hc.Classifier.from_pretrained(DEMO_MODEL, device=device)
-    _finish(hc.discover(classifier, data, data["label"]), out, as_json)
+    _finish(hc.discover(classifier, data, data["label"]), out, as_json, note)
 
 
 @c.app.command()
@@ -97,17 +100,18 @@ def score(
         c.print_json(evaluation.to_dict()) if as_json else _print_scores(evaluation, "texts")
 
 
-def _finish(explainer: Any, out: Path, as_json: bool) -> None:
+def _finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -> None:
     from ..classifier.processes import is_main_process
 
-    if not is_main_process():
-        return
-
-    def report(stage: Path) -> None:
-        explainer.report(stage / REPORT)
+    def add_report(stage: Path) -> None:
+        shutil.copyfile(page, stage / REPORT)
         (out / REPORT).unlink(missing_ok=True)  # so that no kill can leave it beside the new checkpoint
 
-    explainer.save_pretrained(out, extra=report)
+    with TemporaryDirectory() as scratch:
+        page = explainer.report(Path(scratch, REPORT), note=note)  # every process takes part in its passes
+        if not is_main_process():
+            return
+        explainer.save_pretrained(out, extra=add_report)
     if as_json:
         places = {"checkpoint": str(out), "report": str(out / REPORT)}
         c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})

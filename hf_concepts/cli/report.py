@@ -14,6 +14,7 @@ def report(
     checkpoint: c.Checkpoint,
     data: Annotated[str | None, Argument(help="Texts for the examples, the map and the errors.")] = None,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
+    note: Annotated[str | None, Option(help="A line for under the title, such as where the texts are from.")] = None,
     overwrite: c.Overwrite = False,
     text_column: c.TextColumn = None,
     label_column: c.LabelColumn = None,
@@ -31,6 +32,6 @@ def report(
 
     c.check_output(out, overwrite)
     texts, labels = (None, None) if data is None else c.read_data(data, ctx)
-    c.load_explainer(checkpoint, ctx).report(out, texts, labels)
+    c.load_explainer(checkpoint, ctx).report(out, texts, labels, note=note)
     if is_main_process():
         c.say(f"Report: {out}" + ("\nIt has no examples. Pass DATA to add them." if data is None else ""))

@@ -288,9 +288,15 @@ class Explainer:
         renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
         self._score_names()
 
-    def report(self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None) -> Path:
-        """Write the report as one HTML file. Examples and errors come from `texts`, or else from `discover`'s."""
-        return write_report(self.model, self.classifier, (self.train, self.held_out), self.scores, path, texts, labels)
+    def report(
+        self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None, *, note: str | None = None
+    ) -> Path:
+        """Write the report as one HTML file: each class's reasons, what needs attention, and the texts.
+
+        Examples and mistakes come from `texts`, or else from those of `discover`. A `note` stands under the title.
+        """
+        sides = self.train, self.held_out
+        return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, note)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload the checkpoint in one commit, and return the commit's address.

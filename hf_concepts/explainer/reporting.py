@@ -1,6 +1,7 @@
 """An explainer's report: which texts it shows, and the file."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..classifier.processes import is_main_process
 from ..data.activations import Activations
 from ..data.atomic import staged_file
 from ..modeling.model import ConceptModel
+from ..modeling.reading import MAX_TEXTS, clauses_of
 from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
@@ -23,12 +25,32 @@ def write_report(
     path: str | os.PathLike[str],
     texts: Any,
     labels: Any,
+    note: str | None = None,
 ) -> Path:
     """Write the report on `texts`, or on those of the fit if the explainer still has them."""
     if texts is None and labels is not None:
         raise ValueError("There are labels but no texts. Pass both, or neither to use those that discover was given.")
-    with staged_file(path) as stage:  # first, so that a bad path fails before the texts are read
-        sample = Sample.of_fit(*sides) if texts is None else Sample.given(classifier.read(texts, labels))
-        if is_main_process():
-            stage.write_text(report_html(report_contents(model, sample, scores)), encoding="utf-8")
+    # First, so that a bad path fails before the texts are read.
+    with staged_file(path) if is_main_process() else nullcontext() as stage:
+        sample = _sample(model, classifier, sides, texts, labels)
+        contents = report_contents(model, sample, scores, classifier, note)  # every process takes part in a pass
+        if stage is not None:
+            stage.write_text(report_html(contents), encoding="utf-8")
     return Path(path)
+
+
+def _sample(
+    model: ConceptModel,
+    classifier: Classifier,
+    sides: tuple[Activations | None, Activations | None],
+    texts: Any,
+    labels: Any,
+) -> Sample | None:
+    """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
+    if texts is not None:
+        sample = Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.reads_clauses else None)
+    elif not (sample := Sample.of_fit(*sides, pool=not model.reads_clauses or all(s and s.clauses for s in sides))):
+        return None
+    if model.reads_clauses and sample.data.texts:
+        clauses_of(sample.data, classifier)
+    return sample

@@ -7,71 +7,84 @@ from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import torch
-from torch import Tensor
 
-from ..audit.errors import errors_by_concept
-from ..audit.shortcuts import MAX_SEARCHED, shortcut_hints
+from ..classifier.classifier import Classifier
 from ..data.activations import Activations
-from ..data.duplicates import row_groups
-from ..data.task import is_labelled
-from ..data.texts import joined
+from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
-from ..modeling.records import Concept
+from ..modeling.records import Concept, Concepts
+from ..scoring.deletions import FEWEST_TEXTS, Deletions
 from ..scoring.evaluation import Evaluation
-from ..scoring.intervals import effective_counts, share_interval
-from .examples import N_CHECKED, N_LEADING, PER_BAND, Examples, decision_name
-from .maps import lay_out, project
+from .attention import Record, alerts, find_bias, find_errors, find_shortcuts, records
+from .listing import Listing
+from .maps import lay_out, neighbours, project
 from .sample import Sample
-from .style import class_colours, middle_out, weighted_words
+from .style import class_colours, clipped
 
 # These bound the size of the page, whatever the texts and however many.
 MAX_CARDS = 200
-_CHARACTERS = 300_000  # of all the examples together
-_LONGEST = 360  # characters of one
-_CLASS_SCORES = 4
+_CHARACTERS = 150_000  # of all the cards' examples together
+_EXCERPT = 220  # characters of one
+_TYPICAL, _FAINT, _MISTAKES = 3, 2, 2  # examples on a card
+_CLASSES = 2  # on a card
+_MOST_CLASSES = 200  # that are listed
+_FAINT_BELOW = 0.25  # of a text's strongest reason
+_REASONS, _FEW_CLASSES = 5, 6  # for each of a few classes
+_SMALL, _LARGE = 0.02, 0.05  # changes in probability
 _MAPPED = 60  # concepts; more cannot be read
-_CONFUSIONS = 3
-_SEARCHED_CHARACTERS = 1_000_000  # the search for patterns is the slowest part of a report
-_MIN_SEARCHED = 1000  # texts, however long
 
-Record = dict[str, Any]
+Shown = dict[str, list[tuple[int, int | None]]]  # a card's examples by kind: a text's row, and a clause of it
 
 
-def report_contents(model: ConceptModel, sample: Sample | None, evaluation: Evaluation | None) -> Record:
-    """Dicts, lists, strings and numbers for `page.report_html`. What cannot be measured is None."""
-    concepts, data = model.concepts, sample.data if sample else None
-    rows = ranked(concepts, evaluation)
-    colours = class_colours(concepts, data.classes if data else ())
-    errors = _errors(model, data) if data else None
-    codes = model.encode_all(data.hidden) if data else None
-    hints, n_searched = _shortcuts(model, data, evaluation) if data and evaluation else (None, 0)
-    shown = _chosen(rows, [*(hints or ()), *(errors["significant"] if errors else ())])
-    order = [row.concept.index for row in shown]
-    source = model.config.source or {}
+def report_contents(
+    model: ConceptModel,
+    sample: Sample | None,
+    evaluation: Evaluation | None,
+    classifier: Classifier | None = None,
+    note: str | None = None,
+) -> Record:
+    """Dicts, lists, strings and numbers for `page.report_html`. What cannot be measured is None.
+
+    Without the `classifier` no text is edited, and the sample must hold its clauses.
+    """
+    data = sample.data if sample else None
+    listing = Listing(model, classifier, sample) if sample and sample.data.texts else None
+    concepts, effects = _effects(model, listing)
+    rows, classes = ranked(concepts, evaluation), _classes(model, data)
+    colours, source = class_colours(concepts, classes), model.config.source or {}
+    errors = find_errors(model, data) if data else None
+    shortcuts = find_shortcuts(model, classifier, data, evaluation) if data and listing and evaluation else None
+    flagged = shortcuts["concepts"] if shortcuts else []
+    carded = _chosen(rows, [*flagged, *(errors["significant"] if errors else ())])
+    bias = find_bias(classifier, data) if classifier and data and listing else None
     return {
         "title": _public(source.get("id") or source.get("base_model")),
+        "note": note,
         "task": str(model.config.task),
-        "concepts": [asdict(concept) for concept in concepts],
+        "classes": classes,
+        "many": len(classes) > _FEW_CLASSES,
+        "most_classes": _MOST_CLASSES,
+        "concepts": [asdict(concept) | {"flags": concept.flags} for concept in concepts],
         "sample": sample and sample.facts(),
+        "counts": _counts(model, data) if data else None,
         "rows": [asdict(row) for row in rows],
         "dead": sorted(set(range(len(concepts))) - {row.concept.index for row in rows}),
-        "cards": _cards(shown, data, codes, errors),
-        "n_checked": N_CHECKED,
-        "n_leading": N_LEADING,
-        "carded": order,
+        "carded": carded,
+        "effects": _own_effects(concepts, effects),
+        "reasons": _reasons(concepts, effects, classes) if effects else None,
         "evaluation": evaluation and evaluation.to_dict(),
         "coherent": evaluation and _is_coherent(evaluation),
         "errors": errors,
-        "hints": hints,
-        "n_searched": n_searched,
+        "shortcuts": shortcuts,
+        "bias": bias,
+        "alerts": alerts(bias, shortcuts, errors),
         "edit": {int(index): factor for index, factor in (model.config.edit or {}).items()},
-        "projection": _map(model, data, codes, order, colours) if data and codes is not None else None,
         "colours": colours,
         "settings": _settings(model),
         "version": version("hf-concepts"),
-    }
+    } | _texts(model, listing, carded, colours)
 
 
 @dataclass(frozen=True)
@@ -80,53 +93,124 @@ class Reliance:
 
     concept: Concept
     active: float  # without scores, on the texts of the fit
-    changed: float | None = None  # the share of all decisions that its removal changes
+    changed: float | None = None  # the share of all decisions that its removal from the state changes
     flips: float | None = None  # the same among the texts where it is active
-    conceptsim: float | None = None
 
 
 def ranked(concepts: Sequence[Concept], evaluation: Evaluation | None) -> list[Reliance]:
-    """The live concepts, by the decisions that their removal changes and then by how often they are active."""
+    """The live concepts by their effect. Those without one follow, by the decisions that their removal changes."""
     rows = [Reliance(concept, concept.activation_rate) for concept in concepts if concept.alive]
     if evaluation is not None:
-        names = ["activation_rate", "global_live_flip_rate", "live_flip_rate", "conceptsim"]
-        scores = evaluation.per_concept[names].to_numpy(float).tolist()
+        scores = evaluation.per_concept[["activation_rate", "global_live_flip_rate", "live_flip_rate"]]
         rows = [
             Reliance(concept, active, *(None if math.isnan(value) else value for value in effects))
-            for concept, (active, *effects) in zip(concepts, scores, strict=True)
+            for concept, (active, *effects) in zip(concepts, scores.to_numpy(float).tolist(), strict=True)
             if concept.alive or active
         ]
-    return sorted(rows, key=lambda row: (-(row.changed or 0), -row.active))
+    rows.sort(key=lambda row: (-(row.changed or 0), -row.active))
+    return sorted(rows, key=lambda row: (row.concept.effect is None, -abs(row.concept.effect or 0)))
 
 
-def _chosen(rows: list[Reliance], flagged: list[int]) -> list[Reliance]:
-    """The rows that get a card, in their order. Those that the page flags may take up to half the room."""
-    kept = list(dict.fromkeys([*flagged[: MAX_CARDS // 2], *(row.concept.index for row in rows)]))[:MAX_CARDS]
-    return [row for row in rows if row.concept.index in kept]
+def _classes(model: ConceptModel, data: Activations | None) -> list[str]:
+    named = (name for concept in model.concepts for name in concept.class_scores)
+    return data.classes if data else list((model.config.source or {}).get("classes") or dict.fromkeys(named))
 
 
-def _cards(rows: list[Reliance], data: Activations | None, codes: Tensor | None, errors: Record | None) -> list[Record]:
-    length, cards = min(_LONGEST, _CHARACTERS // (4 * PER_BAND * max(len(rows), 1))), []
-    for row in rows:
-        concept, bands, reach, mistakes = row.concept, {}, {}, []
-        own_errors = errors["by_concept"].get(concept.index) if errors else None
-        if data is not None and codes is not None:
-            examples = Examples(data, codes[:, concept.index].numpy(), concept.keywords, length)
-            bands, reach = examples.bands(), examples.reach()
-            mistakes = examples.of(own_errors["mistakes"] if own_errors else [], PER_BAND)
-        scores = sorted(concept.class_scores.items(), key=lambda score: -score[1])[:_CLASS_SCORES]
-        cards.append(
-            {
-                "reliance": asdict(row),
-                "cloud": middle_out(weighted_words(concept)),
-                "class_scores": scores,
-                "bands": {band: [asdict(item) for item in items] for band, items in bands.items()},
-                "reach": reach,
-                "errors": own_errors,
-                "mistakes": [asdict(item) for item in mistakes],
-            }
-        )
-    return cards
+def _chosen(rows: list[Reliance], flagged: list[int]) -> list[int]:
+    """The concepts that get a card, by rank. Those that the page flags may take up to half the room."""
+    order = [row.concept.index for row in rows]
+    kept = list(dict.fromkeys([*flagged[: MAX_CARDS // 2], *order]))[:MAX_CARDS]
+    return [index for index in order if index in kept]
+
+
+def _effects(model: ConceptModel, listing: Listing | None) -> tuple[Concepts, list[Record]]:
+    """The concepts, and the rows of `Explainer.effects` that rest on enough texts. A checkpoint may hold none."""
+    saved = model.config.effects
+    measured = Deletions.from_dict(saved) if saved else listing.deletions() if listing else None
+    if measured is None:
+        return model.concepts, []
+    return measured.applied(model.concepts), records(measured.table(model.concepts).query(f"n >= {FEWEST_TEXTS}"))
+
+
+def _own_effects(concepts: Sequence[Concept], effects: list[Record]) -> dict[int, Record]:
+    """By concept, its effect on its own class, or if it has none, on the class that it raises most."""
+    rising = sorted(effects, key=lambda row: -row["effect"])
+    return {row["concept"]: row for row in rising if concepts[row["concept"]].label in (row["label"], None)}
+
+
+def _reasons(concepts: Sequence[Concept], effects: list[Record], classes: list[str]) -> dict[str, list[Record]]:
+    """By class, the concepts that raise it most over all the texts, in the order of their effect on one text.
+
+    An effect that may be chance counts only if it is large, and on the concept's own class.
+    """
+    found: dict[str, list[Record]] = {name: [] for name in classes}
+    for row in sorted(effects, key=lambda row: row["effect"] * concepts[row["concept"]].activation_rate):
+        likely = concepts[row["concept"]].label == row["label"] and row["effect"] <= -_LARGE
+        if likely or (row["high"] < 0 and row["effect"] <= -_SMALL):
+            found.setdefault(row["label"], []).append(row)
+    most = _REASONS if len(classes) <= _FEW_CLASSES else 3
+    return {name: sorted(rows[:most], key=lambda row: row["effect"]) for name, rows in found.items()}
+
+
+def _counts(model: ConceptModel, data: Activations) -> Record:
+    """How many texts get each class and have each concept, and the commonest classes of each concept's texts."""
+    member, given = membership(model, data)[1], data.task.membership(data.logits).numpy()
+    predicted = [given[inside].sum(0) for inside in member.T]
+    return {
+        "classes": dict(zip(data.classes, given.sum(0).tolist(), strict=True)),
+        "concepts": member.sum(0).tolist(),
+        "covered": int(member.any(1).sum()),
+        "predicted": [
+            [(data.classes[at], int(own[at])) for at in np.argsort(-own, kind="stable")[:_CLASSES] if own[at]]
+            for own in predicted
+        ],
+    }
+
+
+def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colours: dict[str, str]) -> Record:
+    """Everything that quotes a text: the cards' examples, the table and the map."""
+    script: Record = {"names": [clipped(name, 80) for name in model.concepts.names], "texts": [], "dots": []}
+    script["faint"] = _FAINT_BELOW
+    if listing is None:
+        nothing: Record = {"spans": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
+        return nothing | {"script_data": script}
+    shown = {index: _shown(listing, index) for index in carded}
+    suspects = listing.suspects[:_TYPICAL]
+    on_cards = (row for kind in ("typical", "mistakes", "faint") for own in shown.values() for row, _ in own[kind])
+    listing.measure([*suspects, *listing.leading, *on_cards])
+    length = min(_EXCERPT, _CHARACTERS // ((_TYPICAL + _FAINT + _MISTAKES) * max(len(carded), 1)))
+    table, rows = listing.table()
+    projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
+    return {
+        "spans": {
+            i: listing.reading.texts[at] for i, own in shown.items() for _, at in own["typical"][:1] if at is not None
+        },
+        "examples": {
+            index: {kind: [listing.example(*place, length) for place in places] for kind, places in own.items()}
+            for index, own in shown.items()
+        },
+        "suspects": [listing.example(row, None, _EXCERPT) for row in suspects],
+        "listed": {"size": len(rows), "n_mistakes": int(listing.wrong[rows].sum()), "n_cut": listing.n_cut(rows)},
+        "projection": projection,
+        "script_data": script | table | dots,
+    }
+
+
+def _shown(listing: Listing, index: int) -> Shown:
+    """A concept's most typical clauses, some from the far end of that order, and its strongest mistakes."""
+    reading = listing.reading
+    clauses: list[tuple[int, int | None]] = [
+        (int(reading.rows[i]), i) for i in reading.typical(index, len(reading.texts))
+    ]
+    rows = np.flatnonzero(listing.member[:, index])
+    rows = rows[np.argsort(-listing.codes[rows, index], kind="stable")]
+    wrong, own = rows[listing.wrong[rows]][:_MISTAKES].tolist(), dict(reversed(clauses))
+    ordered = clauses or [(row, None) for row in rows.tolist()]  # a concept of the state may be no clause's strongest
+    return {
+        "typical": ordered[:_TYPICAL],
+        "faint": ordered[max(_TYPICAL, len(ordered) * 3 // 4) :][:_FAINT],
+        "mistakes": [(row, own.get(row)) for row in wrong],
+    }
 
 
 def _is_coherent(evaluation: Evaluation) -> bool | None:
@@ -136,57 +220,23 @@ def _is_coherent(evaluation: Evaluation) -> bool | None:
 
 
 def _map(
-    model: ConceptModel, data: Activations, codes: Tensor, order: list[int], colours: dict[str, str]
-) -> Record | None:
-    if (projection := project(model, data, codes, "texts")) is None:
-        return None
+    model: ConceptModel, listing: Listing, rows: list[int], order: list[int], colours: dict[str, str]
+) -> tuple[Record | None, Record]:
+    """The map of the random ones among the table's `rows`: what is drawn, and what the script needs for its dots."""
+    places = [place for place, row in enumerate(rows) if row < listing.n_random]
+    chosen = [rows[place] for place in places]
+    data = listing.data.select(chosen)
+    if (projection := project(model, data, torch.from_numpy(listing.codes[chosen]), "texts")) is None:
+        return None, {}
     sizes = {"wide": (1080, 560, True), "narrow": (360, 440, False)}
-    return {
-        "by_true_labels": projection.by_true_labels,
-        "explained": float(projection.explained.sum()),
-        "n_dots": len(projection.texts),
-        "maps": {name: asdict(lay_out(projection, order[:_MAPPED], colours, *size)) for name, size in sizes.items()},
+    layouts = {name: asdict(lay_out(projection, order, colours, *size)) for name, size in sizes.items()}
+    near = neighbours(data.hidden[projection.rows])
+    dots = [[places[row], own] for row, own in zip(projection.rows, near, strict=True)]
+    drawn = {"by_true_labels": projection.by_true_labels, "explained": float(projection.explained.sum())}
+    return drawn | {"maps": layouts}, {
+        "dots": dots,
+        "places": {name: own.pop("places") for name, own in layouts.items()},
     }
-
-
-def _errors(model: ConceptModel, data: Activations) -> Record | None:
-    """None if no text has a label."""
-    if data.labels is None or not (labelled := is_labelled(data.labels)).any():
-        return None
-    wrong = labelled & ~data.task.matches(data.logits, data.labels)
-    n_labelled, n_wrong, confusions = int(labelled.sum()), int(wrong.sum()), []
-    if n_wrong:
-        pairs, counts = torch.stack([data.labels[wrong], data.predictions[wrong]], 1).unique(dim=0, return_counts=True)
-        for at in counts.argsort(descending=True, stable=True)[:_CONFUSIONS]:
-            true, predicted = (decision_name(decision, data.classes) for decision in pairs[at])
-            confusions.append((true, predicted, int(counts[at])))
-    frame = errors_by_concept(model, data).query("n_texts > 0")
-    frame = frame.sort_values(["significant", "error_rate"], ascending=False)
-    return {
-        "n_labelled": n_labelled,
-        "n_wrong": n_wrong,
-        "rate": n_wrong / n_labelled,
-        "interval": share_interval(*effective_counts(wrong[labelled], row_groups(data)[labelled.numpy()])),
-        "confusions": confusions,
-        "by_concept": _records(frame),
-        "significant": frame.index[frame["significant"]].tolist(),
-    }
-
-
-def _shortcuts(model: ConceptModel, data: Activations, evaluation: Evaluation) -> tuple[dict[int, Record] | None, int]:
-    """The hints by concept, or None without texts, and how many texts were searched."""
-    if data.texts is None:
-        return None, 0
-    rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:MAX_SEARCHED]
-    lengths = torch.tensor([len(joined(data.texts[row])) for row in rows.tolist()])
-    rows = rows[: max(_MIN_SEARCHED, int((lengths.cumsum(0) <= _SEARCHED_CHARACTERS).sum()))]
-    hints = shortcut_hints(model, data if len(rows) == len(data) else data.select(rows), evaluation)
-    return _records(hints.set_index("index")), len(rows)
-
-
-def _records(frame: pd.DataFrame) -> dict[int, Record]:
-    """Rows by their index, with None for NaN."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("index")
 
 
 def _public(place: str | None) -> str | None:

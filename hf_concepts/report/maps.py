@@ -21,6 +21,7 @@ from .style import NEUTRAL, columns, fitted
 POSITIONS = ("decoder", "texts")
 _FITTED = 5000  # states behind the components
 _DRAWN = 1500
+_NEIGHBOURS = 4
 _MARGIN = 28
 _MARKER = 9  # a prototype's radius
 _LETTER, _LINE = 7, 15  # the size of a name's letters
@@ -32,7 +33,8 @@ Name = tuple[str, float, float, str]  # the text, a point, and whether that is i
 class Projection:
     """Each place is a pair of coordinates. Only the concepts that are active on some text have one."""
 
-    texts: Array  # a sample of them, [n, 2]
+    rows: list[int]  # a sample of the texts
+    texts: Array  # their places, [n, 2]
     text_classes: list[str | None]  # as predicted; of several labels, the likeliest
     prototypes: dict[str, Array]  # each class's mean
     by_true_labels: bool  # whether those classes are the true ones, or the predicted
@@ -73,6 +75,7 @@ def project(model: ConceptModel, data: Activations, codes: Tensor, position: str
     likeliest = data.task.class_logits(data.logits[drawn]).argmax(1).tolist()
     decided = data.task.membership(data.logits[drawn]).any(1).tolist()
     return Projection(
+        rows=drawn.tolist(),
         texts=points[drawn].numpy(),
         text_classes=[data.classes[index] if given else None for index, given in zip(likeliest, decided, strict=True)],
         prototypes={name: centre for name, centre, present in centres if present},
@@ -82,6 +85,12 @@ def project(model: ConceptModel, data: Activations, codes: Tensor, position: str
         sizes=(sizes[active] / sizes.max()).numpy(),
         explained=plane[-1].explained_variance_ratio_,
     )
+
+
+def neighbours(states: Tensor) -> list[list[int]]:
+    """For each state, the others that point most nearly its way from their mean."""
+    unit = F.normalize(states - states.mean(0), dim=1)
+    return (unit @ unit.T).fill_diagonal_(-2).topk(min(_NEIGHBOURS, len(unit) - 1)).indices.tolist()
 
 
 def pie(concept: Concept, colours: dict[str, str]) -> list[tuple[str, float, float]]:
@@ -125,7 +134,8 @@ class Disc:
 class MapLayout:
     width: int
     height: int
-    dots: dict[str, list[tuple[int, int]]]  # by colour
+    places: list[list[int]]  # of the texts
+    dots: dict[str, list[list[int]]]  # the same, by colour
     prototypes: dict[str, tuple[float, float]]
     discs: list[Disc]
     names: list[Name]
@@ -151,13 +161,14 @@ def lay_out(
     origins = pixels(anchors)
     centres = spread(origins, radii, len(shown), size)
     concepts = [projection.concepts[place] for place in shown]
-    dots: dict[str, list[tuple[int, int]]] = {}
-    for name, (x, y) in zip(projection.text_classes, pixels(projection.texts).round().tolist(), strict=True):
-        dots.setdefault(colours.get(name or "", NEUTRAL), []).append((int(x), int(y)))
+    places, dots = pixels(projection.texts).clip(4, size - 4).round().astype(int).tolist(), dict[str, list[list[int]]]()
+    for name, place in zip(projection.text_classes, places, strict=True):
+        dots.setdefault(colours.get(name or "", NEUTRAL), []).append(place)
     rounded, started = (list(map(tuple, points.round(1).tolist())) for points in (centres, origins))
     return MapLayout(
         width=width,
         height=height,
+        places=places,
         dots=dots,
         prototypes=dict(zip(classes, rounded[len(shown) :], strict=True)),
         discs=[

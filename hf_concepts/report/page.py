@@ -9,14 +9,20 @@ import jinja2
 from markupsafe import Markup
 
 from ..modeling.headline import HEADLINE, formatted
-from .style import NEUTRAL, clipped, counted, fitted, percent, printable
+from .style import NEUTRAL, as_json, clipped, counted, fitted, percent, points, printable
 
 
 def report_html(contents: dict[str, Any]) -> str:
     """The page for `report_contents`. What cannot be shown without texts, labels or scores says so in its place."""
     script = render("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return render("report.html", **contents, script=Markup(script), script_hash=digest)
+    return render(
+        "report.html",
+        **contents,
+        script=Markup(script),
+        json=Markup(as_json(contents["script_data"])),
+        script_hash=digest,
+    )
 
 
 def render(template: str, **values: Any) -> str:
@@ -33,6 +39,13 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clipped": clipped, "counted": counted, "fitted": fitted, "percent": percent}
+    environment.filters |= {
+        "clipped": clipped,
+        "counted": counted,
+        "fitted": fitted,
+        "percent": percent,
+        "points": points,
+    }
+    environment.filters["item"] = lambda key, collection: collection[key]
     environment.globals |= {"neutral": NEUTRAL, "headline": HEADLINE, "formatted": formatted}
     return environment

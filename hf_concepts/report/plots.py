@@ -1,9 +1,10 @@
 """What the matplotlib figures of `figures` are drawn with."""
 
+from collections import deque
 from collections.abc import Iterable
 from functools import cache
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib import font_manager
@@ -17,8 +18,9 @@ from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
 from ..modeling.records import Concept
+from ..naming.keywords import N_KEYWORDS
 from .maps import Projection, pie, spread
-from .style import NEUTRAL, fitted, middle_out, printable, weighted_words
+from .style import NEUTRAL, fitted, printable
 
 CLOUD = (230.0, 140.0)  # in points
 _INK = "#1b1f24"
@@ -28,6 +30,7 @@ _LEADING = 1.25
 _NUMBERED = 100  # concepts, the largest
 _LISTED = 30  # concepts whose names fit beside the map
 
+Item = TypeVar("Item")
 Word = tuple[str, float, float]  # with its size and its length, in points
 
 
@@ -49,6 +52,21 @@ def text_style(texts: Iterable[str]) -> dict[str, Any]:
 @cache
 def _letters(path: str) -> frozenset[int]:
     return frozenset(FT2Font(path).get_charmap())
+
+
+def weighted_words(concept: Concept) -> list[tuple[str, float]]:
+    """A concept's keywords, heaviest first, each with a weight from 0 to 1."""
+    weights = concept.keyword_weights or [1.0] * len(concept.keywords)
+    pairs = zip(concept.keywords[:N_KEYWORDS], weights, strict=False)
+    return [(printable(fitted(word, 24)), min(max(weight, 0), 1)) for word, weight in pairs]
+
+
+def middle_out(items: Iterable[Item]) -> list[Item]:
+    """The first item in the middle, and the others to its sides in turn."""
+    row: deque[Item] = deque()
+    for place, item in enumerate(items):
+        row.append(item) if place % 2 else row.appendleft(item)
+    return list(row)
 
 
 def draw_cloud(axes: Axes, concept: Concept, colour: str, style: dict[str, Any]) -> None:

@@ -1,49 +1,97 @@
-"""The texts that a report shows, and where they came from."""
+"""The texts that a report counts, and those among them that its page holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
+from torch import Tensor
 
-from ..data.activations import Activations
+from ..data.activations import Activations, Clauses
+from ..data.task import is_labelled
+from ..data.texts import joined
 
 MAX_POOLED = 50_000  # pooling copies the states, which may be on disk
+MAX_LISTED, LISTED_CHARACTERS = 10_000, 2_000_000
+LONGEST = 3000  # characters of a listed text
+_UNREAD = 2000  # texts that are listed, mistakes apart, if their clauses have yet to be read
+_RANDOM = 0.15  # of the page's room goes to random texts, however many mistakes there are
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`data` holds some or all of `n_texts` texts, of which `n_truncated` were cut to the classifier's length."""
+    """`data` holds all of `n_texts` texts, or a random part. `n_truncated` were cut to the classifier's length.
+
+    Attributes:
+        spare: Mistakes among the texts that `data` leaves out, for the page to list.
+        rows: The place of each text of `data`, and then of `spare`, among texts that were passed for the report.
+    """
 
     data: Activations
     n_texts: int
     n_truncated: int
-    n_held_out: int | None = None  # None for texts that were passed for the report
+    n_mistakes: int
+    spare: Activations | None = None
+    n_held_out: int | None = None  # None for texts that were passed
+    rows: Tensor | None = None
 
     @classmethod
-    def given(cls, data: Activations) -> "Sample":
-        return cls(data, len(data), data.n_truncated)
+    def given(cls, data: Activations, most: int | None = None) -> "Sample":
+        kept, spare = _divided(data, len(data) if most is None else most)
+        counts = len(data), data.n_truncated, int(mistakes(data).sum())
+        counted = data if len(kept) == len(data) else data.select(kept)
+        return cls(counted, *counts, data.select(spare) if len(spare) else None, None, torch.cat([kept, spare]))
 
     @classmethod
-    def of_fit(cls, train: Activations | None, held_out: Activations | None) -> "Sample | None":
-        """The held-out texts, and as many of the fitted ones as there is room for.
+    def of_fit(cls, train: Activations | None, held_out: Activations | None, pool: bool = True) -> "Sample | None":
+        """The held-out texts and, with `pool`, as many of the fitted ones as there is room for.
 
         A fit never sees the true labels, so the classifier's errors count on both sides alike.
         """
         sides = [side for side in (held_out, train) if side is not None]
         if not sides:
             return None
-        data, n_held_out = sides[0], 0 if held_out is None else len(held_out)
-        if len(sides) == 2 and len(data) < MAX_POOLED:
-            rows = torch.randperm(len(sides[1]), generator=torch.Generator().manual_seed(0))
-            data = _joined(data, sides[1].select(rows[: MAX_POOLED - len(data)].sort().values))
-        return cls(data, sum(map(len, sides)), sum(side.n_truncated for side in sides), n_held_out)
+        data, spare = sides[0], None
+        if len(sides) == 2:
+            kept, wrong = _divided(sides[1], max(MAX_POOLED * pool - len(data), 0))
+            data = together(data, sides[1].select(kept)) if len(kept) else data
+            spare = sides[1].select(wrong) if len(wrong) else None
+        n_texts, n_truncated = sum(map(len, sides)), sum(side.n_truncated for side in sides)
+        n_mistakes = sum(int(mistakes(side).sum()) for side in sides)
+        return cls(data, n_texts, n_truncated, n_mistakes, spare, 0 if held_out is None else len(held_out))
+
+    def listed(self) -> tuple[Tensor, int]:
+        """The rows for the page, numbered as in `rows`, and how many of the first are a random sample.
+
+        They are in the order of their claim to room: that sample, the mistakes, and then other texts.
+        """
+        texts = [*(self.data.texts or ()), *((self.spare and self.spare.texts) or ())]
+        # A text takes the room of its characters, and of no fewer than its share of them.
+        sizes = torch.tensor([len(joined(text)) for text in texts]).clamp(LISTED_CHARACTERS // MAX_LISTED, LONGEST)
+        order = shuffled(len(self.data))
+        n_random = int((sizes[order].cumsum(0) <= _RANDOM * LISTED_CHARACTERS).sum())
+        first, rest = order[:n_random], order[n_random:]
+        wrong = mistakes(self.data)[rest]
+        others = rest[~wrong][: None if self.data.clauses is not None else max(_UNREAD - n_random, 0)]
+        rows = torch.cat([first, rest[wrong], torch.arange(len(self.data), len(texts)), others])
+        return rows[sizes[rows].cumsum(0) <= LISTED_CHARACTERS], n_random
 
     def facts(self) -> dict[str, int | None]:
-        counts = {"n_texts": self.n_texts, "n_truncated": self.n_truncated, "n_held_out": self.n_held_out}
-        return counts | {"size": len(self.data), "has_texts": self.data.texts is not None}
+        counts = {name: getattr(self, name) for name in ("n_texts", "n_truncated", "n_mistakes", "n_held_out")}
+        return counts | {"size": len(self.data)}
 
 
-def _joined(first: Activations, second: Activations) -> Activations:
+def mistakes(data: Activations) -> Tensor:
+    """Whether each text has a label that the classifier does not give it."""
+    if data.labels is None:
+        return torch.zeros(len(data), dtype=torch.bool)
+    return is_labelled(data.labels) & ~data.task.matches(data.logits, data.labels)
+
+
+def shuffled(count: int) -> Tensor:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))
+
+
+def together(first: Activations, second: Activations) -> Activations:
     both = Activations(
         torch.cat([first.hidden, second.hidden]),
         torch.cat([first.logits, second.logits]),
@@ -56,4 +104,15 @@ def _joined(first: Activations, second: Activations) -> Activations:
         both.labels = torch.cat(
             [torch.full_like(side.predictions, -1) if side.labels is None else side.labels for side in (first, second)]
         )
+    if first.clauses is not None and second.clauses is not None:
+        one, other = vars(first.clauses), vars(replace(second.clauses, rows=second.clauses.rows + len(first)))
+        tensors = {name: torch.cat([one[name], other[name]]) for name in one if name != "texts"}
+        both.clauses = Clauses(texts=one["texts"] + other["texts"], **tensors)
     return both
+
+
+def _divided(data: Activations, most: int) -> tuple[Tensor, Tensor]:
+    """Up to `most` random rows, and the mistakes that a page could list among the others."""
+    order = shuffled(len(data))
+    rest = order[most:]
+    return order[:most].sort().values, rest[mistakes(data)[rest]][:MAX_LISTED]

@@ -1,14 +1,14 @@
 """What every page and figure shares: colours, and text that is safe to show and fits its place."""
 
+import html
+import json
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 import regex
 
 from ..modeling.records import Concept
-from ..naming.keywords import N_KEYWORDS
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -16,8 +16,6 @@ NEUTRAL = "#8a919c"  # the random control, and whatever is left when the colours
 
 # What XML forbids, and the marks that would turn the text after them around.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202d\u202e]")
-
-Item = TypeVar("Item")
 
 
 def colours_for(names: Iterable[str]) -> dict[str, str]:
@@ -68,16 +66,11 @@ def counted(count: int, noun: str = "") -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}" if noun else f"{count:,}"
 
 
-def weighted_words(concept: Concept) -> list[tuple[str, float]]:
-    """A concept's keywords, heaviest first, each with a weight from 0 to 1."""
-    weights = concept.keyword_weights or [1.0] * len(concept.keywords)
-    pairs = zip(concept.keywords[:N_KEYWORDS], weights, strict=False)
-    return [(printable(fitted(word, 24)), min(max(weight, 0), 1)) for word, weight in pairs]
+def points(change: float) -> str:
+    """A change in probability, in hundredths and with its sign."""
+    return "0" if abs(change) < 0.0005 else f"{100 * change:+.{int(abs(change) < 0.0095)}f}".replace("-", "−")
 
 
-def middle_out(items: Iterable[Item]) -> list[Item]:
-    """The first item in the middle, and the others to its sides in turn."""
-    row: deque[Item] = deque()
-    for place, item in enumerate(items):
-        row.append(item) if place % 2 else row.appendleft(item)
-    return list(row)
+def as_json(value: object) -> str:
+    """JSON that may stand as the text of an HTML element."""
+    return printable(html.escape(json.dumps(value, ensure_ascii=False, separators=(",", ":")), quote=False))

@@ -1,0 +1,205 @@
+"""The texts that a page holds, each with its concepts and its reasons for and against."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..audit.suspects import suspect_labels
+from ..classifier.classifier import Classifier
+from ..classifier.rewriting import Rewriter
+from ..data.task import is_labelled
+from ..data.texts import Text, as_texts, joined
+from ..explain.reasons import MAX_REASONS, contest, margins, reasons
+from ..modeling.membership import membership
+from ..modeling.model import ConceptModel
+from ..modeling.reading import Reading, clauses_of
+from ..scoring.deletions import Deletions, deletions
+from .sample import LONGEST, Sample, mistakes, together
+from .style import as_json, clipped
+
+SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
+_BYTES = 2_200_000  # of the table's data
+# The characters that may be read to delete clauses: a share of all the texts', within bounds.
+_DELETING_SHARE, _DELETING = 0.2, (20_000, 400_000)
+_FIRST_SHOWN = 20  # rows of the table
+_NOTICED = 0.05  # logits
+
+
+class Mark(NamedTuple):
+    """A reason. `weight` is positive for the prediction, and a share of the text's strongest."""
+
+    start: int
+    end: int
+    concept: int | None
+    weight: float
+    measured: bool  # by deleting it, as `Reason.effect`; or else as `Reason.alone`
+
+
+class Listing:
+    """The texts of `sample.listed()`, as `data`. `order` has its rows by their claim to room.
+
+    `leading` has those that the table opens with.
+    """
+
+    def __init__(self, model: ConceptModel, classifier: Classifier | None, sample: Sample) -> None:
+        rows, self.n_random = sample.listed()
+        counted = rows < len(sample.data)
+        self.data = sample.data.select(rows[counted])
+        clauses_of(self.data, classifier)
+        if sample.spare is not None and not counted.all():
+            spare = sample.spare.select(rows[~counted] - len(sample.data))
+            clauses_of(spare, classifier)
+            self.data = together(self.data, spare)
+        moved = (~counted).int().argsort(stable=True)
+        self.order: list[int] = moved.argsort().tolist()
+        self.texts, self.wrong = as_texts(self.data.texts), mistakes(self.data).numpy()
+        self.reading = Reading.of(model, self.data, clauses_of(self.data, classifier))
+        self.codes, self.member = membership(model, self.data)
+        self._places = [None] * len(rows) if sample.rows is None else sample.rows[rows[moved]].tolist()
+        self.leading = sorted(self.order, key=lambda row: self._places[row] or 0)[:_FIRST_SHOWN]
+        self._clauses = torch.arange(len(self.reading.rows)).split(
+            self.reading.rows.bincount(minlength=len(rows)).tolist()
+        )
+        self._model, self._classifier, self._measured = model, classifier, dict[int, list[Mark]]()
+        typical_size = np.mean([min(len(joined(self.texts[row])), LONGEST) for row in range(self.n_random)])
+        self._budget = np.clip(_DELETING_SHARE * typical_size * sample.n_texts, *_DELETING)
+
+    @cached_property
+    def suspects(self) -> list[int]:
+        """The rows with a suspect label, the most doubtful first."""
+        return list(suspect_labels(self.data).query(f"probability < {SUSPECT}")["row"]) if self.wrong.any() else []
+
+    def n_cut(self, rows: Iterable[int]) -> int:
+        """How many of these texts are too long for the table."""
+        parts = ([text] if isinstance(text := self.texts[row], str) else text for row in rows)
+        return sum(max(map(len, own)) > LONGEST // len(own) for own in parts)
+
+    def deletions(self) -> Deletions | None:
+        """The concepts' effects on the random texts."""
+        if self._classifier is None:
+            return None
+        data = self.data.select(range(self.n_random))
+        reading = Reading.of(self._model, data, clauses_of(data, None))
+        return deletions(reading, data, Rewriter(self._classifier, data), self._budget)
+
+    def measure(self, first: Iterable[int]) -> None:
+        """Delete each reason of the texts `first`, then of the mistakes and the others, while the budget lasts."""
+        rows, left = [], self._budget
+        for row in dict.fromkeys([*first, *np.flatnonzero(self.wrong).tolist(), *self.order]):
+            count = min(len(self._clauses[row]), MAX_REASONS)
+            cost = count * min(len(joined(self.texts[row])), LONGEST)
+            if count > 1 and cost <= left:  # a lone clause is the text, and there is nothing to weigh it against
+                rows.append(row)
+                left -= cost
+        if rows and self._classifier is not None:
+            data = self.data.select(rows)
+            reading = Reading.of(self._model, data, clauses_of(data, None))
+            found = reasons(reading, data, Rewriter(self._classifier, data), self._model.concepts.names)
+            for row, own in zip(rows, found, strict=True):
+                self._measured[row] = _weighed([Mark(r.start, r.end, r.concept, r.effect, True) for r in own])
+
+    def marks(self, row: int, also: int | None = None) -> list[Mark]:
+        """A text's reasons in order, with the clause `also` among them however weak it is."""
+        reading, task, own = self.reading, self.data.task, self._clauses[row]
+
+        def mark(clause: int, weight: float) -> Mark:
+            concept = int(reading.concepts[clause])
+            return Mark(*reading.spans[clause].tolist(), None if concept < 0 else concept, weight, False)  # type: ignore[call-arg]
+
+        if (marks := self._measured.get(row)) is None:
+            alone = margins(task, reading.logits[own], *contest(task, self.data.logits[row, None])).tolist()
+            strongest = sorted(zip(own.tolist(), alone, strict=True), key=lambda pair: -abs(pair[1]))[:MAX_REASONS]
+            marks = _weighed([mark(*pair) for pair in sorted(strongest)])
+        if also is not None and (extra := mark(also, 0)).start not in [each.start for each in marks]:
+            return sorted([*marks, extra], key=lambda each: each.start)
+        return marks
+
+    def example(self, row: int, clause: int | None, length: int) -> dict[str, Any]:
+        """About `length` characters of a text, around one of its clauses."""
+        focus = None if clause is None else tuple(self.reading.spans[clause].tolist())
+        label = self.data.labels[row] if self.data.labels is not None and self.wrong[row] else None
+        return {
+            "parts": pieces(self.texts[row], self.marks(row, clause), length, focus),
+            "predicted": decision_name(self.data.task.predict(self.data.logits[row]), self.data.classes),
+            "wrong_for": None if label is None else decision_name(label, self.data.classes),
+        }
+
+    def table(self) -> tuple[dict[str, Any], list[int]]:
+        """What the page's script reads, and the rows of `data` that had room in it."""
+        data, decisions = self.data, dict[tuple[int, ...], int]()
+
+        def numbered(decision: Tensor) -> int:
+            return decisions.setdefault(_given(decision), len(decisions))
+
+        predictions, probabilities = data.predictions, data.task.probabilities(data.logits).amax(1).tolist()
+        known = [False] * len(data) if data.labels is None else is_labelled(data.labels).tolist()
+        ranks, records, size = {row: rank for rank, row in enumerate(self.suspects, 1)}, {}, 0
+        for row in self.order:
+            own = sorted(np.flatnonzero(self.member[row]).tolist(), key=lambda index: -self.codes[row, index])
+            record = [
+                self._places[row],
+                pieces(self.texts[row], self.marks(row), LONGEST),
+                numbered(predictions[row]),
+                round(probabilities[row], 4),
+                numbered(data.labels[row]) if data.labels is not None and known[row] else None,
+                [[index, float(f"{self.codes[row, index]:.3g}")] for index in own],
+                ranks.get(row, 0),
+            ]
+            if (size := size + len(as_json(record).encode())) > _BYTES:
+                break
+            records[row] = record
+        rows = sorted(records, key=lambda row: self._places[row] or 0)
+        names = [_name(given, data.classes) for given in decisions]
+        return {"texts": [records[row] for row in rows], "decisions": names, "members": list(decisions)}, rows
+
+
+def pieces(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None = None) -> list[list[Any]]:
+    """Each part of a text, cut to its share of `length`, as strings and as reasons `[words, *rest of the mark]`."""
+    whole, parts, offset, found = joined(text), [text] if isinstance(text, str) else text, 0, []
+    for part in parts:
+        first, last = offset, offset + len(part)
+        inside = focus if focus and first <= focus[0] < last else (first, first)
+        start, end = _window(whole, first, last, inside, length // len(parts))
+        own: list[Any] = []
+        lead = "… " * (start > first)
+        for mark in marks:
+            if (left := max(mark.start, start)) < (right := min(mark.end, end)):
+                own += [lead + whole[start:left], [whole[left:right], *mark[2:]]]
+                start, lead = right, ""
+        found.append([piece for piece in (*own, lead + whole[start:end] + " …" * (end < last)) if piece])
+        offset = last + 1
+    return found
+
+
+def _window(text: str, first: int, last: int, focus: tuple[int, ...], length: int) -> tuple[int, int]:
+    """At most `length` characters between `first` and `last`, around `focus`, and cut at spaces if there are any."""
+    start = max(first, min(focus[0] - max(length - focus[1] + focus[0], 0) // 2, last - length))
+    end = min(last, start + length)
+    if start > first:
+        start = text.find(" ", start, min(start + 20, focus[0])) + 1 or start
+    if end < last and (space := text.rfind(" ", max(end - 20, start), end + 1)) > start:
+        end = space
+    return start, end
+
+
+def _weighed(marks: list[Mark]) -> list[Mark]:
+    """From logits to shares of the strongest."""
+    largest = max((abs(mark.weight) for mark in marks), default=0)
+    return [m._replace(weight=round(m.weight / largest, 2) if abs(m.weight) >= _NOTICED else 0) for m in marks]
+
+
+def decision_name(decision: Tensor, classes: Sequence[str]) -> str:
+    """One text's class, or its set of labels."""
+    return _name(_given(decision), classes)
+
+
+def _given(decision: Tensor) -> tuple[int, ...]:
+    return tuple(decision.nonzero()[:, 0].tolist()) if decision.ndim else (int(decision),)
+
+
+def _name(given: Sequence[int], classes: Sequence[str]) -> str:
+    return clipped(" + ".join(classes[index] for index in given) or "no label", 80)

@@ -1,0 +1,73 @@
+// The table of texts, and its download.
+const FIRST_ROWS = 20;
+const MORE_ROWS = 200;
+let listed = [];
+const chosenConcept = () => (byId("concept").value === "" ? undefined : Number(byId("concept").value));
+
+function drawTexts() {
+  if (!texts.length) return;
+  const [words, concept] = [wordsOf(byId("find").value), chosenConcept()];
+  const [predicted, label, show] = ["predicted", "label", "show"].map((id) => byId(id)?.value ?? "");
+  const strength = (text) => text.concepts.find(([index]) => index === concept)?.[1];
+  const among = (index, name) => name === "" || page.members[index]?.includes(Number(name));
+  const kept = { "": () => true, mistakes: (text) => text.wrong, suspects: (text) => text.suspect }[show];
+  listed = texts.filter(
+    (text) =>
+      (concept === undefined || strength(text) !== undefined) &&
+      among(text.predicted, predicted) && among(text.label, label) && kept(text) && holds(text.folded, words),
+  );
+  if (show === "suspects") listed.sort((a, b) => a.suspect - b.suspect);
+  else if (concept !== undefined) listed.sort((a, b) => strength(b) - strength(a));
+  else if (show === "mistakes") listed.sort((a, b) => b.confidence - a.confidence);
+  byId("rows").replaceChildren();
+  addRows(FIRST_ROWS);
+}
+
+function addRows(count) {
+  const body = byId("rows");
+  const cell = (title, className, ...children) => {
+    const node = make("td", { className }, ...children);
+    node.dataset.title = title;
+    return node;
+  };
+  for (const text of listed.slice(body.children.length, body.children.length + count)) {
+    const sure = make("small", {}, ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
+    const cells = [cell("", "example", ...paragraphs(text, chosenConcept())), cell("Predicted", "", decision(text.predicted), sure)];
+    if (byId("show")) cells.push(cell("Labelled", text.wrong ? "wrong" : "", text.wrong ? "✗ " : "", decision(text.label)));
+    body.append(make("tr", {}, ...cells, cell("Concepts", "", conceptList(text))));
+  }
+  const shown = body.children.length;
+  byId("tally").textContent = `${counted(listed.length)} of ${counted(texts.length)} texts${shown < listed.length ? `; the first ${counted(shown)} are shown` : ""}`;
+  byId("more").hidden = shown === listed.length;
+  byId("download").disabled = !listed.length;
+}
+
+// Every cell is quoted, and text that a spreadsheet would run as a formula gets a leading apostrophe.
+function csvCell(cell) {
+  if (typeof cell !== "string") return String(cell ?? "");
+  return `"${(/^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(cell) ? "'" : "") + cell.replaceAll('"', '""')}"`;
+}
+
+function download() {
+  const reasons = (text, sign) => text.parts.flat().filter((piece) => Array.isArray(piece) && piece[2] * sign > 0).map(written).join(" | ");
+  const columns = {
+    ...(texts[0].row !== null && { row: (text) => text.row }),
+    text: (text) => text.plain[0],
+    ...(texts[0].plain.length > 1 && { text_pair: (text) => text.plain[1] }),
+    predicted: (text) => page.decisions[text.predicted],
+    probability: (text) => text.confidence,
+    ...(byId("show") && { label: (text) => page.decisions[text.label], mistake: (text) => (text.label === null ? null : text.wrong) }),
+    concepts: (text) => text.concepts.map(([index]) => page.names[index]).join(" | "),
+    for: (text) => reasons(text, 1),
+    against: (text) => reasons(text, -1),
+  };
+  const lines = [Object.keys(columns), ...listed.map((text) => Object.values(columns).map((of) => of(text)))];
+  const file = new Blob(["\ufeff", ...lines.map((line) => `${line.map(csvCell).join(",")}\r\n`)], { type: "text/csv" });
+  const link = make("a", { href: URL.createObjectURL(file), download: "texts.csv" });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+}
+
+byId("more")?.addEventListener("click", () => addRows(MORE_ROWS));
+addEventListener("beforeprint", () => texts.length && listed.length <= MORE_ROWS && addRows(MORE_ROWS));
+byId("download")?.addEventListener("click", download);
