@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 import torch
@@ -134,10 +134,11 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
     late = int(anatomy.core_of(runner.model).config.is_encoder_decoder)
     skipped, calls, means = anatomy.virtual_tokens(runner.model) + late, list(site.upstream), []
     rows = [inputs["input_ids"][start:end] for inputs, (start, end) in zip(tokens, own.tolist(), strict=True)]
-    weight_of = {token: _weight(runner.tokenizer.decode([token])) for token in set().union(*rows)}
+    pieces = {token: runner.tokenizer.decode([token]).strip().lower() for token in set().union(*rows)}
     weights = torch.zeros(len(tokens), 1 + skipped + max(len(inputs["input_ids"]) for inputs in tokens))
     for place, (ids, start) in enumerate(zip(rows, own[:, 0] + 1 + skipped, strict=True)):
-        weights[place, start : start + len(ids)] = torch.tensor([weight_of[token] for token in ids])
+        words = ["", *(pieces[token] for token in ids)]
+        weights[place, start : start + len(ids)] = torch.tensor([_weight(*pair) for pair in pairwise(words)])
 
     def pool(passing: Passing) -> None:
         # By a token's count from 1 among the real ones, so that padding on either side weighs nothing.
@@ -154,9 +155,8 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
     return hidden, torch.stack(means or [hidden]).mean(0), logits
 
 
-def _weight(token: str) -> float:
-    """Punctuation and English function words say little of a subject."""
-    word = token.strip().lower()
-    if word.isascii() and not any(map(str.isalnum, word)):
+def _weight(before: str, word: str) -> float:
+    """Punctuation, mentions and English function words say little of a subject."""
+    if before == "@" or (word.isascii() and not any(map(str.isalnum, word))):
         return 0.03
     return 0.3 if word in ENGLISH_STOP_WORDS or (len(word) < 2 and word.isascii()) else 1.0

@@ -44,4 +44,4 @@ def score_names(model: ConceptModel, reading: Reading, data: Activations) -> Non
     concepts = model.concepts
     shares = torch.tensor([[concept.class_scores.get(name, 0.0) for name in data.classes] for concept in concepts])
     scores = name_scores(concepts, reading, reading.sides(shares, data.task).numpy())
-    model.set_concepts(concepts.having(name_score=scores))
+    model.set_concepts(concepts.having(**scores))

@@ -22,6 +22,7 @@ NO_SUBJECT = 0.15  # the cosine at which "none of these" competes with them
 MARGIN = 3.5  # logits are scaled so that the median clause is decided by this much, however saturated they are
 WHITENING = 0.5
 SHARED_BELOW = 0.12  # classes share subjects if the subject tells less than this share of the class
+BALANCED = 0.5  # and if the rarest direction is at least this common, beside the mean
 COUNTS = (20, 30, 40, 60, 90, 140)  # the numbers of concepts that are tried
 
 _RUNS, _RESAMPLED = 5, 0.8  # clusterings, and the share of the clauses that each sees
@@ -185,9 +186,11 @@ def _concepts(points: Tensor, groups: Tensor, logits: Tensor, count: int, genera
     """Subjects that every class shares, as "service" is praised and blamed, or else each class's own."""
     present = groups.unique()
     if len(present) > 1 and count >= 4:
-        probe = cluster(points[:4000], min(count // 2, 5 * len(present)))
-        if homogeneity_score(groups.numpy(), (points @ probe.T).argmax(1).numpy()) < SHARED_BELOW:
-            return _shared(points, groups, logits, count, generator)
+        directions = _directions(groups, logits, min(len(present), max(2, count // 10)))
+        sizes, probe = directions.T[groups].sum(0), cluster(points[:4000], min(count // 2, 5 * len(present)))
+        told = homogeneity_score(groups.numpy(), (points @ probe.T).argmax(1).numpy())
+        if told < SHARED_BELOW and sizes.min() >= BALANCED * sizes.mean():
+            return _shared(points, groups, directions, count, generator)
     parts = []
     for group, share in enumerate(share_out(groups.bincount(), count).tolist()):
         if share:
@@ -196,13 +199,17 @@ def _concepts(points: Tensor, groups: Tensor, logits: Tensor, count: int, genera
     return _Found(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _shared(points: Tensor, groups: Tensor, logits: Tensor, count: int, generator: torch.Generator) -> _Found:
-    """Each subject in each direction. Classes that rise together, as one star and two do, are one direction."""
+def _directions(groups: Tensor, logits: Tensor, count: int) -> Tensor:
+    """`[count, classes]`: classes that rise together, as one star and two do, are one direction."""
     present = groups.unique()
-    n_directions = min(len(present), max(2, count // 10))
     together = hierarchy.linkage(F.normalize((logits - logits.mean(0))[:, present].T).numpy(), "ward")
-    direction = torch.from_numpy(hierarchy.cut_tree(together, n_directions)[:, 0]).long()
-    directions = torch.zeros(n_directions, logits.shape[1]).index_put_((direction, present), torch.tensor(1.0))
+    direction = torch.from_numpy(hierarchy.cut_tree(together, count)[:, 0]).long()
+    return torch.zeros(count, logits.shape[1]).index_put_((direction, present), torch.tensor(1.0))
+
+
+def _shared(points: Tensor, groups: Tensor, directions: Tensor, count: int, generator: torch.Generator) -> _Found:
+    """Each subject in each direction."""
+    n_directions = len(directions)
     centres, stability = _subjects(points, math.ceil(count / n_directions), generator)
     sizes = F.one_hot((points @ centres.T).argmax(1), len(centres)).float().T @ directions.T[groups]
     kept = sizes.flatten().argsort(descending=True, stable=True)[:count].sort().values

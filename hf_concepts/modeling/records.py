@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..data.display import inert, plain
 
-COHERENT = 0.25  # the least name score
+COHERENT = 0.25  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
 
@@ -29,6 +29,7 @@ class Concept:
         named_by: "keywords", "user" or "model".
         effect: The mean change in its class's probability when its clauses are deleted from held-out texts.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
+        coherence: The same for its name and all its keywords together.
         stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.
         detection: For a defined concept, the AUC with which it is found in held-out texts: 0.5 is chance.
 
@@ -47,6 +48,7 @@ class Concept:
     named_by: str = "keywords"
     effect: float | None = None
     name_score: float | None = None
+    coherence: float | None = None
     stability: float | None = None
     detection: float | None = None
 
@@ -64,9 +66,8 @@ class Concept:
     @property
     def flags(self) -> list[str]:
         """Doubts: "incoherent" if no few words cover it, "unstable" if other seeds miss it, "hard to detect"."""
-        worded = self.name_score is not None and self.named_by == "keywords"
         doubts = {
-            "incoherent": worded and (self.name_score or 0) < COHERENT,
+            "incoherent": self.coherence is not None and self.coherence < COHERENT,
             "unstable": self.stability is not None and self.stability < STABLE,
             "hard to detect": self.detection is not None and self.detection < DETECTABLE,
         }
@@ -113,7 +114,12 @@ class Concepts(list[Concept]):
                 "activation_rate": c.activation_rate,
             }
             | {"keywords": ", ".join(c.keywords[:8]), "effect": c.effect, "name_score": c.name_score}
-            | {"stability": c.stability, "detection": c.detection, "flags": ", ".join(c.flags)}
+            | {
+                "coherence": c.coherence,
+                "stability": c.stability,
+                "detection": c.detection,
+                "flags": ", ".join(c.flags),
+            }
             for c in self
         ]
         return pd.DataFrame(rows).set_index("index") if rows else pd.DataFrame()

@@ -1,7 +1,7 @@
 """Names made from a concept's clauses, and how well a name picks those out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 import regex
@@ -10,29 +10,38 @@ from sklearn.metrics import average_precision_score
 from ..modeling.membership import Array
 from ..modeling.reading import Reading
 from ..modeling.records import Concept
-from .keywords import Vocabulary, terms
+from .keywords import Vocabulary, folded, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
 _CANDIDATES = 100
 _WORTH = 0.15  # of the best word's merit, for another of its kind to be in the name
-_HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly"
-_NEGATED = regex.compile(rf"(?i)(?:\bnot|\b\w+n['’]t|\bcannot|\bnever)(?:\s+(?:{_HEDGES})\b)*+(?:\s+(\p{{L}}+))?")
-_EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way"}
+_SUBJECT = 0.25  # of the best word's merit, for a subject to be named
+_SLIGHT = 0.02  # and for a direction
+_HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly|ever"
+_NEGATED = regex.compile(
+    rf"(?i)\b(?:not|\w+n['’]t|cannot|never)\b(?:\s+(?:{_HEDGES})\b)*+"
+    r"(?:\s+((?:(?:go|going|come|coming)\s+)?\p{L}+))?"
+)
+_MENTION = regex.compile(r"@\w+")
+_EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way", "overall", "soon", "dont", "lot", "thing"}
+_EMPTY |= {"definitely", "probably", "highly", "absolutely", "extremely", "actually", "simply", "fairly", "pretty"}
 
 
 def words(text: str) -> dict[str, str]:
     """A text's content words by their singular. A negated one counts as "not good", and no longer as "good"."""
+    text = _MENTION.sub(" ", text)
     found = {word: word for word in terms(_NEGATED.sub(" ", text)) if " " not in word}
-    found |= {f"not {word}": f"not {word}" for m in _NEGATED.finditer(text) for word in terms(m[1] or "")}
+    for said in (" ".join(folded(match[1]).split()) for match in _NEGATED.finditer(text) if match[1]):
+        found |= {f"not {word}": f"not {said}" for word in terms(said.split()[-1])}
     plural = [word for word in found if len(word) > 4 and word[-1] == "s" != word[-2]]
-    return {word[:-1] if word in plural else word: word for word in sorted(found)}
+    return {word[:-1] if word in plural else word: found[word] for word in sorted(found)}
 
 
 def clause_keywords(reading: Reading, sides: Array) -> tuple[list[dict[str, float]], list[str]]:
     """Each concept's keywords, and a name such as "service: slow, poor". `sides` is as in `name_scores`."""
     first = list({text.casefold(): index for index, text in enumerate(reading.texts)}.values())
     texts, holds = [reading.texts[index] for index in first], reading.holds.numpy()[first]
-    vocabulary, documents = Vocabulary(texts), [words(text) for text in texts]
+    vocabulary, documents = Vocabulary([_MENTION.sub(" ", text) for text in texts]), [words(text) for text in texts]
     holders: dict[str, list[int]] = {}
     for index, document in enumerate(documents):
         for word in document.keys() - _EMPTY:
@@ -61,27 +70,35 @@ def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str]
     direction: list[str] = []
     for word in sorted(merit, key=lambda word: -merit[word]):
         rows, taken = holders[word], {other.removeprefix("not ")[:4] for other in subject + direction}
-        share = (side[rows].sum() + side.mean()) / (len(rows) + 1)  # as if one more clause were average
+        share = (side[rows].sum() + 2 * side.mean()) / (len(rows) + 2)  # as if two more clauses were average
         part = direction if share >= (1 + side.mean()) / 2 else subject
         if share > side.mean() / 2 and word.removeprefix("not ")[:4] not in taken:
             part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []
-    if direction and subject and merit[subject[0]] < _WORTH * merit[direction[0]]:
-        subject = []  # where the class is a topic, its words are all on one side
+    best = max(merit.values(), default=0)  # where the class is a topic, its words are all on one side
+    subject = [word for word in subject if merit[word] >= _SUBJECT * best or not direction]
+    direction = [word for word in direction if merit[word] >= _SLIGHT * best]
     return subject[: 2 if direction else 3], direction[: 2 if subject else 3]
 
 
-def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> list[float | None]:
-    """The average precision with which a name's words find the concept's clauses among those on its side.
+def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> dict[str, list[float | None]]:
+    """The average precision with which a concept's name, and its keywords, find its clauses among those on its side.
 
-    `sides` `[clauses, concepts]` says whether a clause read alone gets the concept's class. Earlier words of a
-    name count for more. None for a concept with too few clauses.
+    `sides` `[clauses, concepts]` says whether a clause read alone gets the concept's class. Earlier words count
+    for more. None for a concept with too few clauses.
     """
-    documents = [words(text) for text in reading.texts]
-    scores: list[float | None] = []
+    named, said = [words(text) for text in reading.texts], [terms(text) for text in reading.texts]
+    scores: dict[str, list[float | None]] = {"name_score": [], "coherence": []}
     for concept, side in zip(concepts, sides.T, strict=True):
         own = reading.holds[:, concept.index].numpy()
         rows = np.flatnonzero(side | own)
-        named = [word for part in regex.split("[,:]", concept.name) for word in words(part)]
-        found = [sum(1 / place for place, word in enumerate(named, 2) if word in documents[row]) for row in rows]
-        scores.append(round(float(average_precision_score(own[rows], found)), 4) if own.sum() >= _FEWEST else None)
+        name = [word for part in regex.split("[,:+]", concept.name) for word in words(part)]
+        by_name = np.array([_found(name, named[row]) for row in rows])
+        by_keywords = by_name + [_found(concept.keywords, said[row] | named[row].keys()) for row in rows]
+        for key, found in (("name_score", by_name), ("coherence", by_keywords)):
+            enough = own.sum() >= _FEWEST
+            scores[key].append(round(float(average_precision_score(own[rows], found)), 4) if enough else None)
     return scores
+
+
+def _found(wanted: list[str], document: Container[str]) -> float:
+    return sum(1 / place for place, word in enumerate(wanted, 2) if word in document)

@@ -15,19 +15,19 @@ _READ = 5000  # characters of a text; a classifier seldom sees more
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
 _JOINER = r"[\u200c\u200d]"  # part of the spelling in Persian and in Indic scripts
-_EMOJI = r"\p{Emoji_Presentation}\p{Emoji_Modifier}?"
+_EMOJI = r"(?:\p{Regional_Indicator}{2}|\p{Emoji_Presentation}\p{Emoji_Modifier}?)"
 _UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
 _LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}]")  # one Hangul character is a whole syllable
 _TOKEN = regex.compile(
     rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
-    rf"|(?P<word>{_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER})|(?<=\p{{ccc=Virama}})\u200d)*(?:'{_LETTER}+)?"
+    rf"|(?P<word>(?!\ufe0f){_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER})|(?<=\p{{ccc=Virama}})\u200d)*(?:'{_LETTER}+)?"
     rf"|{_EMOJI}(?:\u200d\p{{Extended_Pictographic}}\ufe0f?)*)|[^\s-]"
 )
 _GRAPHEME = regex.compile(r"\X")
 _CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")
 # Words that scikit-learn's list drops, though they are what many classifiers decide by.
 _TELLING = {"not", "no", "never", "nothing", "cannot", "too", "well", "bill", "fire", "interest", "system"}
-_TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "call", "found", "off"}
+_TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "call", "found", "off", "back", "again"}
 _STOP_WORDS = (ENGLISH_STOP_WORDS - _TELLING) | {"did", "does", "just", "got", "im", "ive", "quot", "amp"}
 
 
