@@ -90,8 +90,8 @@ def test_kinds_of_head():
     found = multi.activations(TEXTS[:2], [[0, 2], [1]])
     assert found.labels.tolist() == [[1, 0, 1], [0, 1, 0]]
     assert found.predictions.equal((found.logits > 0).long())
-    with pytest.raises(ValueError, match="regression"):
-        hc.Classifier(tiny.model(num_labels=1, problem_type="regression"), tiny.tokenizer())
+    with pytest.raises(ValueError, match="regression head has 2 outputs"):
+        hc.Classifier(tiny.model(num_labels=2, problem_type="regression"), tiny.tokenizer())
 
 
 @pytest.mark.parametrize("path", ["bert.pooler", "bert.encoder.layer.1.attention", "bert.encoder.layer.1"])

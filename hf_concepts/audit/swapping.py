@@ -109,7 +109,7 @@ class Swaps:
         def shaped(values: Tensor) -> Array:
             return values.reshape(1 + len(terms), len(places), -1).numpy()
 
-        probabilities = task.probabilities(logits.to(torch.float64))
+        probabilities = task.outcomes(logits.to(torch.float64))
         return cls(places, terms.names, classifier.classes, shaped(probabilities), shaped(task.membership(logits)))
 
     @property

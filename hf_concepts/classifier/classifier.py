@@ -12,7 +12,7 @@ from ..data.agreement import warn_of_mixed_up_labels
 from ..data.atomic import whole
 from ..data.cache import DiskStore, MemoryStore, cache_key
 from ..data.labels import match_labels
-from ..data.task import Task
+from ..data.task import SCORE_CLASSES, Task
 from ..data.texts import Text, as_texts
 from . import anatomy, loading, pipelines, saving
 from .extraction import extract
@@ -41,7 +41,7 @@ class Classifier:
             before it in a decoder-only model.
         classes: The class names. A language model needs them; they rename a head's own.
         template, label_tokens, chat, special_tokens: A language model's prompt: see `Prompt`.
-        task: "single_label", "binary" or "multi_label", where the model's config does not say.
+        task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
 
@@ -146,7 +146,7 @@ class Classifier:
     @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that decide the logits."""
-        settings = {"classes": self.classes, "task": self.task.value, "max_length": self.runner.max_length}
+        settings = {"classes": self.classes, "task": str(self.task), "max_length": self.runner.max_length}
         if (prompt := self.runner.prompt) is not None:
             settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
         return settings
@@ -170,6 +170,14 @@ class Classifier:
         """The same classifier, read at another layer."""
         sibling = copy.copy(self)
         sibling.site, sibling._tail = locate(self.model, layer), None
+        return sibling
+
+    def judged_as(self, task: Task) -> "Classifier":
+        """The same classifier, whose score counts as high above the pivot of `task`. Other heads stay as they are."""
+        if not (self.task.is_score and task.is_score):
+            return self
+        sibling = copy.copy(self)
+        sibling.task = task
         return sibling
 
     def activations(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
@@ -263,12 +271,20 @@ def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = 
 
 
 def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple[int, Task, list[str]]:
-    if task == "regression" or (task is None and config.problem_type == "regression"):
-        raise ValueError(
-            "This is a regression model: it makes no decision for concepts to explain. If its single output "
-            "is really a logit, pass task='binary'."
-        )
     width = config.num_labels
+    if task is None and _gives_a_score(config):
+        task = Task.REGRESSION
+    if task == Task.REGRESSION and width > 1:
+        raise ValueError(
+            f"This regression head has {width} outputs, and one score is explained at a time. Wrap the model in a "
+            "module that returns one column, and pass that with task='regression'."
+        )
+    if task == Task.REGRESSION:
+        if classes is not None and list(classes) != SCORE_CLASSES:
+            raise ValueError(
+                f"This model gives a score, which has no classes to name {classes!r:.100}. Leave them out."
+            )
+        classes = SCORE_CLASSES
     if task is None and config.problem_type == "multi_label_classification" and width > 1:
         task = Task.MULTI_LABEL
     kind = Task.of(width, task)
@@ -277,6 +293,13 @@ def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple
         if kind is Task.BINARY:
             classes = None if classes == ["LABEL_0"] else [f"not {classes[0]}", classes[0]]
     return width, kind, checked_classes(classes, kind.n_classes(width))
+
+
+def _gives_a_score(config: Any) -> bool:
+    """Whether the config says so, in the words of transformers or in those of a reranker's `CrossEncoder`."""
+    older = getattr(config, "sbert_ce_default_activation_function", "")
+    activation = getattr(config, "sentence_transformers", {}).get("activation_fn", older)
+    return config.problem_type == "regression" or (config.num_labels == 1 and str(activation).endswith("Identity"))
 
 
 def _read(
@@ -312,6 +335,9 @@ def _read(
 def checked_labels(classifier: Classifier, texts: Sequence[Text], labels: Any) -> Any:
     """`labels` matched to the classifier's classes, before any slow work; None stays None."""
     if labels is None:
+        return None
+    if classifier.task.is_score:
+        warnings.warn("This model gives a score and no class, so the labels are left out.", stacklevel=4)
         return None
     matched = match_labels(labels, classifier.classes, classifier.task is Task.MULTI_LABEL)
     if len(matched) != len(texts):

@@ -27,5 +27,5 @@ def unwrap(pipeline: Any) -> tuple[Any, str | None, int | None]:
     if anatomy.core_of(model).config.num_labels > 1:
         task = {"sigmoid": Task.MULTI_LABEL, "softmax": Task.SINGLE_LABEL}.get(str(function))
     else:
-        task = Task.BINARY if function == "sigmoid" else None
+        task = {"sigmoid": Task.BINARY, "none": Task.REGRESSION}.get(str(function))
     return model, task, None if options.get("truncation") in (False, "do_not_truncate") else options.get("max_length")

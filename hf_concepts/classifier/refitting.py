@@ -138,7 +138,9 @@ def _train_head(student: Classifier, texts: Sequence[Text], targets: Tensor, opt
 
 
 def _divergence(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy against the targets' softened probabilities."""
+    """Cross-entropy against the targets' softened probabilities; for scores, the squared error."""
+    if task.is_score:
+        return F.mse_loss(logits, targets)
     soft, wanted = logits / _TEMPERATURE, task.probabilities(targets / _TEMPERATURE)
     if task is Task.MULTI_LABEL:
         return F.binary_cross_entropy_with_logits(soft, wanted) * _TEMPERATURE**2

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .display import inert
 from .labels import match_labels
-from .task import Task
+from .task import SCORE_CLASSES, Task
 from .texts import Text, as_texts
 
 _CHUNK = 4096
@@ -80,8 +80,8 @@ class Activations:
         texts: The texts or pairs. Keywords and ConceptSim need them.
         labels: True labels, as class names or indices. They are never fitted on.
         classes: The class names.
-        task: "single_label", "binary" (one logit) or "multi_label". The width of `logits` tells the
-            first two apart.
+        task: "single_label", "binary" (one logit), "multi_label" or "regression" (one score). The width of
+            `logits` tells the first two apart.
         source: What `Classifier.source` says of the classifier that made the states.
         n_truncated: How many texts were cut to the classifier's length.
     """
@@ -100,7 +100,8 @@ class Activations:
     ) -> None:
         self.hidden = _matrix(hidden, "hidden")
         self.logits = _matrix(logits, "logits")
-        self.task = Task.of(self.logits.shape[1], task)
+        self.task = Task.of(self.logits.shape[1], task).settled(self.logits)
+        classes = SCORE_CLASSES if classes is None and self.task.is_score else classes
         self.classes = checked_classes(classes, self.task.n_classes(self.logits.shape[1]))
         self.texts: list[Text] | None = None if texts is None else as_texts(texts)
         multi_label = self.task is Task.MULTI_LABEL

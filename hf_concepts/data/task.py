@@ -1,39 +1,83 @@
 """How a head's logits become a decision."""
 
+import math
 from enum import StrEnum
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+SCORE_CLASSES = ["low score", "high score"]
+
 
 class Task(StrEnum):
     """The kinds of head. Every method takes logits `[n, outputs]`.
 
-    A binary head has one output and two classes; the others have a class for each output.
+    A binary head has one output and two classes; the others have a class for each output. A regression head
+    decides nothing, so its score is taken as low or high against a `pivot`: the mean over the texts at hand.
     """
 
     SINGLE_LABEL = "single_label"
     BINARY = "binary"
     MULTI_LABEL = "multi_label"
+    REGRESSION = "regression"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Task | None":
+        """A regression with its pivot, which is stored as "regression:3.5" and equals `REGRESSION`."""
+        name, _, pivot = str(value).partition(":")
+        if name != cls.REGRESSION or not math.isfinite(float(pivot)):
+            return None
+        task = str.__new__(cls, name)
+        task._name_, task._value_ = cls.REGRESSION.name, str(value)
+        return task
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return Task, (self.value,)
 
     @classmethod
     def of(cls, n_outputs: int, name: str | None = None) -> "Task":
         """The task called `name`, or the usual one for a head of this width."""
         if name is None:
             return cls.BINARY if n_outputs == 1 else cls.SINGLE_LABEL
-        if name not in list(cls):
+        if str(name).partition(":")[0] not in list(cls):
             raise ValueError(f"Unknown task {name!r}. Choose one of: {', '.join(cls)}.")
-        if (name == cls.BINARY) != (n_outputs == 1):
-            raise ValueError(f"task={name!r} does not fit a head with {n_outputs} output(s). Leave it unset.")
+        if cls(name).has_one_output != (n_outputs == 1):
+            raise ValueError(f"task={str(name)!r} does not fit a head with {n_outputs} output(s). Leave it unset.")
         return cls(name)
 
+    @property
+    def is_score(self) -> bool:
+        return self == Task.REGRESSION
+
+    @property
+    def has_one_output(self) -> bool:
+        return self in (Task.BINARY, Task.REGRESSION)
+
+    @property
+    def pivot(self) -> float:
+        """The output above which a text is high, or has the label."""
+        return float(self.value.partition(":")[2] or 0)
+
+    @property
+    def centred(self) -> "Task":
+        """The task of `logits - pivot`, which may be scaled without changing a decision."""
+        return Task.BINARY if self.is_score else self
+
+    def settled(self, logits: Tensor) -> "Task":
+        """This task; a regression that has no pivot yet takes the mean of these scores.
+
+        The median of scores that gather at two ends, as a reranker's do, would cut through one of the clusters.
+        """
+        return Task(f"{self}:{float(logits.mean())!r}") if self is Task.REGRESSION else self
+
     def n_classes(self, n_outputs: int) -> int:
-        return 2 if self is Task.BINARY else n_outputs
+        return 2 if self.has_one_output else n_outputs
 
     def class_logits(self, logits: Tensor) -> Tensor:
-        """A column for each class: a single logit is set against zero."""
-        return F.pad(logits, (1, 0)) if self is Task.BINARY else logits
+        """A column for each class: a single logit is set against the pivot."""
+        return F.pad(logits, (1, 0), value=self.pivot) if self.has_one_output else logits
 
     def predict(self, logits: Tensor) -> Tensor:
         """Class indices `[n]`, or for a multi-label head 0 and 1 in `[n, classes]`."""
@@ -60,6 +104,10 @@ class Task(StrEnum):
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self is Task.MULTI_LABEL else self.class_logits(logits).softmax(-1)
+
+    def outcomes(self, logits: Tensor) -> Tensor:
+        """What effects are measured in, `[n, classes]`: probabilities, or a score's negative and the score."""
+        return torch.cat([-logits, logits], -1) if self.is_score else self.probabilities(logits)
 
     def distance(self, logits: Tensor, other: Tensor) -> Tensor:
         """Total variation distance, `[n]`; for a multi-label head, its mean over the labels."""

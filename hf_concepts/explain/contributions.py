@@ -149,6 +149,7 @@ def _explanation(
         predicted=bool(case.given(case.logits)),
         against=None if case.against is None else classes[case.against],
         margin=margin,
+        pivot=case.task.pivot if case.task.is_score else None,
         baseline=float(values[0]),
         in_context=not classifier.site.final,
         contributions=dict(shares),

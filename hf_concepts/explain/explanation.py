@@ -15,7 +15,7 @@ from .reasons import Reason
 _SHOWN = 4  # concepts; the rest share a line
 _BAR = 12  # characters
 _NOTICED = 0.05  # logits
-_STATE = "The same margin, by the concepts in the sentence state"
+_STATE = "The same {}, by the concepts in the sentence state"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,6 +31,9 @@ class Explanation:
         predicted: Whether the classifier gives the text that label.
         against: The strongest other class; None for a multi-label head.
         margin: The label's logit minus that of `against`. A single logit or a multi-label one is set against 0.
+        pivot: For a regression head, the mean score of the fit's texts; otherwise None. `margin` is then the
+            score itself, every effect is in its units, `predicted` says that it is above the pivot, and
+            `probability` means nothing.
         baseline: The margin on the state that is decoded from no concept at all.
         in_context: Whether later layers read the other tokens too. What they find there is in `baseline`.
         contributions: Each active concept's Shapley value in logits, by index, largest in size first. They
@@ -61,6 +64,7 @@ class Explanation:
     words: dict[int, Attribution] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
     n_spans: int = 0
+    pivot: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
@@ -74,7 +78,7 @@ class Explanation:
             lines += [_line(r.effect, largest, f"“{plain(r.text, 70)}”  {self._about(r)}") for r in own]
         rows = self._rows()
         largest = max(abs(value) for _, value, _ in rows)
-        lines += ["", self._legend(), "", _STATE]
+        lines += ["", self._legend(), "", _STATE.format(self._quantity)]
         for title, value, words in rows:
             lines += [_line(value, largest, title), *([] if words is None else [f"{'':{_BAR + 13}}{words!r}"])]
         return "\n".join([*lines, *self._notes()])
@@ -97,9 +101,13 @@ class Explanation:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{self._marked()}</p>'
             f"<p><b>{escape(self._headline())}</b></p><table>{sides}</table><p>{escape(self._legend())}</p>"
-            f"<details{' open' * bool(self.words)}><summary>{_STATE}</summary>"
+            f"<details{' open' * bool(self.words)}><summary>{_STATE.format(self._quantity)}</summary>"
             f"<table>{state}</table>{notes}</details></div>"
         )
+
+    @property
+    def _quantity(self) -> str:
+        return "margin" if self.pivot is None else "score"
 
     def _marked(self) -> str:
         """The text, with its reasons coloured by side."""
@@ -113,25 +121,30 @@ class Explanation:
 
     def _sides(self) -> dict[str, list[Reason]]:
         ranked = sorted(self.reasons, key=lambda reason: -abs(reason.effect))
+        up, down, noticed = f"For {plain(self.label)}", f"Against {plain(self.label)}", _NOTICED
+        if self.pivot is not None and ranked:  # a score may have any scale
+            up, down, noticed = "Raises the score", "Lowers the score", _NOTICED * (abs(ranked[0].effect) or 1)
         sides = {
-            f"For {plain(self.label)}": [reason for reason in ranked if reason.effect >= _NOTICED],
-            f"Against {plain(self.label)}": [reason for reason in ranked if reason.effect <= -_NOTICED],
-            "Little effect here": [reason for reason in ranked if abs(reason.effect) < _NOTICED],
+            up: [reason for reason in ranked if reason.effect >= noticed],
+            down: [reason for reason in ranked if reason.effect <= -noticed],
+            "Little effect here": [reason for reason in ranked if abs(reason.effect) < noticed],
         }
         return {title: own for title, own in sides.items() if own}
 
     def _about(self, reason: Reason) -> str:
         concept = "no concept" if reason.name is None else f"#{reason.concept} {plain(reason.name, 60)}"
-        hidden = abs(reason.alone) > 1 and reason.effect / reason.alone < 0.1
+        hidden = self.pivot is None and abs(reason.alone) > 1 and reason.effect / reason.alone < 0.1
         return f"[{concept}]" + f" ({reason.alone:+.1f} by itself)" * hidden
 
     def _legend(self) -> str:
         some = f" These are the {len(self.reasons)} strongest of {self.n_spans} spans." * (
             len(self.reasons) < self.n_spans
         )
-        return f"Each number is how much of the margin is lost when that span is deleted.{some}"
+        return f"Each number is how much of the {self._quantity} is lost when that span is deleted.{some}"
 
     def _headline(self) -> str:
+        if self.pivot is not None:
+            return f"A score of {self.margin:.2f}, where the average is {self.pivot:.2f}"
         verdict = f"{plain(self.label)} ({self.probability:.1%}{'' if self.predicted else ', not predicted'})"
         over = "" if self.against is None else f" over {plain(self.against)}"
         return f"{verdict}: a margin of {self.margin:+.2f} logits{over}"
@@ -150,14 +163,19 @@ class Explanation:
     def _notes(self) -> list[str]:
         if not self.contributions:
             return ["No concept is active on this text, so the concepts do not explain it."]
-        if self.flip_set is not None:
+        if self.pivot is not None:
+            notes = []
+        elif self.flip_set is not None:
             removed = " and ".join(f"#{index}" for index in self.flip_set)
             notes = [f"Removing {removed} changes the decision to: {plain(self.flips_to or '')}."]
         elif self.exhaustive:
             notes = ["No set of these concepts changes the decision when removed."]
         else:
             notes = ["No set was found that changes the decision when removed; not every set was tried."]
-        if abs(self.remainder) > max(abs(self.margin), sum(map(abs, self.contributions.values()))) / 2:
+        if (
+            abs(self.remainder)
+            > max(abs(self.margin - (self.pivot or 0)), sum(map(abs, self.contributions.values()))) / 2
+        ):
             notes.append("The remainder is large: the concepts miss much of what decides this text.")
         return notes
 

@@ -36,7 +36,12 @@ class Reason:
 
 
 def contest(task: Task, logits: Tensor, label: int | None = None) -> tuple[int, int | None]:
-    """For one text's logits: the class to explain, and the strongest other, which a multi-label head has not."""
+    """For one text's logits: the class to explain, and the strongest other, which a multi-label head has not.
+
+    A score is explained as it stands, so that what raises it counts as positive.
+    """
+    if task.is_score:
+        return 1, None
     ranked = task.class_logits(logits).flatten().argsort(descending=True, stable=True).tolist()
     label = ranked[0] if label is None else label
     return label, None if task is Task.MULTI_LABEL else next(other for other in ranked if other != label)
@@ -63,7 +68,7 @@ def reasons(
         torch.arange(len(reading.rows)).split(reading.rows.bincount(minlength=len(data)).tolist())
     ):
         alone = margins(task, reading.logits[own], *sides[row])
-        chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone, most)]
+        chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone - task.pivot, most)]
     spans = reading.spans.tolist()
     after = rewriter.after([data.texts[row] for row, _, _ in chosen], [[Change(*spans[i])] for _, i, _ in chosen])
     found: list[list[Reason]] = [[] for _ in data.texts]

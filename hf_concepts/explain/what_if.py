@@ -34,7 +34,7 @@ class WhatIf:
 
     Attributes:
         originals, texts: The texts as given, and as edited. One that the edit does not touch is the same in both.
-        before, after: Their probabilities, `[n, classes]`.
+        before, after: Their probabilities, `[n, classes]`. With `is_score`, the score's negative and the score.
         low, high: The range of `after` over the wordings that were tried. `texts` holds the most central one.
     """
 
@@ -45,6 +45,7 @@ class WhatIf:
     after: Array
     low: Array
     high: Array
+    is_score: bool = False
 
     @property
     def changed(self) -> list[bool]:
@@ -59,12 +60,14 @@ class WhatIf:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
-        return {name: value if isinstance(value, list) else value.tolist() for name, value in vars(self).items()}
+        return {name: value if isinstance(value, list | bool) else value.tolist() for name, value in vars(self).items()}
 
     def __repr__(self) -> str:
         changed = torch.tensor(self.changed).nonzero()[:, 0].numpy()
         lines = [f"{len(changed):,} of {len(self.texts):,} texts were edited."]
-        if len(changed):
+        if len(changed) and self.is_score:
+            lines += [f"Their mean score: {self.before[changed, 1].mean():.3g} → {self.after[changed, 1].mean():.3g}"]
+        elif len(changed):
             before, after = self.before[changed].mean(0), self.after[changed].mean(0)
             lines += ["", "Mean probability in those"]
             moved = sorted(abs(after - before).argsort()[-5:])
@@ -129,16 +132,17 @@ def what_if(
         for row, text in enumerate(data.texts)
         for n in range(tries)
     ]
-    after = data.task.probabilities(rewriter.logits(variants).double()).view(len(data), tries, -1)
+    after = data.task.outcomes(rewriter.logits(variants).double()).view(len(data), tries, -1)
     central = _central(after)
     return WhatIf(
         classes=data.classes,
         originals=data.texts,
         texts=[variants[row * tries + n] for row, n in enumerate(central.tolist())],
-        before=data.task.probabilities(data.logits.double()).numpy(),
+        before=data.task.outcomes(data.logits.double()).numpy(),
         after=after[torch.arange(len(data)), central].numpy(),
         low=after.amin(1).numpy(),
         high=after.amax(1).numpy(),
+        is_score=data.task.is_score,
     )
 
 

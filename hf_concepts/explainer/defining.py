@@ -71,7 +71,7 @@ def define(
     classifier = as_classifier(classifier, layer)
     train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
     shown = {names.index(name): _example_clauses(classifier, own, texts[0]) for name, own in examples.items()}
-    shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": classifier.task.value}
+    shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": train.task.value}
     config = DefinedConfig(**shape, n_concepts=len(names), words=spelt, columns=groups, source=train.source)
     fitted, scored = split_rows(texts, held_out)
     rows = sample_rows(train, classifier, cache_dir, keep=~known[fitted].isnan().all(1))

@@ -87,6 +87,7 @@ def read_split(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
         train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
+    test.task = train.task  # a score's pivot
     if labels is not None:
         train.labels, test.labels = labels[sides[0]], labels[sides[1]]
     warn_of_mixed_up_labels(train, test)

@@ -118,7 +118,7 @@ class ClassifSAE(SparseAutoencoder):
         config, size = self.config, len(batch.hidden)
         # In the second half, reconstruction no longer shapes what the concepts respond to.
         decoded = code.detached_below(config.n_concepts) if batch.progress >= 0.5 else code
-        label = self.task.loss(self.classify(code.columns(config.n_concepts)), self.task.predict(batch.logits))
+        label = self.task.centred.loss(self.classify(code.columns(config.n_concepts)), self.task.predict(batch.logits))
         return super().code_losses(batch, decoded, inputs, dense) | {
             "label": config.label_weight * label,
             "rate": config.rate_weight * code.sum_beyond(int(config.max_rate * size)) / size,

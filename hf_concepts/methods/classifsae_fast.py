@@ -74,7 +74,7 @@ class _Trainee(ConceptModel):
         allowed = code.T.topk(math.ceil(config.max_rate * size), sorted=False).values
         return {
             "reconstruction": config.reconstruction_weight / size / self.error_unit * error,
-            "label": config.label_weight * _label_loss(self.task, logits, batch.logits),
+            "label": config.label_weight * _label_loss(self.task.centred, logits, batch.logits),
             "rate": config.rate_weight / size * (values.sum() - allowed.sum()),
             "overlap": config.overlap_weight / size * (values.sum() - values.max(1).values.sum()),
         }
@@ -138,10 +138,10 @@ def learn(
         hidden = data.hidden[chosen]
         return F.normalize(hidden, eps=1e-12).mul_(math.sqrt(width)) if config.normalize else hidden
 
-    logits = data.logits[rows]
+    logits = data.logits[rows] - data.task.pivot
     if data.task is Task.SINGLE_LABEL:
         logits -= logits.mean(1, keepdim=True)  # what all classes share decides nothing
-    logits *= MARGIN / typical_margin(data.task, logits)
+    logits *= MARGIN / typical_margin(data.task.centred, logits)
     few = 20_000 if width <= 4096 else 4096  # the Gram matrix is then never wider than 4,096
     outputs = logits if anchors is None else torch.cat([logits, _standardised(anchors[rows])], 1)
     space = fit_space(states(rows[:few]), outputs[:few])
@@ -157,7 +157,7 @@ def learn(
     train(trainee, points, logits, generator, **{name: getattr(config, name) for name in names})
     _fold(trainee, space, model)
     codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows[:few].split(_CHUNK)])
-    return _fit_head(data.task, codes, logits[:few])
+    return _fit_head(data.task.centred, codes, logits[:few])
 
 
 def _standardised(values: Tensor) -> Tensor:

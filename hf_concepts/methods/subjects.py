@@ -79,9 +79,9 @@ class SubjectReader(nn.Module):
 
     def verdicts(self, logits: Tensor) -> Tensor:
         """Softened probabilities `[m, classes]`. A multi-label head gets "no label" as a first class."""
-        logits, bias = logits * self.verdict_scale.float().cpu(), self.verdict_bias.float().cpu()
+        logits, bias = (logits - self.task.pivot) * self.verdict_scale.float().cpu(), self.verdict_bias.float().cpu()
         if self.task is not Task.MULTI_LABEL:
-            return (self.task.class_logits(logits) + bias).softmax(1)
+            return (self.task.centred.class_logits(logits) + bias).softmax(1)
         given = (logits + bias[1:]).sigmoid()
         return torch.cat([(1 - given).prod(1, keepdim=True), given], 1)
 

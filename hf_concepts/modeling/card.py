@@ -182,7 +182,7 @@ def _concept_rows(config: Any) -> list[dict[str, Any]]:
         cells = {
             "Class": record.get("label") or "none",
             "Active on": f"{rate:.0%}" if config.concepts else "",
-            "If deleted": "" if concept.effect is None else f"{100 * concept.effect:+.0f} pts",
+            "If deleted": concept.if_deleted,
             "Name fit": _shown(concept.name_score, ".2f", ""),
             "Doubts": ", ".join(concept.flags),
             "Removal flips": _shown(None if config.effects else figures.get("live_flip_rate"), ".0%", ""),

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.display import inert, plain
+from ..data.task import SCORE_CLASSES
 
 COHERENT = 0.25  # the least coherence
 STABLE = 0.6  # the least stability
@@ -23,6 +24,8 @@ class Concept:
         keywords: The words that set its strongest texts apart, most telling first.
         label: The predicted class on which it is most active; None if it is dead.
         class_scores: Its mean activation in each predicted class, as shares that add up to 1.
+        unit: That of `effect`: "probability", or "score" for a regression head. There, "high score" has the change
+            in the score and "low score" its negative.
         activation_rate: The share of texts on which it is active.
         threshold: The natural break above which a text is a member; None if it never varies.
         keyword_weights: A weight for each keyword, the first being 1.
@@ -46,6 +49,7 @@ class Concept:
     threshold: float | None = None
     keyword_weights: list[float] = field(default_factory=list)
     named_by: str = "keywords"
+    unit: str = "probability"
     effect: float | None = None
     name_score: float | None = None
     coherence: float | None = None
@@ -58,6 +62,15 @@ class Concept:
         object.__setattr__(self, "keywords", [inert(word) for word in self.keywords])
         object.__setattr__(self, "label", self.label and inert(self.label))
         object.__setattr__(self, "class_scores", {inert(name): share for name, share in self.class_scores.items()})
+
+    @property
+    def if_deleted(self) -> str:
+        """`effect`, for reading: in points of probability, or as the change in the score."""
+        if self.effect is None:
+            return ""
+        if self.unit == "score":
+            return f"score {-self.effect if self.label == SCORE_CLASSES[0] else self.effect:+.3g}"
+        return f"{100 * self.effect:+.0f} pts"
 
     @property
     def alive(self) -> bool:
@@ -131,7 +144,7 @@ class Concepts(list[Concept]):
                 "Name": c.name,
                 "Class": c.label or "",
                 "Texts": f"{c.activation_rate:.0%}",
-                "If deleted": "" if c.effect is None else f"{100 * c.effect:+.0f} pts",
+                "If deleted": c.if_deleted,
                 "Name fit": "" if c.name_score is None else f"{c.name_score:.2f}",
                 "Detection": "" if c.detection is None else f"{c.detection:.2f}",
                 "Doubts": ", ".join(c.flags),

@@ -28,11 +28,13 @@ class Deletions:
     n: Array
     effect: Array
     error: Array
+    unit: str = "probability"  # or "score": see `Task.outcomes`
 
     def table(self, concepts: Concepts) -> pd.DataFrame:
         """A row for each concept and class, the strongest concept first."""
         reach = self.error * stats.t.ppf(0.975, np.maximum(self.n - 1, 1))[:, None]
-        low, high = (self.effect - reach).clip(-1, 1), (self.effect + reach).clip(-1, 1)
+        most = np.inf if self.unit == "score" else 1
+        low, high = (self.effect - reach).clip(-most, most), (self.effect + reach).clip(-most, most)
         rows = [
             (c.index, c.name, label, *(values[c.index, column] for values in (self.effect, low, high)), self.n[c.index])
             for c in self.applied(concepts).ranked()
@@ -48,17 +50,19 @@ class Deletions:
             else None
             for c in concepts
         ]
-        return concepts.having(effect=effects)
+        return concepts.having(effect=effects, unit=[self.unit] * len(effects))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
         tables = {name: np.where(np.isnan(v), None, v.round(6)) for name, v in vars(self).items() if name[0] == "e"}
-        return {"classes": self.classes, "n": self.n.tolist()} | {name: v.tolist() for name, v in tables.items()}
+        known = {"classes": self.classes, "unit": self.unit, "n": self.n.tolist()}
+        return known | {name: v.tolist() for name, v in tables.items()}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Deletions":
         effect, error = (np.array(values[name], dtype=float) for name in ("effect", "error"))
-        return cls([inert(name) for name in values["classes"]], np.array(values["n"], dtype=int), effect, error)
+        classes = [inert(name) for name in values["classes"]]
+        return cls(classes, np.array(values["n"], dtype=int), effect, error, values.get("unit", cls.unit))
 
 
 def deletions(reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf) -> Deletions:
@@ -81,10 +85,10 @@ def deletions(reading: Reading, data: Activations, rewriter: Rewriter, character
     pairs = [(row, own[row]) for texts, own in zip(chosen, changes, strict=True) for row in texts]
     after = rewriter.after([data.texts[row] for row, _ in pairs], [change for _, change in pairs])
     before = data.logits[torch.tensor([row for row, _ in pairs], dtype=torch.long)]
-    moved = pd.DataFrame((data.task.probabilities(after.double()) - data.task.probabilities(before.double())).numpy())
+    moved = pd.DataFrame((data.task.outcomes(after.double()) - data.task.outcomes(before.double())).numpy())
     sizes = np.array([len(texts) for texts in chosen])
     by_concept = moved.groupby(np.arange(len(sizes)).repeat(sizes))
     effect, error = (
         table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem())
     )
-    return Deletions(data.classes, sizes, effect, error)
+    return Deletions(data.classes, sizes, effect, error, "score" if data.task.is_score else Deletions.unit)
