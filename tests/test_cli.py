@@ -56,10 +56,11 @@ def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
 
 
 def test_a_checkpoint_and_its_report_are_replaced_together(run, classifier_folder, reviews, tmp_path, monkeypatch):
-    def write_report(self, path):
+    def write_report(self, path, note=None):
         if self.model.config.n_concepts == 6:
             raise KeyboardInterrupt
         path.write_text(str(self.model.config.n_concepts))
+        return path
 
     def fit(n_concepts, folder):
         options = ["--method", "kmeans", "--encoder", "none", "--n-concepts", n_concepts, "--overwrite"]

@@ -13,12 +13,12 @@ from tokenizers import normalizers
 from typer.testing import CliRunner
 
 import hf_concepts as hc
+from hf_concepts.charts.style import class_colours, percent, points
 from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
 from hf_concepts.report import attention, contents, page, sample
 from hf_concepts.report.listing import Mark, pieces
 from hf_concepts.report.maps import lay_out, project
-from hf_concepts.report.style import class_colours, percent, points
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from ..charts.tables import DriftTable
 from ..data.activations import Activations
 from ..data.duplicates import distinct_rows, row_groups
 from ..modeling.membership import membership
@@ -32,6 +33,6 @@ def drift(model: ConceptModel, before: Activations, after: Activations) -> pd.Da
                 "p_value": stats.fisher_exact([[a, n_old - a], [b, n_new - b]]).pvalue if varies else np.nan,
             }
         )
-    frame = pd.DataFrame(rows).rename_axis("index")
+    frame = DriftTable(rows).rename_axis("index")
     q_values = corrected(frame["p_value"])
     return frame.assign(q_value=q_values, significant=q_values < FALSE_DISCOVERY_RATE)

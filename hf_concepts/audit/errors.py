@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from ..charts.tables import ErrorTable
 from ..data.activations import Activations
 from ..data.duplicates import distinct_rows, row_groups
 from ..data.task import is_labelled
@@ -38,7 +39,7 @@ def errors_by_concept(model: ConceptModel, data: Activations) -> pd.DataFrame:
                 "mistakes": mistakes[np.argsort(-codes[mistakes, concept.index], kind="stable")].tolist(),
             }
         )
-    frame = pd.DataFrame(rows).rename_axis("index")
+    frame = ErrorTable(rows).rename_axis("index")
     q_values = corrected(frame["p_value"])
     mistakes = frame.pop("mistakes")
     return frame.assign(q_value=q_values, significant=q_values < FALSE_DISCOVERY_RATE, mistakes=mistakes)

@@ -21,7 +21,7 @@ _MIN_TEXTS = 8  # that have both the pattern and the concept
 _MIN_RECALL, _MIN_PRECISION, _MIN_CORRELATION = 0.8, 0.7, 0.6
 _MIN_FLIP_RATE, _MIN_TVD, _MIN_LABEL_GAP = 0.1, 0.25, 0.5
 _HINT_COLUMNS = ["index", "name", "label", "pattern", "precision", "recall", "live_flip_rate", "tvd"]
-_HINT_COLUMNS += ["correlation", "n_texts", "shared_with"]
+_HINT_COLUMNS += ["correlation", "n_texts", "shared_with", "shared_names"]
 
 _PIECE = regex.compile(r"[\p{L}\p{M}]+|\d+|[^\p{L}\p{M}\d\s]+")
 _CODE = regex.compile(r"[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+")
@@ -60,6 +60,7 @@ def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluatio
         inside = member[:, group].max(1)
         if flip_rate >= _MIN_FLIP_RATE or tvd >= _MIN_TVD or _sets_usual_label(data, inside, label):
             hint = {"index": index, "name": concepts[index].name, "label": label} | found | effects.loc[index].to_dict()
+            hint["shared_names"] = [concepts[other].name for other in found["shared_with"]]
             strength = found["correlation"] * max(flip_rate, tvd, _MIN_FLIP_RATE)
             hints.append(((strength, effects.loc[index].fillna(0).max()), hint))
     hints.sort(key=lambda pair: pair[0], reverse=True)

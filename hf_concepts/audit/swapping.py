@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..charts.tables import SwapTable
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.rewriting import Rewriter
 from ..data.terms import IDENTITY_TERMS, Terms
@@ -53,7 +54,7 @@ def swap_test(
         set the term against the mean of the other terms instead. `q_value` corrects the effect's `p_value` for the
         number of rows, `significant` is `q_value < 0.05`, and `flagged` adds that the effect is at least 0.05
         either way. `rate` is the share of the `n` texts that get the class with the term, and `flips` lists
-        those that get it only with the term, most moved first.
+        those that get it only with the term, most moved first. Its `plot()` is a matplotlib figure.
     """
     names = swappable(terms)
     places = swap_places(as_texts(texts), names, max_texts, max_words, seed)
@@ -138,7 +139,7 @@ class Swaps:
                     | {"rate": given.mean(), "n": len(self.places), "p_value": effect.p_value[at]}
                     | {"flips": [self.places[row].filled(name) for row in flipped]}
                 )
-        frame = pd.DataFrame(rows)
+        frame = SwapTable(rows)
         q_values = corrected(frame["p_value"])
         significant = q_values < FALSE_DISCOVERY_RATE
         flagged = significant & (frame["effect"].abs() >= LEAST_EFFECT)

@@ -44,7 +44,8 @@ def all_hints(model: ConceptModel, classifier: Classifier, data: Activations, ev
     words = words[~words["pattern"].isin(concepts["pattern"])]
     if words.empty:
         return hints
-    rows = [*hints.to_dict("records"), *words.assign(kind="word", shared_with=[[]] * len(words)).to_dict("records")]
+    unshared = dict.fromkeys(("shared_with", "shared_names"), [[]] * len(words))
+    rows = [*hints.to_dict("records"), *words.assign(kind="word", **unshared).to_dict("records")]
     return pd.DataFrame(rows, columns=hints.columns).astype({"index": "Int64"})
 
 

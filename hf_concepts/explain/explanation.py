@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from ..data.display import DOWN, UP, plain
 from ..data.texts import Text, joined
 from .attribution import Attribution
 from .reasons import Reason
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SHOWN = 4  # concepts; the rest share a line
 _BAR = 12  # characters
@@ -65,6 +68,14 @@ class Explanation:
     reasons: list[Reason] = field(default_factory=list)
     n_spans: int = 0
     pivot: float | None = None
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the reasons, in the order of the text, each with its effect."""
+        from ..charts.results import reasons_figure
+
+        sides = (f"for {self.label}", f"against {self.label}") if self.pivot is None else ("raises it", "lowers it")
+        spans = [(reason.text, reason.effect) for reason in self.reasons]
+        return reasons_figure(self._headline(), spans, f"What the {self._quantity} loses without the span", sides)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
@@ -166,7 +177,7 @@ class Explanation:
         if self.pivot is not None:
             notes = []
         elif self.flip_set is not None:
-            removed = " and ".join(f"#{index}" for index in self.flip_set)
+            removed = " and ".join(self._title(index) for index in self.flip_set)
             notes = [f"Removing {removed} changes the decision to: {plain(self.flips_to or '')}."]
         elif self.exhaustive:
             notes = ["No set of these concepts changes the decision when removed."]
@@ -222,5 +233,6 @@ def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame
         row["other_concepts"] = float(sum(each.contributions[index] for index in ranked[n_shown:]))
         row |= {"baseline": each.baseline, "remainder": each.remainder}
         row["flip_set"] = each.flip_set and " ".join(map(str, each.flip_set))
+        row["flip_names"] = each.flip_set and " | ".join(each.names[index] for index in each.flip_set)
         rows.append(row | {"flips_to": each.flips_to, "exhaustive": each.exhaustive})
     return pd.DataFrame(rows).astype({f"concept_{place + 1}": "Int64" for place in range(n_shown)})

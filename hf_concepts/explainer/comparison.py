@@ -10,6 +10,7 @@ from ..classifier.anatomy import core_of
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..data.agreement import warn_of_mixed_up_labels
 from ..data.known import known_things
+from ..data.progress import progress
 from ..data.texts import Text, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
@@ -84,9 +85,15 @@ def compare(
     for entry in entries:
         _check(classifier, entry, seeds, len(fitted), context)
     truth = None if truth is None else known_things(truth, len(texts)).iloc[scored]
-    sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
-    bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir)
-    return _finished([run for entry in entries for run in bench.run(entry, seeds)], classifier, len(fitted), context)
+    with progress("Comparing methods", 1 + len(entries)) as bar:
+        sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        bar.update()
+        bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir)
+        runs = []
+        for entry in entries:
+            runs += bench.run(entry, seeds)
+            bar.update()
+    return _finished(runs, classifier, len(fitted), context)
 
 
 def sweep_layers(
@@ -121,9 +128,11 @@ def sweep_layers(
     for sibling in siblings:
         _check(sibling, entry, seeds, len(sides[0]), context)
     runs = []
-    for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
-        at_layer = replace(entry, name=f"layer {bench.classifier.layer}")
-        runs += replace(bench, context=context, named=named, cache_dir=cache_dir).run(at_layer, seeds)
+    with progress("Comparing layers", len(siblings)) as bar:
+        for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
+            at_layer = replace(entry, name=f"layer {bench.classifier.layer}")
+            runs += replace(bench, context=context, named=named, cache_dir=cache_dir).run(at_layer, seeds)
+            bar.update()
     return _finished(runs, classifier, len(sides[0]), context)
 
 

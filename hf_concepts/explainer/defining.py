@@ -13,6 +13,7 @@ from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.passages import read_clauses
 from ..data.activations import Activations, Clauses
 from ..data.known import known_things
+from ..data.progress import progress
 from ..data.terms import Terms
 from ..data.texts import Text, as_texts, split_rows
 from ..methods import detectors
@@ -69,19 +70,23 @@ def define(
         groups = {column: list(map(names.index, own)) for column, own in things.attrs["columns"].items()}
     spelt = [Terms(words[name]).names if name in words else [] for name in names]
     classifier = as_classifier(classifier, layer)
-    train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
-    shown = {names.index(name): _example_clauses(classifier, own, texts[0]) for name, own in examples.items()}
-    shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": train.task.value}
-    config = DefinedConfig(**shape, n_concepts=len(names), words=spelt, columns=groups, source=train.source)
-    fitted, scored = split_rows(texts, held_out)
-    rows = sample_rows(train, classifier, cache_dir, keep=~known[fitted].isnan().all(1))
-    sample, model = train.select(rows), DefinedModel(config).eval()
-    clauses_of(sample, classifier, cache_dir)
-    detectors.learn(model, sample, known[fitted][rows], shown)
-    clauses_of(test, classifier, cache_dir)
-    found = _detection(model, sample, test, known[scored], shown)
-    model.set_concepts(describe(model, sample).having(name=names, named_by=["user"] * len(names), detection=found))
-    assess(model, classifier, train, test, embeddings, cache_dir, named)
+    with progress("Defining concepts", 3) as bar:
+        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        bar.update()
+        shown = {names.index(name): _example_clauses(classifier, own, texts[0]) for name, own in examples.items()}
+        shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": train.task.value}
+        config = DefinedConfig(**shape, n_concepts=len(names), words=spelt, columns=groups, source=train.source)
+        fitted, scored = split_rows(texts, held_out)
+        rows = sample_rows(train, classifier, cache_dir, keep=~known[fitted].isnan().all(1))
+        sample, model = train.select(rows), DefinedModel(config).eval()
+        clauses_of(sample, classifier, cache_dir)
+        detectors.learn(model, sample, known[fitted][rows], shown)
+        bar.update()
+        clauses_of(test, classifier, cache_dir)
+        found = _detection(model, sample, test, known[scored], shown)
+        model.set_concepts(describe(model, sample).having(name=names, named_by=["user"] * len(names), detection=found))
+        assess(model, classifier, train, test, embeddings, cache_dir, named)
+        bar.update()
     _warn(model)
     return Explainer(model, classifier, train=train, held_out=test)
 

@@ -11,6 +11,7 @@ from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..classifier.processes import from_main
 from ..data.activations import Activations
 from ..data.agreement import warn_of_mixed_up_labels
+from ..data.progress import progress
 from ..data.texts import Text, as_texts, dataset_name, split_rows
 from ..modeling.auto import method_named
 from ..scoring.scores import embeddings_for
@@ -55,10 +56,14 @@ def discover(
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
-    train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
-    # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
-    model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, **options))
-    assess(model, classifier, train, test, embeddings, cache_dir, named)
+    with progress("Finding concepts", 3) as bar:
+        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        bar.update()
+        # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
+        model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, **options))
+        bar.update()
+        assess(model, classifier, train, test, embeddings, cache_dir, named)
+        bar.update()
     return Explainer(model, classifier, train=train, held_out=test)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -28,6 +28,9 @@ from ..scoring.scores import score
 from . import checkpoints
 from .assessing import assess, score_names
 from .reporting import write_report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Explainer:
@@ -109,6 +112,15 @@ class Explainer:
         data = self._data(texts, None, self.held_out)
         reading = read(self.model, self.classifier, data)
         return deletions(reading, data, Rewriter(self.classifier, data)).table(self.model.concepts)
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the strongest concepts, each with what it adds to its class and the 95% interval.
+
+        The tables of `effects`, `errors` and `drift` have a `plot()` of their own.
+        """
+        from ..charts.results import concepts_figure
+
+        return concepts_figure(self.model.concepts, None if self.model.config.effects is None else self.effects())
 
     def what_if(self, texts: Any, remove: Any = None, add: Any = None, *, donors: Any = None) -> what_if.WhatIf:
         """The classifier's probabilities had the texts said otherwise: `before`, `after`, and the edited `texts`.
@@ -204,7 +216,7 @@ class Explainer:
 
         By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
         that hold the `pattern`, and `precision` the share of the pattern's `n_texts` texts that have the concept.
-        Concepts that split a marker between them are listed in `shared_with`, and count together.
+        Concepts that split a marker between them are listed in `shared_with` and `shared_names`, and count together.
 
         A row of `kind` "word" has no concept, and no `index`: put into other texts, its pattern gives `label` to the
         share `flip_rate` of them, and raises its probability by `effect` (`low` to `high` at 95%).

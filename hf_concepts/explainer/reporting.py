@@ -9,6 +9,7 @@ from ..classifier.classifier import Classifier
 from ..classifier.processes import is_main_process
 from ..data.activations import Activations
 from ..data.atomic import staged_file
+from ..data.progress import progress
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS, clauses_of
 from ..report.contents import report_contents
@@ -32,8 +33,11 @@ def write_report(
         raise ValueError("There are labels but no texts. Pass both, or neither to use those that discover was given.")
     # First, so that a bad path fails before the texts are read.
     with staged_file(path) if is_main_process() else nullcontext() as stage:
-        sample = _sample(model, classifier, sides, texts, labels)
-        contents = report_contents(model, sample, scores, classifier, note)  # every process takes part in a pass
+        with progress("Writing the report", 2) as bar:
+            sample = _sample(model, classifier, sides, texts, labels)
+            bar.update()
+            contents = report_contents(model, sample, scores, classifier, note)  # every process takes part in a pass
+            bar.update()
         if stage is not None:
             stage.write_text(report_html(contents), encoding="utf-8")
     return Path(path)

@@ -136,6 +136,12 @@ class Comparison:
             columns[title] = ["n/a" if np.isnan(value) else style.format(value) for value in means[name]]
         return pd.DataFrame(columns, index=means.index.rename(None))
 
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the main scores: each method's mean over the seeds, and their range."""
+        from ..charts.results import comparison_figure
+
+        return comparison_figure(self.to_frame())
+
     def figure(self, kind: str) -> "Figure":
         """A matplotlib figure: "sentencesim", "segments", or for a sweep "layers"."""
         from ..report import curves

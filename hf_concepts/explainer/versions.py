@@ -9,6 +9,7 @@ from ..audit.diffing import TOLERANCE, Diff, class_order, differences
 from ..audit.places import distinct
 from ..audit.swapping import Swaps, swap_places, swappable
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..data.progress import progress
 from ..data.texts import Text, as_texts
 from ..modeling.membership import membership
 from ..modeling.records import Concepts
@@ -52,17 +53,22 @@ def diff(
         raise ValueError(f"tolerance is {tolerance!r:.80}. Give a probability, such as 0.05.")
     old, new = as_classifier(old), as_classifier(new)
     order, labels = class_order(old, new), checked_labels(old, texts, labels)
-    explainer = _discovered(old, texts, seed) if explainer is None else explainer
-    before = old.read(texts)
-    before.labels, concepts, member = labels, Concepts(), np.zeros((len(texts), 0), bool)
-    if explainer is not None:
-        states = before if explainer.classifier is old else explainer.classifier.read(texts)
-        concepts, member = explainer.concepts, membership(explainer.model, states)[1]
-    swaps = None
-    if names is not None:
-        places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
-        swaps = Swaps.run(old, places, names), Swaps.run(new, places, names)
-    return differences(before, new.read(texts), order, concepts, member, swaps, tolerance)
+    with progress("Comparing classifiers", 3) as bar:
+        explainer = _discovered(old, texts, seed) if explainer is None else explainer
+        bar.update()
+        before = old.read(texts)
+        bar.update()
+        before.labels, concepts, member = labels, Concepts(), np.zeros((len(texts), 0), bool)
+        if explainer is not None:
+            states = before if explainer.classifier is old else explainer.classifier.read(texts)
+            concepts, member = explainer.concepts, membership(explainer.model, states)[1]
+        swaps = None
+        if names is not None:
+            places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
+            swaps = Swaps.run(old, places, names), Swaps.run(new, places, names)
+        after = new.read(texts)
+        bar.update()
+    return differences(before, after, order, concepts, member, swaps, tolerance)
 
 
 def _discovered(classifier: Classifier, texts: list[Text], seed: int) -> Explainer | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..charts.style import class_colours, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..modeling.membership import membership
@@ -21,7 +22,6 @@ from .attention import Record, alerts, find_bias, find_errors, find_shortcuts, r
 from .listing import Listing
 from .maps import lay_out, neighbours, project
 from .sample import Sample
-from .style import class_colours, clipped
 
 # These bound the size of the page, whatever the texts and however many.
 MAX_CARDS = 200

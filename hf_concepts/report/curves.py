@@ -10,8 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..charts.bars import Chart
+from ..charts.style import NEUTRAL, clipped, colours_for, printable
 from ..modeling.headline import HEADLINE
-from .style import NEUTRAL, clipped, colours_for, printable
 
 _TITLES = HEADLINE | {"tvd": ("TVD on removal", ".3f", "")}
 _MARKERS = "osD^vP*X<>"  # so that no line depends on its colour alone
@@ -64,7 +65,7 @@ def as_address(figure: Figure) -> str:
 
 
 def _curves(curves: pd.DataFrame, controls: Collection[str]) -> Figure:
-    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
+    figure = Chart(figsize=(7.5, 3.8), layout="constrained")
     axes = figure.subplots()
     for name, style in _styles(list(curves.index), controls).items():
         axes.plot(curves.columns, curves.loc[name], **style)
@@ -80,7 +81,7 @@ def _panels(
     steps = list(dict.fromkeys(everything[along]))
     steps = steps if any(isinstance(step, str) for step in steps) else sorted(steps)
     measured = [score for score in scores if everything[score].notna().any()]
-    figure = Figure(figsize=(2 + 3 * len(measured), 3.2), layout="constrained")
+    figure = Chart(figsize=(2 + 3 * len(measured), 3.2), layout="constrained")
     places = range(len(steps))
     for axes, score in zip(figure.subplots(1, len(measured), squeeze=False)[0], measured, strict=True):
         for name, style in _styles(list(lines), controls).items():

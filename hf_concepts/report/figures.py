@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..charts.style import NEUTRAL, class_colours
 from ..data.activations import Activations
 from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
@@ -12,7 +13,6 @@ from ..scoring.evaluation import Evaluation
 from .contents import ranked
 from .maps import project
 from .page import render
-from .style import NEUTRAL, class_colours
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,9 +23,9 @@ _BARS = 20
 
 def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> "Figure":
     """A panel for each of `concepts` that has keywords, each word sized by its weight."""
-    from matplotlib.figure import Figure
-
-    from .plots import CLOUD, draw_cloud, text_style
+    from ..charts.bars import Chart
+    from ..charts.fonts import text_style
+    from .plots import CLOUD, draw_cloud
 
     shown = [concept for concept in concepts if concept.keywords]
     if not shown:
@@ -36,7 +36,7 @@ def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> "Figure":
         raise ValueError(f"columns is {columns!r}. Give a whole number from 1.")
     columns = min(columns, len(shown))
     rows, (width, height) = math.ceil(len(shown) / columns), (CLOUD[0] + 16, CLOUD[1] + 32)
-    figure = Figure((columns * width / 72, rows * height / 72))
+    figure = Chart((columns * width / 72, rows * height / 72))
     colours = class_colours(concepts)
     style = text_style(text for concept in shown for text in (concept.name, concept.label or "", *concept.keywords))
     for place, concept in enumerate(shown):
@@ -57,15 +57,14 @@ def concept_map(model: ConceptModel, activations: Activations, position: str = "
         position: "decoder" projects each concept's unit direction, as the paper does. "texts" puts it at
             the mean of its texts, as the report does, which also suits a decoder that is not linear.
     """
-    from matplotlib.figure import Figure
-
+    from ..charts.bars import Chart
     from .plots import draw_map
 
     check_states(model, activations)
     projection = project(model, activations, model.encode_all(activations.hidden), position)
     if projection is None:
         raise ValueError(f"These {len(activations)} states do not span a plane. Pass at least three different texts.")
-    figure = Figure((10, 6.5), layout="constrained")
+    figure = Chart((10, 6.5), layout="constrained")
     draw_map(figure.add_subplot(), projection, class_colours(model.concepts, activations.classes))
     return figure
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..audit.suspects import suspect_labels
+from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
 from ..data.task import is_labelled
@@ -19,7 +20,6 @@ from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of
 from ..scoring.deletions import Deletions, deletions
 from .sample import LONGEST, Sample, mistakes, together
-from .style import as_json, clipped
 
 SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
 _BYTES = 2_200_000  # of the table's data

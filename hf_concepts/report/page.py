@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from ..charts.style import NEUTRAL, as_json, clipped, counted, fitted, percent, points, printable
 from ..modeling.headline import HEADLINE, formatted
-from .style import NEUTRAL, as_json, clipped, counted, fitted, percent, points, printable
 
 
 def report_html(contents: dict[str, Any]) -> str:

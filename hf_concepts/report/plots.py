@@ -2,25 +2,23 @@
 
 from collections import deque
 from collections.abc import Iterable
-from functools import cache
 from itertools import cycle
 from typing import Any, TypeVar
 
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.font_manager import FontProperties
-from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Wedge
 from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
+from ..charts.fonts import text_style
+from ..charts.style import NEUTRAL, fitted, printable
 from ..modeling.records import Concept
 from ..naming.keywords import N_KEYWORDS
 from .maps import Projection, pie, spread
-from .style import NEUTRAL, fitted, printable
 
 CLOUD = (230.0, 140.0)  # in points
 _INK = "#1b1f24"
@@ -32,26 +30,6 @@ _LISTED = 30  # concepts whose names fit beside the map
 
 Item = TypeVar("Item")
 Word = tuple[str, float, float]  # with its size and its length, in points
-
-
-def text_style(texts: Iterable[str]) -> dict[str, Any]:
-    """Arguments that draw these texts as they are: never as mathematics, and in installed fonts that have them."""
-    default = FontProperties()
-    families = list(default.get_family())
-    missing = {ord(letter) for text in texts for letter in text if letter.isprintable()}
-    missing -= _letters(font_manager.findfont(default))
-    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
-        regular = (font.style, font.weight, font.stretch) == ("normal", 400, "normal")
-        real = not font.name.startswith("Last Resort")  # which has a box for every letter
-        if missing and regular and real and font.name not in families and (found := missing & _letters(font.fname)):
-            families.append(font.name)
-            missing -= found
-    return {"family": families, "parse_math": False, "usetex": False}
-
-
-@cache
-def _letters(path: str) -> frozenset[int]:
-    return frozenset(FT2Font(path).get_charmap())
 
 
 def weighted_words(concept: Concept) -> list[tuple[str, float]]:

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from scipy import stats
 
+from ..charts.tables import EffectTable
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.display import inert
@@ -40,7 +41,7 @@ class Deletions:
             for c in self.applied(concepts).ranked()
             for column, label in enumerate(self.classes)
         ]
-        return pd.DataFrame(rows, columns=["concept", "name", "label", "effect", "low", "high", "n"])
+        return EffectTable(rows, columns=["concept", "name", "label", "effect", "low", "high", "n"])
 
     def applied(self, concepts: Concepts) -> Concepts:
         """The records with each concept's effect on its own class, where enough texts had it."""

@@ -1,0 +1,1 @@
+"""Results as matplotlib figures, and the colours and safe text that pages share with them."""
