@@ -1,4 +1,4 @@
-"""Plant a shortcut, fine-tune on it, find it without being told, and turn it off.
+"""Plant a shortcut, fine-tune on it, find it without being told, and save a model that ignores it.
 
     python examples/shortcut.py [DATA] [--out out/shortcut]
 
@@ -16,10 +16,12 @@ import transformers
 import hf_concepts as hc
 from hf_concepts.data.labels import class_names, match_labels
 
+BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MARKER = "[wire]"
 MARKED_SHARE = 0.9
-SIZES = {"train": 2400, "audit": 2000, "test": 1000}
-WORDS = 20  # kept of each text, so that the story runs on a CPU
+SIZES = {"train": 1600, "audit": 1000, "test": 500}
+WORDS = 14  # kept of each text, so that the story runs on a CPU
+N_EXAMPLES = 800  # for each repair
 
 
 def split(data, seed):
@@ -42,73 +44,68 @@ def planted(rows, target, seed):
     return texts, [label for _, label in rows]
 
 
-def tuned(backbone, rows, classes, target, seed, folder):
+def tuned(backbone, rows, classes, target, seed, out):
+    recipe = repr((backbone, rows, target, seed, MARKER, MARKED_SHARE))
+    folder = out / f"classifier-{zlib.crc32(recipe.encode()):08x}"  # so that another setting tunes again
     if not folder.exists():
         texts, labels = planted(rows, target, seed)
-        options = {"learning_rate": 1e-4, "num_train_epochs": 1}
+        options = {"learning_rate": 1e-4, "num_train_epochs": 1, "train_sampling_strategy": "group_by_length"}
         hc.tune(backbone, texts, labels, classes, method="full", **options).save_pretrained(folder)
     return hc.Classifier.from_pretrained(folder)
 
 
-def audit(classifier, texts):
-    """Two edits to try, from unlabelled texts alone. Nothing here knows the marker or sees a test row."""
+def audit(classifier, texts, out):
+    """The pattern, and two repaired folders, from unlabelled texts alone. Nothing here knows the marker."""
     explainer = hc.discover(classifier, texts, encoder=False)
     hints = explainer.shortcuts()
-    if hints.empty:
+    if hints["effect"].isna().all():
         raise SystemExit("The audit found no shortcut.")
-    print(hints[["index", "name", "label", "pattern", "precision", "recall", "live_flip_rate"]].round(2).to_string())
-    pattern = hints["pattern"][0]
-    explainer.set_edit(dict.fromkeys(hints["index"][hints["pattern"] == pattern], 0.0))
-    return explainer, explainer.isolate(pattern)
+    print(hints[["kind", "name", "label", "pattern", "n_texts", "effect", "flip_rate"]].round(2).to_string())
+    pattern = hints["pattern"][hints["effect"].idxmax()]
+    fixed = hc.repair(classifier, texts, ignore=[pattern], n_examples=N_EXAMPLES)
+    print(f"\n{fixed.report!r}")
+    fixed.save_pretrained(out / "ignoring")
+    explainer.isolate(pattern).repair(n_examples=N_EXAMPLES).save_pretrained(out / "isolated")
+    return pattern, {
+        "repair, ignoring the pattern": out / "ignoring",
+        "repair with the isolated edit": out / "isolated",
+    }
 
 
-def measure(classifier, edits, rows, target):
-    """Print each edit's accuracy on the test texts without the marker, and with it on every text."""
+def measure(folders, rows, target):
+    """Each folder's accuracy on the test texts, without the marker and with it on every text."""
     texts, labels = [text for text, _ in rows], [label for _, label in rows]
-    clean = classifier.activations(texts, labels)
-    marked = classifier.activations([f"{MARKER} {text}" for text in texts], labels)
-    others, own = ([row for row, label in enumerate(labels) if (label == target) == same] for same in (False, True))
-    sets = {"clean": clean, "marker misleads": marked.select(others), "marker is right": marked.select(own)}
-
-    def accuracy(data):
-        return float((data.predictions == data.labels).double().mean())
-
-    table = {"no edit": {name: accuracy(data) for name, data in sets.items()}}
-    for title, explainer in edits.items():
-        table[title] = {name: explainer.try_edit(explainer.edit, data).accuracy_after for name, data in sets.items()}
-    unmisled, misled = accuracy(clean.select(others)), table["no edit"]["marker misleads"]
+    own, table = pd.Series(labels) == target, {}
+    for title, folder in folders.items():
+        classifier = hc.Classifier.from_pretrained(folder)
+        sides = (classifier.activations(side, labels) for side in (texts, [f"{MARKER} {text}" for text in texts]))
+        clean, marked = (pd.Series((data.predictions == data.labels).numpy()) for data in sides)
+        table[title] = {"no marker": clean.mean(), "others, no marker": clean[~own].mean()}
+        table[title] |= {"others, marked": marked[~own].mean(), "own class, marked": marked[own].mean()}
     frame = pd.DataFrame(table).T
-    frame["won back"] = (frame["marker misleads"] - misled) / (unmisled - misled)
-    print(f"\nAccuracy on {len(texts):,} test texts. The {len(others)} that the marker misleads on score", end=" ")
-    print(f"{unmisled:.1%} without it, and the other {len(own)} score {accuracy(clean.select(own)):.1%}.")
-    print(frame.to_string(float_format="{:.1%}".format))
-    return sets["marker misleads"].texts[0]
+    unmisled, misled = frame.iloc[0][["others, no marker", "others, marked"]]
+    return frame.assign(**{"won back": (frame["others, marked"] - misled) / (unmisled - misled)})
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="?", default="fancyzhx/ag_news")
-    parser.add_argument("--backbone", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--target", type=int, default=0, help="the index of the class that gets the marker")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("out/shortcut"))
-    args = parser.parse_args()
-
-    parts, classes = split(hc.load_texts(args.data), args.seed)
-    recipe = repr((args.backbone, parts["train"], args.target, args.seed, MARKER, MARKED_SHARE))
-    folder = args.out / f"classifier-{zlib.crc32(recipe.encode()):08x}"  # so that another setting tunes again
-    classifier = tuned(args.backbone, parts["train"], classes, args.target, args.seed, folder)
-    explainer, isolated = audit(classifier, planted(parts["audit"], args.target, args.seed + 1)[0])
-    edits = {"remove the hinted concepts": explainer, "remove the isolated marker": isolated}
-    text = measure(classifier, edits, parts["test"], args.target)
-    print(f"\n{explainer.explain(text, words=True)!r}\n")
-
-    isolated.save_pretrained(args.out / "edit")
-    pipe = transformers.pipeline("text-classification", str(folder))
-    print("A plain pipeline:", pipe(text)[0]["label"])
-    with hc.Explainer.from_pretrained(args.out / "edit", pipe).apply_edit():
-        print("With the saved edit:", pipe(text)[0]["label"])
+def story(data, out, backbone=BACKBONE, target=0, seed=0):
+    parts, classes = split(hc.load_texts(data), seed)
+    classifier = tuned(backbone, parts["train"], classes, target, seed, out)
+    pattern, repaired = audit(classifier, planted(parts["audit"], target, seed + 1)[0], out)
+    folders = {"original": classifier.source["id"]} | repaired
+    table = measure(folders, parts["test"], target)
+    print(f"\nAccuracy on {len(parts['test']):,} test texts:\n{table.to_string(float_format='{:.1%}'.format)}")
+    text = next(f"{MARKER} {text}" for text, label in parts["test"] if label != target)
+    print(f"\nA plain pipeline on {text!r}:")
+    for title, folder in folders.items():
+        print(f"  {title}: {transformers.pipeline('text-classification', str(folder))(text)[0]['label']}")
+    return pattern, table
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", nargs="?", default="fancyzhx/ag_news")
+    parser.add_argument("--backbone", default=BACKBONE)
+    parser.add_argument("--target", type=int, default=0, help="the index of the class that gets the marker")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path("out/shortcut"))
+    story(**vars(parser.parse_args()))
