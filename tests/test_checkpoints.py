@@ -13,7 +13,7 @@ import pytest
 import tiny
 import torch
 import transformers
-from checkpoints.make import HERE, wanted
+from checkpoints.make import HERE, as_clauses, wanted
 from safetensors.torch import load_file, save_file
 
 import hf_concepts as hc
@@ -65,6 +65,9 @@ def test_a_stored_checkpoint_gives_its_stored_outputs(stored, tmp_path):
         torch.testing.assert_close(loaded.encode(outputs["hidden"]), outputs["concepts"])
         rebuilt = loaded.decode(outputs["concepts"], outputs["hidden"].norm(dim=1))
         torch.testing.assert_close(rebuilt, outputs["rebuilt"])
+        if loaded.reads_clauses:
+            clauses = as_clauses(tiny.planted(400, n_concepts=4, width=8)[0].select(range(8)))
+            torch.testing.assert_close(loaded.encode_clauses(clauses), outputs["clauses"], atol=1e-4, rtol=0)
 
 
 def test_a_new_process_loads_equal_tensors_through_automodel(explainer, tmp_path):

@@ -2,6 +2,7 @@
 
 import random
 
+import pandas as pd
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -137,3 +138,14 @@ def hooks_on(network):
         functions = [*module._forward_hooks.values(), *module._forward_pre_hooks.values(), vars(module).get("forward")]
         count += sum(getattr(function, "__module__", "").startswith("hf_concepts") for function in functions)
     return count
+
+
+def mixed_reviews(count=400, seed=0):
+    """Texts of one to three clauses, each with a topic and a mood, and a table of each topic's mood."""
+    rng, texts, rows = random.Random(seed), [], []
+    for _ in range(count):
+        moods = {topic: rng.randrange(2) for topic in rng.sample(range(4), rng.randint(1, 3))}
+        said = [f"{' '.join(rng.sample(TOPICS[t], 3))} was {rng.choice(MOODS[mood])}" for t, mood in moods.items()]
+        texts.append(", ".join(said) + ".")
+        rows.append({TOPICS[t][0]: CLASSES[moods[t]] if t in moods else "unsaid" for t in range(4)})
+    return texts, pd.DataFrame(rows)

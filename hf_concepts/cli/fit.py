@@ -30,7 +30,7 @@ def demo(
     c.say(note)
     data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
     classifier = hc.Classifier.from_pretrained(DEMO_MODEL, device=device)
-    _finish(hc.discover(classifier, data, data["label"]), out, as_json, note)
+    finish(hc.discover(classifier, data, data["label"]), out, as_json, note)
 
 
 @c.app.command()
@@ -40,8 +40,8 @@ def fit(
     data: c.Data,
     out: Out,
     method: Annotated[str, Option(help="The concept method.")] = "classifsae",
-    preset: Annotated[str | None, Option(help="'paper' selects the published recipe.")] = None,
-    n_concepts: Annotated[int | None, Option(help="By default 20, or two for each class if that is more.")] = None,
+    preset: Annotated[str | None, Option(help="reasons (the default), fast, or paper: the published recipe.")] = None,
+    n_concepts: Annotated[int | None, Option(help="By default chosen from the texts, and at least 20.")] = None,
     settings: c.Settings = None,
     seed: c.Seed = 42,
     encoder: c.Encoder = None,
@@ -70,7 +70,7 @@ def fit(
     texts, labels = c.read_data(data, ctx)
     classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
     options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}
-    _finish(hc.discover(classifier, texts, labels, method, **options), out, as_json)
+    finish(hc.discover(classifier, texts, labels, method, **options), out, as_json)
 
 
 @c.app.command()
@@ -95,12 +95,16 @@ def score(
     from ..classifier.processes import is_main_process
 
     texts, labels = c.read_data(data, ctx)
-    evaluation = c.load_explainer(checkpoint, ctx).score(texts, labels, encoder=c.encoder_option(encoder))
-    if is_main_process():
-        c.print_json(evaluation.to_dict()) if as_json else _print_scores(evaluation, "texts")
+    explainer = c.load_explainer(checkpoint, ctx)
+    evaluation = explainer.score(texts, labels, encoder=c.encoder_option(encoder))
+    if is_main_process() and as_json:
+        c.print_json(evaluation.to_dict())
+    elif is_main_process():
+        _print_in_state(evaluation.per_concept.loc[[concept.index for concept in explainer.concepts.ranked()]])
+        _print_scores(evaluation, "texts")
 
 
-def _finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -> None:
+def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -> None:
     from ..classifier.processes import is_main_process
 
     def add_report(stage: Path) -> None:
@@ -116,15 +120,23 @@ def _finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -
         places = {"checkpoint": str(out), "report": str(out / REPORT)}
         c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})
     else:
-        _print_scores(explainer.scores, "held-out texts")
+        _print_concepts(explainer.concepts)
+        if not explainer.model.is_defined:
+            _print_scores(explainer.scores, "held-out texts")
     c.say(f"Checkpoint: {out}\nReport: {out / REPORT}")
 
 
-def _print_scores(evaluation: Any, scored: str) -> None:
+def _print_concepts(concepts: Any) -> None:
+    table = concepts.table().rename_axis("#").reset_index().astype(str)
+    numeric = ("#", "Texts", "If deleted", "Name fit", "Detection")
+    c.print_table("Concepts, the strongest first", list(table.columns), table.to_numpy().tolist(), numeric)
+    c.say("'If deleted': how its class's probability moves when a concept's spans are deleted from held-out texts.")
+
+
+def _print_in_state(frame: Any) -> None:
     def shown(value: float, style: str) -> str:
         return "n/a" if math.isnan(value) else format(value, style)
 
-    frame = evaluation.per_concept.fillna({"label": ""}).sort_values(["label", "activation_rate"], ascending=False)
     numeric = ("Active on", "Removal flips", "ConceptSim")
     rows = [
         [
@@ -135,9 +147,12 @@ def _print_scores(evaluation: Any, scored: str) -> None:
             shown(row["live_flip_rate"], ".0%"),
             shown(row["conceptsim"], ".2f"),
         ]
-        for index, row in frame.iterrows()
+        for index, row in frame.fillna({"label": ""}).iterrows()
     ]
-    c.print_table("Concepts", ["#", "Name", "Class", *numeric], rows, ("#", *numeric))
+    c.print_table("Concepts in the sentence state", ["#", "Name", "Class", *numeric], rows, ("#", *numeric))
+
+
+def _print_scores(evaluation: Any, scored: str) -> None:
     table = evaluation.table()
     title = f"Scores on {evaluation.n_texts:,} {scored}"
     c.print_table(title, ["Score", *table.columns], table.reset_index().to_numpy().tolist(), tuple(table.columns))

@@ -13,8 +13,12 @@ import torch
 from safetensors.torch import save_file
 
 import hf_concepts as hc
+from hf_concepts.data.activations import Clauses
+from hf_concepts.methods import detectors
 from hf_concepts.modeling.auto import METHODS
 from hf_concepts.modeling.config import FORMAT_VERSION
+from hf_concepts.modeling.defined import DefinedConfig, DefinedModel
+from hf_concepts.modeling.merged import merged
 from hf_concepts.modeling.pattern import PatternConfig, PatternModel
 from hf_concepts.naming.describing import describe
 
@@ -28,7 +32,7 @@ def wanted():
         for method, model_class in METHODS.items()
         if model_class.__module__.startswith("hf_concepts.")
         for preset in model_class.config_class.presets
-    } | {HERE / f"v{FORMAT_VERSION}-pattern": ("pattern", None)}
+    } | {HERE / f"v{FORMAT_VERSION}-{kind}": (kind, None) for kind in ("pattern", "defined", "merged")}
 
 
 def random_pattern(data):
@@ -41,12 +45,30 @@ def random_pattern(data):
     return model
 
 
+def as_clauses(data):
+    """Each text as its one clause."""
+    spans, sizes = torch.tensor([[0, len(text)] for text in data.texts]), torch.full((len(data),), 3.0)
+    return Clauses(torch.arange(len(data)), spans, data.texts, sizes, data.hidden, data.hidden, data.logits)
+
+
+def defined(data, code):
+    model = DefinedModel(DefinedConfig(hidden_size=8, n_concepts=4, words=[["pizza"], [], [], []]))
+    detectors.learn(model, data, (code > 0).float(), {})
+    model.set_concepts(describe(model, data))
+    return model
+
+
 def store(folder, method, preset):
     import tiny
 
-    data, head, _ = tiny.planted(300, n_concepts=4, width=8)
+    data, head, code = tiny.planted(300, n_concepts=4, width=8)
+    data.clauses = as_clauses(data)
     if method == "pattern":
         model = random_pattern(data)
+    elif method == "defined":
+        model = defined(data, code)
+    elif method == "merged":
+        model = merged(hc.fit(data, n_concepts=5, preset="reasons", device="cpu", steps=200), [0, 1])
     else:
         options = METHODS[method].config_class.options()
         short = {name: value for name, value in {"steps": 200, "epochs": 5}.items() if name in options}
@@ -60,6 +82,7 @@ def store(folder, method, preset):
     model.save_pretrained(folder)
     (folder / "README.md").unlink()
     outputs = {"hidden": hidden, "concepts": concepts, "rebuilt": model.decode(concepts, hidden.norm(dim=1))}
+    outputs["clauses"] = model.encode_clauses(as_clauses(new.select(range(8))))
     save_file({name: tensor.contiguous() for name, tensor in outputs.items()}, folder / "outputs.safetensors")
 
 

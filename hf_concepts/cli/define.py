@@ -1,0 +1,109 @@
+"""The commands for the user's own concepts: define, and what-if."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+import hf_concepts as hc
+
+from . import common as c
+from .fit import Out, finish
+
+Concepts = Annotated[list[str] | None, Option(help="A concept's name or index; repeatable.")]
+
+
+@c.app.command()
+def define(
+    ctx: Context,
+    model: c.Model,
+    data: c.Data,
+    out: Out,
+    words: Annotated[list[str] | None, Option(metavar="NAME=WORD,WORD", help="A concept's words; repeatable.")] = None,
+    example: Annotated[list[str] | None, Option(metavar="NAME=TEXT", help="One example; repeatable.")] = None,
+    column: Annotated[list[str] | None, Option(help="A column of DATA whose values are concepts; repeatable.")] = None,
+    overwrite: c.Overwrite = False,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    label_column: c.LabelColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    layer: c.Layer = None,
+    classes: c.Classes = None,
+    template: c.Template = None,
+    chat: c.Chat = False,
+    max_length: c.MaxLength = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+    cache_dir: c.CacheDir = None,
+) -> None:
+    """Fit detectors for your own concepts on DATA, and write a checkpoint and a report."""
+    c.check_checkpoint_output(out, overwrite)
+    listed = {name: [w for each in own for w in each.split(",") if w.strip()] for name, own in _by_name(words).items()}
+    given: dict[str, Any] = {"words": listed, "examples": _by_name(example), "cache_dir": cache_dir}
+    if not (words or example or column):
+        raise ValueError("Say what the concepts are, with --words, --example or --column.")
+    texts, labels = c.read_data(data, ctx)
+    for name in column or []:
+        ctx.params["label_column"] = name
+        given.setdefault("columns", {})[name] = _values(c.read_data(data, ctx)[0])
+    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    finish(hc.define(classifier, texts, labels, **given), out, as_json)
+
+
+@c.app.command("what-if")
+def what_if(
+    ctx: Context,
+    checkpoint: c.Checkpoint,
+    data: Annotated[str, Argument(help="The texts to edit: a file or a data set.")],
+    remove: Concepts = None,
+    add: Concepts = None,
+    donors: Annotated[str | None, Option(help="A file of texts to take added spans from; by default DATA.")] = None,
+    out: Annotated[Path | None, Option(help="Write a table here: .csv, .tsv, .jsonl or .parquet.")] = None,
+    overwrite: c.Overwrite = False,
+    as_json: c.AsJson = False,
+    text_column: c.TextColumn = None,
+    pair_column: c.PairColumn = None,
+    config: c.DataConfig = None,
+    split: c.Split = None,
+    encoding: c.Encoding = "utf-8",
+    classifier: c.OtherClassifier = None,
+    device: c.Device = None,
+    dtype: c.Dtype = None,
+    device_map: c.DeviceMap = None,
+) -> None:
+    """Remove concepts of CHECKPOINT from the texts of DATA, add others, and show what the classifier then says."""
+    from ..data.export import table_suffix, write_table
+
+    if out is not None:
+        c.check_output(out, overwrite)
+        table_suffix(out)
+    ctx.params["label_column"] = ""  # true labels play no part
+    texts, others = c.read_data(data, ctx)[0], None if donors is None else c.read_data(donors, ctx)[0]
+    explainer = c.load_explainer(checkpoint, ctx)
+    names = explainer.concepts.names
+    chosen = ([int(n) if n.isdecimal() and n not in names else n for n in own or []] for own in (remove, add))
+    result = explainer.what_if(texts, *chosen, donors=others)
+    if out is not None:
+        write_table(result.to_frame().set_axis(list(texts["row"])).rename_axis("row"), out)
+        c.say(f"Table: {out}")
+    c.print_json({"rows": list(texts["row"])} | result.to_dict()) if as_json else print(repr(result))
+
+
+def _by_name(options: list[str] | None) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for option in options or []:
+        name, equals, value = option.partition("=")
+        if not equals:
+            raise ValueError(f"{option!r} names no concept. Write it as NAME={option}.")
+        named.setdefault(name.strip(), []).append(value)
+    return named
+
+
+def _values(dataset: Any) -> list[Any]:
+    """The column that was read as the labels, with the names of its classes if it has any."""
+    names = getattr(dataset.features["label"], "names", None)
+    return [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
