@@ -170,7 +170,8 @@ def test_classifiers_adapters_and_checkpoints_do_not_replace_each_other(classifi
 
 def test_saving_a_classifier_under_an_edit_says_so(explainer, tmp_path):
     explainer.set_edit({0: 0.0})
-    with explainer.apply_edit(), pytest.warns(UserWarning, match="predicts without it"):
-        explainer.classifier.save_pretrained(tmp_path)
+    for saver in (explainer.classifier, explainer.classifier.model):
+        with explainer.apply_edit(), pytest.warns(UserWarning, match="predicts without it"):
+            saver.save_pretrained(tmp_path)
     with warnings.catch_warnings(action="error", category=UserWarning):
         explainer.classifier.save_pretrained(tmp_path)

@@ -10,7 +10,6 @@ from ..data import hub
 from ..data.atomic import staged_folder
 from ..data.targets import ADAPTER_CONFIG, Kind, check_folder
 from . import anatomy, loading
-from .site import is_edited
 
 README, WEIGHTS = "README.md", "model.safetensors"
 # Files of an earlier model that would be loaded in place of a new one's, or beside them.
@@ -62,12 +61,6 @@ def _check_place(model: Any, place: str) -> None:
     if anatomy.is_peft(model) and place == loading.place(anatomy.core_of(model).name_or_path):
         raise FileExistsError(
             f"{place} holds this adapter's base model, which would no longer load by itself. Choose another place."
-        )
-    if is_edited(model):
-        warnings.warn(
-            "An edit is attached to this model. It is no part of the weights, so the saved classifier predicts "
-            "without it. Save the explainer too, whose checkpoint keeps the edit, and call apply_edit after loading.",
-            stacklevel=4,
         )
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from . import anatomy, private
 from .overlays import Hooks, overlaid
 from .positions import Position, Seen
-from .site import Passing, Site, attachments_are_out
+from .site import Passing, Site, attachments_are_out, is_edited
 
 Visit = Callable[[Passing], Any]
 
@@ -51,6 +52,8 @@ class Tap(Hooks):
                 hooks.enter_context(overlaid(module, "forward", _call))
             if self._generator is not None:
                 hooks.enter_context(overlaid(self._generator, "generate", partial(_generate, self._generator)))
+            if hasattr(site.model, "save_pretrained"):
+                hooks.enter_context(overlaid(site.model, "save_pretrained", partial(_save, site.model)))
             self._hooks = hooks.pop_all()
 
     def close(self) -> None:
@@ -124,6 +127,16 @@ def _generate(model: Any, generate: Callable[..., Any], /, *args: Any, **kwargs:
         return generate(*args, **kwargs)
     finally:
         _GENERATING.reset(token)
+
+
+def _save(model: Any, save: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if is_edited(model):
+        warnings.warn(
+            "An edit is attached to this model. It is no part of the weights, so the saved classifier predicts "
+            "without it. explainer.repair() gives a copy that has the edit in its weights.",
+            stacklevel=3,
+        )
+    return save(*args, **kwargs)
 
 
 def _call(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
