@@ -3,6 +3,7 @@ import dataclasses
 import html
 import json
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -206,6 +207,29 @@ def test_other_heads(options, mistake):
     markup = Case(**options).html()
     assert mistake in read(markup, "concept-1")
     assert "30 of 420 labels" in read(markup, "errors")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_score_is_shown_in_its_own_units(classifier, tmp_path):
+    network = classifier.model
+    head, network.classifier = network.classifier, torch.nn.Linear(32, 1)
+    network.classifier.load_state_dict({"weight": 3 * head.weight.diff(dim=0), "bias": torch.tensor([100.0])})
+    network.config.update({"num_labels": 1, "problem_type": "regression"})
+    texts = tiny.reviews(200)[0]
+    rated = hc.discover(hc.Classifier(network, tiny.tokenizer()), texts, n_concepts=4, encoder=False)
+    markup, strongest = rated.report(tmp_path / "report.html", texts).read_text("utf-8"), rated.concepts.ranked()[0]
+    assert f"{-strongest.effect:+.3g} towards {strongest.label}" in read(markup, f"concept-{strongest.index}")
+    assert not re.search("points|confidence", read(markup.split("<main>")[1].split("<template")[0]))
+    scores, lone = rated.classifier.read(texts).logits[:, 0], [row for row in listed(markup) if len(row[1][0]) == 1]
+    assert [row[3] for row in listed(markup)] == pytest.approx(scores.tolist(), abs=0.01)
+    assert {(row[1][0][0][2], bool(scores[row[0]] > scores.mean())) for row in lone} == {(1, True), (-1, False)}
+
+
+def test_defined_concepts_get_a_report(classifier, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        mine = hc.define(classifier, *tiny.reviews(200), words={"rudeness": ["rude"], "unicorns": ["unicorn"]})
+    markup = mine.report(tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"0 rudeness.* towards negative.* of 200 have it", read(markup, "concept-0"))
 
 
 def test_both_texts_of_a_pair_are_shown():

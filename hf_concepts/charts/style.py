@@ -66,8 +66,10 @@ def counted(count: int, noun: str = "") -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}" if noun else f"{count:,}"
 
 
-def points(change: float) -> str:
-    """A change in probability, in hundredths and with its sign."""
+def points(change: float, is_score: bool = False) -> str:
+    """A change with its sign: that of a probability in hundredths, and that of a score as it is."""
+    if is_score:
+        return f"{float(f'{change:.3g}'):+g}".replace("-", "−")
     return "0" if abs(change) < 0.0005 else f"{100 * change:+.{int(abs(change) < 0.0095)}f}".replace("-", "−")
 
 

@@ -62,7 +62,8 @@ def report_contents(
     return {
         "title": _public(source.get("id") or source.get("base_model")),
         "note": note,
-        "task": str(model.config.task),
+        "task": str(model.task),
+        "pivot": (data or model).task.pivot if model.task.is_score else None,
         "classes": classes,
         "many": len(classes) > _FEW_CLASSES,
         "most_classes": _MOST_CLASSES,
@@ -73,7 +74,7 @@ def report_contents(
         "dead": sorted(set(range(len(concepts))) - {row.concept.index for row in rows}),
         "carded": carded,
         "effects": _own_effects(concepts, effects),
-        "reasons": _reasons(concepts, effects, classes) if effects else None,
+        "reasons": _reasons(concepts, effects, classes, model.task.is_score) if effects else None,
         "evaluation": evaluation and evaluation.to_dict(),
         "coherent": evaluation and _is_coherent(evaluation),
         "errors": errors,
@@ -138,15 +139,18 @@ def _own_effects(concepts: Sequence[Concept], effects: list[Record]) -> dict[int
     return {row["concept"]: row for row in rising if concepts[row["concept"]].label in (row["label"], None)}
 
 
-def _reasons(concepts: Sequence[Concept], effects: list[Record], classes: list[str]) -> dict[str, list[Record]]:
+def _reasons(
+    concepts: Sequence[Concept], effects: list[Record], classes: list[str], is_score: bool
+) -> dict[str, list[Record]]:
     """By class, the concepts that raise it most over all the texts, in the order of their effect on one text.
 
     An effect that may be chance counts only if it is large, and on the concept's own class.
     """
     found: dict[str, list[Record]] = {name: [] for name in classes}
+    scale = max(abs(row["effect"]) for row in effects) if is_score else 1
     for row in sorted(effects, key=lambda row: row["effect"] * concepts[row["concept"]].activation_rate):
-        likely = concepts[row["concept"]].label == row["label"] and row["effect"] <= -_LARGE
-        if likely or (row["high"] < 0 and row["effect"] <= -_SMALL):
+        likely = concepts[row["concept"]].label == row["label"] and row["effect"] <= -_LARGE * scale
+        if likely or (row["high"] < 0 and row["effect"] <= -_SMALL * scale):
             found.setdefault(row["label"], []).append(row)
     most = _REASONS if len(classes) <= _FEW_CLASSES else 3
     return {name: sorted(rows[:most], key=lambda row: row["effect"]) for name, rows in found.items()}
@@ -174,6 +178,7 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
     if listing is None:
         nothing: Record = {"spans": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
         return nothing | {"script_data": script}
+    script["is_score"] = model.task.is_score
     shown = {index: _shown(listing, index) for index in carded}
     suspects = listing.suspects[:_TYPICAL]
     on_cards = (row for kind in ("typical", "mistakes", "faint") for own in shown.values() for row, _ in own[kind])

@@ -12,7 +12,7 @@ from ..audit.suspects import suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
-from ..data.task import is_labelled
+from ..data.task import Task, is_labelled
 from ..data.texts import Text, as_texts, joined
 from ..explain.reasons import MAX_REASONS, contest, margins, reasons
 from ..modeling.membership import membership
@@ -100,7 +100,9 @@ class Listing:
             reading = Reading.of(self._model, data, clauses_of(data, None))
             found = reasons(reading, data, Rewriter(self._classifier, data), self._model.concepts.names)
             for row, own in zip(rows, found, strict=True):
-                self._measured[row] = _weighed([Mark(r.start, r.end, r.concept, r.effect, True) for r in own])
+                self._measured[row] = _weighed(
+                    [Mark(r.start, r.end, r.concept, r.effect, True) for r in own], data.task
+                )
 
     def marks(self, row: int, also: int | None = None) -> list[Mark]:
         """A text's reasons in order, with the clause `also` among them however weak it is."""
@@ -111,9 +113,10 @@ class Listing:
             return Mark(*reading.spans[clause].tolist(), None if concept < 0 else concept, weight, False)  # type: ignore[call-arg]
 
         if (marks := self._measured.get(row)) is None:
-            alone = margins(task, reading.logits[own], *contest(task, self.data.logits[row, None])).tolist()
+            sides = contest(task, self.data.logits[row, None])
+            alone = (margins(task, reading.logits[own], *sides) - task.pivot).tolist()
             strongest = sorted(zip(own.tolist(), alone, strict=True), key=lambda pair: -abs(pair[1]))[:MAX_REASONS]
-            marks = _weighed([mark(*pair) for pair in sorted(strongest)])
+            marks = _weighed([mark(*pair) for pair in sorted(strongest)], task)
         if also is not None and (extra := mark(also, 0)).start not in [each.start for each in marks]:
             return sorted([*marks, extra], key=lambda each: each.start)
         return marks
@@ -135,7 +138,10 @@ class Listing:
         def numbered(decision: Tensor) -> int:
             return decisions.setdefault(_given(decision), len(decisions))
 
-        predictions, probabilities = data.predictions, data.task.probabilities(data.logits).amax(1).tolist()
+        predictions, probabilities = (
+            data.predictions,
+            (data.logits if data.task.is_score else data.task.probabilities(data.logits)).amax(1).tolist(),
+        )
         known = [False] * len(data) if data.labels is None else is_labelled(data.labels).tolist()
         ranks, records, size = {row: rank for rank, row in enumerate(self.suspects, 1)}, {}, 0
         for row in self.order:
@@ -144,7 +150,7 @@ class Listing:
                 self._places[row],
                 pieces(self.texts[row], self.marks(row), LONGEST),
                 numbered(predictions[row]),
-                round(probabilities[row], 4),
+                float(f"{probabilities[row]:.5g}"),
                 numbered(data.labels[row]) if data.labels is not None and known[row] else None,
                 [[index, float(f"{self.codes[row, index]:.3g}")] for index in own],
                 ranks.get(row, 0),
@@ -186,10 +192,11 @@ def _window(text: str, first: int, last: int, focus: tuple[int, ...], length: in
     return start, end
 
 
-def _weighed(marks: list[Mark]) -> list[Mark]:
-    """From logits to shares of the strongest."""
+def _weighed(marks: list[Mark], task: Task) -> list[Mark]:
+    """From logits to shares of the strongest. A score may have any scale."""
     largest = max((abs(mark.weight) for mark in marks), default=0)
-    return [m._replace(weight=round(m.weight / largest, 2) if abs(m.weight) >= _NOTICED else 0) for m in marks]
+    noticed = _NOTICED * ((largest or 1) if task.is_score else 1)
+    return [m._replace(weight=round(m.weight / largest, 2) if abs(m.weight) >= noticed else 0) for m in marks]
 
 
 def decision_name(decision: Tensor, classes: Sequence[str]) -> str:

@@ -22,7 +22,8 @@ const texts = page.texts.map(([row, parts, predicted, confidence, label, concept
   return { row, parts, plain, predicted, confidence, label, concepts, suspect, wrong, folded: folded(plain.join("\n")) };
 });
 
-const SIDES = { for: "For the prediction", against: "Against the prediction", neither: "Little effect" };
+const [FOR, AGAINST] = page.is_score ? ["Raises the score", "Lowers the score"] : ["For the prediction", "Against the prediction"];
+const SIDES = { for: FOR, against: AGAINST, neither: "Little effect" };
 
 function reason(piece, chosen) {
   if (typeof piece === "string") return piece;

@@ -31,7 +31,7 @@ function addRows(count) {
     return node;
   };
   for (const text of listed.slice(body.children.length, body.children.length + count)) {
-    const sure = make("small", {}, ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
+    const sure = make("small", {}, page.is_score ? ` ${text.confidence}` : ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
     const cells = [cell("", "example", ...paragraphs(text, chosenConcept())), cell("Predicted", "", decision(text.predicted), sure)];
     if (byId("show")) cells.push(cell("Labelled", text.wrong ? "wrong" : "", text.wrong ? "✗ " : "", decision(text.label)));
     body.append(make("tr", {}, ...cells, cell("Concepts", "", conceptList(text))));
@@ -55,7 +55,7 @@ function download() {
     text: (text) => text.plain[0],
     ...(texts[0].plain.length > 1 && { text_pair: (text) => text.plain[1] }),
     predicted: (text) => page.decisions[text.predicted],
-    probability: (text) => text.confidence,
+    [page.is_score ? "score" : "probability"]: (text) => text.confidence,
     ...(byId("show") && { label: (text) => page.decisions[text.label], mistake: (text) => (text.label === null ? null : text.wrong) }),
     concepts: (text) => text.concepts.map(([index]) => page.names[index]).join(" | "),
     for: (text) => reasons(text, 1),
