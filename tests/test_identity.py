@@ -136,10 +136,3 @@ def test_a_pipeline_is_read_as_it_scores(config, function, task):
         ours = classifier.task.probabilities(classifier.activations([text]).logits)[0, -config["num_labels"] :]
     theirs = [found["score"] for found in sorted(pipe([text])[0], key=lambda found: found["label"])]
     assert classifier.task == task and ours.tolist() == pytest.approx(theirs, abs=1e-5)
-
-
-def test_a_zero_shot_pipeline_is_refused():
-    names = dict(enumerate(["contradiction", "neutral", "entailment"]))
-    network = tiny.model(id2label=names, label2id={name: index for index, name in names.items()})
-    with pytest.raises(hc.UnsupportedModelError, match="candidate labels"):
-        hc.Classifier(pipeline(network, "zero-shot-classification"))

@@ -57,7 +57,7 @@ def test_clauses_pool_the_same_tokens_in_a_padded_batch(family, causal):
     classifier.activations(TEXTS)
     assert len(classifier.runner.batches(classifier.runner.tokenize(unpadded.texts)[0])) == 1
     padded = read_clauses(classifier, TEXTS)
-    torch.testing.assert_close((padded.states, padded.logits), (unpadded.states, unpadded.logits), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close((padded.pooled, padded.logits), (unpadded.pooled, unpadded.logits), atol=1e-4, rtol=1e-3)
 
 
 def test_a_decoder_without_a_pad_id_is_not_padded():

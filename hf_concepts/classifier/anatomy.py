@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch.utils.hooks import RemovableHandle
 
 from .private import uncompiled
 from .twins import twin_of, twinned
+
+_DYNAMIC_INT8 = torch.ao.nn.quantized.dynamic.Linear
 
 
 class UnsupportedModelError(ValueError):
@@ -52,6 +55,11 @@ def virtual_tokens(model: Any) -> int:
     """How many positions a soft prompt puts before the text."""
     soft_prompt = is_peft(model) and model.active_peft_config.is_prompt_learning
     return int(model.active_peft_config.num_virtual_tokens) if soft_prompt else 0
+
+
+def scales_by_batch(model: nn.Module) -> bool:
+    """Whether it has dynamic int8 layers, which round by the range of all that they are given at once."""
+    return any(isinstance(module, _DYNAMIC_INT8) for module in model.modules())
 
 
 def input_device(model: Any) -> torch.device:
@@ -118,7 +126,15 @@ def borrowed(model: nn.Module) -> Iterator[Any]:
             )
         if twins and getattr(text_config(model), "pad_token_id", 0) is None and not is_language_model(model):
             _lend_pad_id(core_of(model).config, twins)
+        for module, twin in twins.items():
+            if isinstance(module, _DYNAMIC_INT8):
+                vars(twin)["forward"] = partial(_row_by_row, module.forward)
         yield twin_of(model)
+
+
+def _row_by_row(forward: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+    """So that a text is rounded as it is alone."""
+    return torch.cat([forward(row) for row in states.split(1)])
 
 
 def _lend_pad_id(config: Any, twins: Mapping[nn.Module, nn.Module]) -> None:

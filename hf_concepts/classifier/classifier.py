@@ -1,28 +1,34 @@
-"""One interface over encoders, decoders, prompted language models and PEFT adapters."""
+"""One interface over every kind of classifier."""
 
 import copy
+import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
+
+from torch import nn
 
 from ..data.activations import Activations, Source, checked_classes
 from ..data.agreement import warn_of_mixed_up_labels
 from ..data.atomic import whole
 from ..data.cache import DiskStore, MemoryStore, cache_key
 from ..data.labels import match_labels
-from ..data.task import SCORE_CLASSES, Task
+from ..data.task import Task
 from ..data.texts import Text, as_texts
-from . import anatomy, loading, pipelines, saving
+from . import anatomy, embeddings, kinds, loading, saving
 from .extraction import extract
+from .framing import Frame, Function, ZeroShot
 from .identity import exact_identity, fingerprint, is_stored_at, same_weights
 from .locating import locate
 from .prompts import Prompt
 from .runner import Runner
 from .selfcheck import self_check
-from .site import as_attached, is_edited
-from .tails import Tail
+from .site import Site, as_attached, is_edited
+from .tails import Tail, framed
+from .wrapping import Wrapped
 
 Layer = int | str | None
 Folder = str | os.PathLike[str]
@@ -35,12 +41,14 @@ class Classifier:
     with the plain model, and raises `UnsupportedModelError` if they differ.
 
     Args:
-        model: A sequence classifier, a causal language model, a `PeftModel` of either, or a `pipeline`.
-        tokenizer: Its tokenizer; a pipeline brings its own.
+        model: A sequence classifier, a causal language model, a `PeftModel` of either, a `pipeline`, a
+            `SetFitModel`, or a module of your own round a transformers backbone, whose `forward` returns logits.
+        tokenizer: Its tokenizer; a pipeline and a `SetFitModel` bring their own.
         layer: A block, from 0 or from the end, or a module path. By default the last block, or the one
-            before it in a decoder-only model.
-        classes: The class names. A language model needs them; they rename a head's own.
-        template, label_tokens, chat, special_tokens: A language model's prompt: see `Prompt`.
+            before it in a decoder-only model; in a module of your own, the vector that its head is given.
+        classes: The class names. A language model and a zero-shot one need them; they rename a head's own.
+        template, label_tokens, chat, special_tokens: A language model's prompt: see `Prompt`. For an NLI model,
+            `template` is the zero-shot hypothesis, as in "This example is {}.".
         task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
@@ -64,29 +72,27 @@ class Classifier:
         max_length: int | None = None,
         batch_tokens: int | None = None,
     ) -> None:
-        if pipelines.is_pipeline(model):
-            tokenizer = model.tokenizer if tokenizer is None else tokenizer
-            model, own_task, own_length = pipelines.unwrap(model)
-            task, max_length = task or own_task, own_length if max_length is None else max_length
-        if tokenizer is None:
-            raise TypeError("Pass the model's tokenizer too, or load both with Classifier.from_pretrained(name).")
+        said = {"classes": classes, "template": template, "task": task, "max_length": max_length}
+        given = kinds.Given(model=model, tokenizer=tokenizer, **said).unwrapped()  # type: ignore[arg-type]
+        model = self.model = given.model
+        self.tokenizer = given.tokenizer
         if anatomy.is_language_model(model) and anatomy.core_of(model).config.is_encoder_decoder:
             raise ValueError("Only causal language models can be prompted. Load this one with a classification head.")
-        self.model, self.tokenizer = model, tokenizer
-        self.site = locate(model, layer)
-        own = copy.deepcopy(tokenizer)  # a call changes a fast tokenizer's truncation and padding
-        prompt = None
+        site = locate(model, layer)
+        own = copy.deepcopy(self.tokenizer)  # a call changes a fast tokenizer's truncation and padding
+        prompt, frame = None, Frame()
         if anatomy.is_language_model(model):
             if classes is None or len(classes) < 2:
                 raise ValueError("A language model needs at least two class names: pass classes=[...].")
             self.n_outputs, self.task = len(classes), Task.of(len(classes), task)
             self.classes = checked_classes(classes, len(classes))
             prompt = Prompt(own, self.classes, template, label_tokens, chat, special_tokens)
-        elif template is not None or label_tokens is not None or chat:
+        elif label_tokens is not None or chat:
             raise ValueError("This model has a classification head. Only a language model takes a prompt.")
         else:
-            self.n_outputs, self.task, self.classes = _head(anatomy.core_of(model).config, task, classes)
-        self.runner = Runner(model, own, prompt, max_length, batch_tokens)
+            frame, self.n_outputs, self.task, self.classes = kinds.head_of(given)
+        self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame)
+        self.site = self._framed(site)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
         # Where the weights can be loaded from again and, once known, the fingerprint of those that are there.
         # Shared with the siblings that `at` makes.
@@ -111,13 +117,16 @@ class Classifier:
         device_map: Any = None,
         model_kwargs: dict[str, Any] | None = None,
         base_model: Folder | None = None,
+        trust_remote_code: bool = False,
+        allow_pickle: bool = False,
         **settings: Any,
     ) -> "Classifier":
-        """Load a classifier, a language model or a PEFT adapter with its base, from the Hub or a folder.
+        """Load a classifier, a language model, a SetFit model or a PEFT adapter, from the Hub or a folder.
 
         The device is CUDA, else MPS, else the CPU. The dtype is the stored one on CUDA and float32
         elsewhere. `model_kwargs` go to the model's `from_pretrained`, and `settings` to the constructor.
-        `base_model` replaces the base that an adapter names.
+        `base_model` replaces the base that an adapter names. `trust_remote_code` runs the model's own code, and
+        `allow_pickle` unpickles a SetFit head, which may run any: no stored file can turn either on.
         """
         name = loading.place(name)
         hub = {
@@ -132,10 +141,71 @@ class Classifier:
         if (inside := whole(name, subfolder)) != subfolder:  # given a subfolder, transformers also looks above it
             files, hub["subfolder"] = os.path.join(name, inside), ""
         settings = loading.saved_settings(files, hub) | {k: v for k, v in settings.items() if v is not None}
-        options = loading.placement(device, dtype, device_map) | (model_kwargs or {})
+        options = (
+            loading.placement(device, dtype, device_map)
+            | {"trust_remote_code": trust_remote_code}
+            | (model_kwargs or {})
+        )
+        if (with_head := embeddings.load(files, hub, options, allow_pickle)) is not None:
+            classifier = cls(with_head, None, layer, **settings)
+            if loading.read_json(files, embeddings.HEAD_CONFIG, hub):  # a checkpoint must never name a pickle
+                classifier._stored_at(name, revision, subfolder)
+            return classifier
         model, tokenizer = loading.load(files, hub, options, len(settings.get("classes", ())) or None, base_model)
         classifier = cls(model, tokenizer, layer, **settings)
         classifier._stored_at(name, revision, subfolder)
+        return classifier
+
+    @classmethod
+    def from_embeddings(
+        cls,
+        encoder: Any,
+        head: Any,
+        classes: Sequence[str] | None = None,
+        *,
+        normalize: bool = False,
+        device: Any = None,
+        **settings: Any,
+    ) -> "Classifier":
+        """A sentence encoder with a head. The state is the embedding, and `settings` go to the constructor.
+
+        Args:
+            encoder: A `SentenceTransformer`, or its Hub id or folder, which is loaded on `device`.
+            head: A fitted scikit-learn classifier or regressor, or a torch module from embeddings to logits.
+            classes: Names for the head's outputs, in their order; by default an estimator's `classes_`.
+            normalize: Whether the head was fitted on `encode(..., normalize_embeddings=True)`.
+        """
+        model = embeddings.EncoderWithHead(embeddings.load_encoder(encoder, device), head, normalize)
+        return cls(model, classes=classes, **settings)
+
+    @classmethod
+    def from_function(
+        cls,
+        predict: Callable[[list[Any]], Any],
+        classes: Sequence[str] | None,
+        encoder: Any = None,
+        *,
+        task: str | None = None,
+        batch_size: int = 32,
+        device: Any = None,
+    ) -> "Classifier":
+        """Any classifier that can be called, such as an ONNX session or a served model.
+
+        Its concepts are the sentence encoder's, so there is no state to edit or attach to. The effects of text
+        edits are the function's own.
+
+        Args:
+            predict: From a list of at most `batch_size` texts to probabilities `[n, classes]`, or to those of the
+                second of two classes `[n]`. With `task="regression"` and no `classes`, to scores `[n]`.
+            encoder: As in `from_embeddings`; by default all-MiniLM-L6-v2, which reads English.
+            task: "single_label", "multi_label" or "regression".
+        """
+        frame, names = kinds.function_frame(predict, classes, task, batch_size)
+        encoder = embeddings.DEFAULT_ENCODER if encoder is None else encoder
+        classifier = cls.from_embeddings(encoder, nn.Identity(), device=device)
+        classifier.runner.frame = replace(frame, prefix=classifier.runner.frame.prefix)
+        classifier.n_outputs, classifier.task, classifier.classes = frame.n_outputs, frame.task, names
+        classifier.site = classifier._framed(classifier.site)
         return classifier
 
     @property
@@ -149,7 +219,17 @@ class Classifier:
         settings = {"classes": self.classes, "task": str(self.task), "max_length": self.runner.max_length}
         if (prompt := self.runner.prompt) is not None:
             settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
+        if isinstance(self.runner.frame, ZeroShot):
+            settings["template"] = self.runner.frame.template
         return settings
+
+    def identity(self) -> dict[str, Any]:
+        """Everything but the layer that decides the states and the logits, for a cache's key."""
+        if isinstance(self.runner.frame, Function):
+            raise ValueError("Nothing tells whether a function has changed, so it is not cached. Leave cache_dir out.")
+        core = anatomy.core_of(self.model)
+        design = {"design": [core.design(), self.runner.frame.prefix]} if isinstance(core, Wrapped) else {}
+        return exact_identity(self.model, self.runner.tokenizer) | self.settings | design
 
     @property
     def source(self) -> Source:
@@ -163,13 +243,16 @@ class Classifier:
         if origin["id"] is None or not same_weights(origin["fingerprint"], now):
             origin = {"id": None, "revision": None}
         base = anatomy.core_of(self.model).name_or_path if anatomy.is_peft(self.model) else None
+        if (kind := self.runner.frame.kind) is None and isinstance(self.model, Wrapped):
+            base = self.model.stored_base()
         weights = {"base_model": loading.place(base) if base else None, "fingerprint": now}
+        weights |= {"kind": kind} if kind else {}
         return cast(Source, origin | weights | {"layer": self.layer} | self.settings)
 
     def at(self, layer: Layer) -> "Classifier":
         """The same classifier, read at another layer."""
         sibling = copy.copy(self)
-        sibling.site, sibling._tail = locate(self.model, layer), None
+        sibling.site, sibling._tail = self._framed(locate(self.model, layer)), None
         return sibling
 
     def judged_as(self, task: Task) -> "Classifier":
@@ -215,10 +298,10 @@ class Classifier:
         """
         if texts is not None:
             texts = as_texts(texts)
-            return self._checked(texts)(self.runner, self.site, texts)
+            return framed(self._checked(texts)(self.runner, self.site, self.runner.frame.inputs(texts)))
         if not self.site.upstream:
             raise ValueError(f"The model cannot be resumed from the module {self.layer!r} without the texts.")
-        return Tail(self.runner, self.site)
+        return framed(Tail(self.runner, self.site))
 
     def save_pretrained(self, folder: Folder) -> None:
         """Save the model (of a `PeftModel`, the adapter alone), the tokenizer and the settings."""
@@ -232,7 +315,12 @@ class Classifier:
         return str(commit.commit_url)
 
     def write_files(self, folder: Path, public: bool = False) -> None:
-        saving.write(self, folder, public)
+        """What a checkpoint holds of a classifier that has a `base_model`: an adapter, or a linear head."""
+        if isinstance(self.model, embeddings.EncoderWithHead):
+            self.model.save_head(folder, self.model.stored_base())
+            (folder / loading.SETTINGS_FILE).write_text(json.dumps(self.settings, indent=2), encoding="utf-8")
+        else:
+            saving.write(self, folder, public)
 
     def warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
         if n_truncated:
@@ -242,64 +330,37 @@ class Classifier:
     def _stored_at(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
         self.origin.update(id=name, revision=revision, subfolder=subfolder, fingerprint=fingerprint(self.model))
 
+    def _framed(self, site: Site) -> Site:
+        return replace(site, width=self.runner.frame.width(site.width))
+
     def _checked(self, texts: Sequence[Text]) -> type[Tail]:
         if self._tail is None:
             self._tail = self_check(self.runner, self.site, texts)
         return self._tail
 
     def __repr__(self) -> str:
-        name = self.origin["id"] or type(anatomy.core_of(self.model)).__name__
+        core = anatomy.core_of(self.model)
+        name = self.origin["id"] or self.runner.frame.kind or type(getattr(core, "module", core)).__name__
         return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes})"
 
 
-def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = None) -> Classifier:
+def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = None, device: Any = None) -> Classifier:
     """A `Classifier` from a Hub id, a folder, a pipeline or another `Classifier`.
 
-    All but the last take the settings of `source`, the classifier that some concepts were fitted on.
+    All but the last take the settings of `source`, the classifier that some concepts were fitted on. One
+    that is loaded here goes on `device`; any other stays where it is.
     """
     settings: dict[str, Any] = {key: value for key, value in (source or {}).items() if key in loading.SETTINGS}
     if isinstance(classifier, str | os.PathLike):
-        return Classifier.from_pretrained(classifier, layer, **settings)
+        return Classifier.from_pretrained(classifier, layer, device=device, **settings)
     if isinstance(classifier, Classifier):
         return classifier if layer in (None, classifier.layer) else classifier.at(layer)
-    if not hasattr(classifier, "tokenizer"):
+    if not hasattr(classifier, "tokenizer") and not embeddings.is_setfit(classifier):
         raise TypeError(
             f"Expected a Hub id, a folder, a pipeline or a Classifier, got {type(classifier).__name__}. "
-            "Wrap a model as hc.Classifier(model, tokenizer)."
+            "Wrap a model as hc.Classifier(model, tokenizer), and a function with hc.Classifier.from_function."
         )
     return Classifier(classifier, layer=layer, **settings)
-
-
-def _head(config: Any, task: str | None, classes: Sequence[str] | None) -> tuple[int, Task, list[str]]:
-    width = config.num_labels
-    if task is None and _gives_a_score(config):
-        task = Task.REGRESSION
-    if task == Task.REGRESSION and width > 1:
-        raise ValueError(
-            f"This regression head has {width} outputs, and one score is explained at a time. Wrap the model in a "
-            "module that returns one column, and pass that with task='regression'."
-        )
-    if task == Task.REGRESSION:
-        if classes is not None and list(classes) != SCORE_CLASSES:
-            raise ValueError(
-                f"This model gives a score, which has no classes to name {classes!r:.100}. Leave them out."
-            )
-        classes = SCORE_CLASSES
-    if task is None and config.problem_type == "multi_label_classification" and width > 1:
-        task = Task.MULTI_LABEL
-    kind = Task.of(width, task)
-    if classes is None:
-        classes = [config.id2label[index] for index in range(width)]
-        if kind is Task.BINARY:
-            classes = None if classes == ["LABEL_0"] else [f"not {classes[0]}", classes[0]]
-    return width, kind, checked_classes(classes, kind.n_classes(width))
-
-
-def _gives_a_score(config: Any) -> bool:
-    """Whether the config says so, in the words of transformers or in those of a reranker's `CrossEncoder`."""
-    older = getattr(config, "sbert_ce_default_activation_function", "")
-    activation = getattr(config, "sentence_transformers", {}).get("activation_fn", older)
-    return config.problem_type == "regression" or (config.num_labels == 1 and str(activation).endswith("Identity"))
 
 
 def _read(
@@ -311,7 +372,7 @@ def _read(
     stores: list[MemoryStore | DiskStore] = []
     if cache_dir is not None and attached and is_edited(first.model):
         raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
-    identity = {} if cache_dir is None else exact_identity(first.model, first.runner.tokenizer) | first.settings
+    identity = {} if cache_dir is None else first.identity()
     for classifier in classifiers:
         classifier._checked(texts)
         shape = len(texts), classifier.site.width, classifier.n_outputs

@@ -1,5 +1,6 @@
 """Reading the states of many texts, at one or several sites, into memory or a cache."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -43,13 +44,14 @@ def extract(
     runner: Runner, sites: Sequence[Site], texts: Sequence[Text], stores: Sequence[MemoryStore | DiskStore]
 ) -> None:
     """Fill each site's store with the shards that it lacks."""
+    frame = runner.frame
     with anatomy.borrowed(runner.model), progress("Reading states", len(texts), "text") as bar:
         for rows in shard_rows(len(texts)):
             if any_process(not all(store.has(rows) for store in stores)):
-                tokens, n_truncated = runner.tokenize(texts[rows])
-                hidden, logits = _read_shard(runner, sites, tokens, bar)
+                tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
+                hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar))
                 for store, states in zip(stores, hidden, strict=True):
-                    store.put(rows, states, logits, n_truncated)
+                    store.put(rows, states, logits, math.ceil(n_truncated / frame.fan))
             bar.update(rows.stop - bar.n)
 
 
@@ -63,7 +65,7 @@ def _read_shard(
             parts += runner.fitting(
                 lambda part: (part, *read_batch(runner, sites, [tokens[row] for row in part])), chosen, length
             )
-            bar.update(len(batch))
+            bar.update(len(batch) // runner.frame.fan)
         return parts
 
     by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))

@@ -22,6 +22,16 @@ def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> 
     At 1 a word's tokens have their own embeddings, and at 0 a blank one. The embeddings are swapped by a
     hook while the model still gets the real ids, by which it finds positions, padding and the end.
     """
+    states = torch.cat([_faded(runner, site, each, presence) for each in (words, *words.more)], 1)
+    if states.shape[1] != site.width or anatomy.scales_by_batch(runner.model):
+        raise UnsupportedModelError(
+            "This classifier has no gradient, as a function or a model in int8 has not, so words cannot be "
+            "attributed. The reasons of `explain` need none."
+        )
+    return states
+
+
+def _faded(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:
     inputs = runner.collate([words.tokens] * len(presence))
     ids, of_token = inputs["input_ids"][0], torch.tensor(words.of_token)
     weights = F.pad(presence, (0, 1), value=1)[:, of_token]  # -1 picks the column of ones

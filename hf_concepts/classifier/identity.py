@@ -105,11 +105,12 @@ def exact_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
         raise ValueError("Weights that are offloaded cannot be hashed to key a cache. Run without cache_dir.")
     core = anatomy.core_of(model)
     adapters = {name: config.to_dict() for name, config in getattr(model, "peft_config", {}).items()}
+    packed = [m.weight().dequantize() for m in model.modules() if isinstance(m, torch.ao.nn.quantized.Linear)]
     rules = tokenizer.get_vocab()
     if tokenizer.is_fast:
         rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
     return {
-        "weights": xxhash.xxh3_128_hexdigest(b"".join(_digests(weight for _, weight, _ in _weights(model)))),
+        "weights": xxhash.xxh3_128_hexdigest(b"".join(_digests([*(w for _, w, _ in _weights(model)), *packed]))),
         "dtype": str(core.dtype),
         "config": {key: value for key, value in core.config.to_dict().items() if key != "_name_or_path"},
         "adapters": json.loads(json.dumps(adapters, default=lambda v: sorted(v) if isinstance(v, set) else str(v))),

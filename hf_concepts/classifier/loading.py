@@ -126,5 +126,9 @@ def _load_adapter(
         if "id2label" not in options and (width := min(heads, default=n_classes)):
             options |= {"num_labels": width, "ignore_mismatched_sizes": bool(heads)}
     model, missing = load_model(base, causal, _base_hub(adapter, hub) | options)
+    table = next(path for path, module in model.named_modules() if module is model.get_input_embeddings())
+    sizes = [shape[0] for key, shape in saved.items() if key.startswith(f"{table}.") and key.endswith(".weight")]
     with torch.random.fork_rng(devices=[]):
+        if sizes and max(sizes) != model.get_input_embeddings().num_embeddings:  # tokens were added before tuning
+            model.resize_token_embeddings(max(sizes), mean_resizing=False)
         return peft.PeftModel.from_pretrained(model, folder), missing - set(saved)

@@ -15,22 +15,27 @@ from .anatomy import UnsupportedModelError, backbone_of, core_of, hidden_of, tex
 from .positions import Position, ordinary_ids, token_id
 from .private import uncompiled
 from .site import Passing, Site, run
+from .wrapping import Wrapped, as_network, logits_of
 
 PATH_ADVICE = "Pass as `layer` the path of a module whose output is the sentence's vector, such as the pooler."
+INPUT = ":input"  # after a module path, means what the module is given
 
 
 def locate(model: Any, layer: int | str | None = None) -> Site:
     """The site of `layer`: a block counted from 0 (from the end if negative), or a module path.
 
-    The default is the last block, or the one before it in a decoder-only model. This runs the model on
-    a few made-up tokens, and needs neither a tokenizer nor gradients.
+    The default is the last block, or the one before it in a decoder-only model; in a module of the user's own,
+    the sentence vector that its head is given. This runs the model on a few made-up tokens, and
+    needs neither a tokenizer nor gradients.
     """
-    if not isinstance(model, nn.Module) or not hasattr(core_of(model), "config"):
-        raise TypeError(f"Expected a transformers model or a PeftModel, got {type(model).__name__}.")
+    model = uncompiled(as_network(model))
     if isinstance(layer, bool) or not isinstance(layer, numbers.Integral | str | None):
         raise TypeError(f"layer is {layer!r}. Give a block's index or a module path.")
-    model = uncompiled(model)
     with torch.no_grad(), anatomy.borrowed(model):
+        if isinstance(model, Wrapped) and layer is None:
+            layer = model.default_layer or _head_path(model)
+        if isinstance(layer, str) and layer.endswith(INPUT):
+            return _at_input(model, layer)
         return _at_path(model, layer) if isinstance(layer, str) else _at_block(model, layer)
 
 
@@ -52,11 +57,69 @@ def _at_block(model: Any, layer: int | None) -> Site:
     return replace(last, layer=index, module=block, upstream=calls[: index + 1], final=False, **shared)  # type: ignore[arg-type]
 
 
-def _at_path(model: Any, path: str) -> Site:
-    modules = dict(model.named_modules()) | dict(core_of(model).named_modules())
+def _named_modules(model: Any) -> dict[str, nn.Module]:
+    own = dict(model.module.named_modules()) if isinstance(model, Wrapped) else {}  # under the names that a user knows
+    return dict(model.named_modules()) | dict(core_of(model).named_modules()) | own
+
+
+def _module_at(model: Any, path: str) -> nn.Module:
+    modules = _named_modules(model)
     if not path or path not in modules:
         raise ValueError(f"The model has no module {path!r}. Choose a name from model.named_modules().")
-    module = uncompiled(modules[path])
+    return uncompiled(modules[path])  # type: ignore[no-any-return]
+
+
+def _vectors_given(model: Any, modules: list[nn.Module]) -> list[tuple[nn.Module, Tensor | None]]:
+    """Each call of these modules in one pass, with its first argument if that is one vector for the text."""
+    calls: list[tuple[nn.Module, Tensor | None]] = []
+
+    def keep(module: nn.Module, _twin: nn.Module, args: tuple[Any, ...], _kwargs: Any) -> None:
+        given = args[0] if args and isinstance(args[0], Tensor) else None
+        is_vector = given is not None and given.is_floating_point() and given.ndim == 2 and len(given) == 1
+        calls.append((module, given if is_vector else None))
+
+    with ExitStack() as hooks:
+        for module in set(modules):
+            hooks.enter_context(anatomy.hooked(module, partial(keep, module), before=True))
+        run(model, **probe(model))
+    return calls
+
+
+def _at_input(model: Any, layer: str) -> Site:
+    """The first sentence vector that a module is given. If that alone decides the logits, the blocks can be skipped."""
+    module = _module_at(model, layer.removesuffix(INPUT))
+    vectors = [vector for _, vector in _vectors_given(model, [module])]
+    call = next((index for index, vector in enumerate(vectors) if vector is not None), None)
+    if call is None or (vector := vectors[call]) is None:
+        raise UnsupportedModelError(f"{layer!r} is not one vector for each text. {PATH_ADVICE}")
+    place = {"module": module, "width": vector.shape[1], "call": call, "n_calls": len(vectors)}
+    site = replace(_blocks(model)[0], layer=layer, position=Position.FIRST, reads_input=True, **place)  # type: ignore[arg-type]
+    other = {name: values.flip(1)[:, 1:] for name, values in probe(model).items()}
+    with site.hook(lambda passing: passing.filled(vector)):
+        first, second = (_logits(model, inputs) for inputs in (probe(model), other))
+    return site if first.allclose(second, atol=1e-6) else replace(site, upstream=(), final=False)
+
+
+def _head_path(model: Wrapped) -> str | None:
+    """The first input of a module that is one vector for the text, and that alone decides the logits."""
+    paths = {uncompiled(module): path for path, module in model.module.named_modules() if path}
+    calls = _vectors_given(model, list(paths))
+    given = dict.fromkeys(paths[module] + INPUT for module, vector in calls if vector is not None)
+    return next((layer for layer in given if _at_input(model, layer).final), None)
+
+
+def _logits(model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    logits: Tensor | None = logits_of(run(model, **inputs))
+    if logits is None or logits.ndim != 2:
+        raise UnsupportedModelError(
+            f"{type(getattr(model, 'module', core_of(model))).__name__} gives no logits for a text as a whole. "
+            "Load the model with AutoModelForSequenceClassification, or have its forward return them."
+        )
+    return logits.float()
+
+
+def _at_path(model: Any, path: str) -> Site:
+    module = _module_at(model, path)
     outputs = [output for _, output in _record(model, [module])]
     hidden = hidden_of(outputs[-1]) if outputs else None
     if not isinstance(hidden, Tensor) or hidden.ndim not in (2, 3):
@@ -77,7 +140,8 @@ def _at_path(model: Any, path: str) -> Site:
     )
 
 
-def _last_block(model: Any) -> Site:
+def _blocks(model: Any) -> tuple[Site, Tensor]:
+    """The last block, whatever the head reads of it, and a sample of its output."""
     records = _record(model, anatomy.find_blocks(model))
     if not records or hidden_of(records[-1][1]).ndim != 3:
         raise UnsupportedModelError(f"Found no stack of blocks in {type(model).__name__}. {PATH_ADVICE}")
@@ -95,10 +159,15 @@ def _last_block(model: Any) -> Site:
         n_extras=None if isinstance(output, Tensor) else len(output) - 1,
         final=True,
     )
+    return site, hidden_of(output)
+
+
+def _last_block(model: Any) -> Site:
+    site, sample = _blocks(model)
     if anatomy.is_language_model(model):
         _check_mask_is_seen(site)
     else:
-        site = _as_the_head_reads(site, hidden_of(output))
+        site = _as_the_head_reads(site, sample)
     last_token = site.position in (Position.LAST_NON_PAD, Position.LAST_UNMASKED)
     return replace(site, causal=last_token and not core_of(model).config.is_encoder_decoder)
 
@@ -129,13 +198,7 @@ def _as_the_head_reads(site: Site, sample: Tensor) -> Site:
             candidate.hook(visit),
             site.hook(lambda passing: anatomy.with_hidden(passing.output, noise)),  # runs first
         ):
-            output = run(site.model, **probe(site.model))
-        if getattr(output, "logits", None) is None or output.logits.ndim != 2:
-            raise UnsupportedModelError(
-                f"{type(core_of(site.model)).__name__} gives no logits for a text as a whole. "
-                "Load the model with AutoModelForSequenceClassification."
-            )
-        return output.logits.float()
+            return _logits(site.model, probe(site.model))
 
     candidates = [replace(site, position=position) for position in Position]
     if (backbone := backbone_of(site.model)) is not core_of(site.model) and not site.time_first:

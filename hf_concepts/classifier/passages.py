@@ -21,7 +21,6 @@ from ..data.texts import Text, joined
 from . import anatomy
 from .classifier import Classifier
 from .extraction import read_batch
-from .identity import exact_identity
 from .positions import Position
 from .processes import any_process, share_out
 from .rewriting import is_readable
@@ -37,8 +36,9 @@ Passage = tuple[Text, Text]  # what is read, and the same without the clause
 def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[spans.Span]]:
     """Each text's clauses, less what truncation keeps from the model."""
     found = [spans.clauses(text) for text in texts]
-    for row, tokens in enumerate(runner.tokenize(texts)[0]):
-        if len(tokens["input_ids"]) >= runner.max_length - 2 and runner.tokenizer.is_fast:
+    lengths = torch.tensor([len(tokens["input_ids"]) for tokens in runner.tokenize(runner.frame.inputs(texts))[0]])
+    for row, length in enumerate(lengths.view(len(texts), -1).amax(1).tolist()):
+        if length >= runner.max_length - 2 and (runner.tokenizer.is_fast or runner.prompt is None):
             words = torch.tensor(words_of(runner, texts[row]).spans).view(-1, 2)
             inside = (words[(words[:, 1] > start) & (words[:, 0] < end)] for start, end in found[row])
             found[row] = [(int(own[0, 0]), int(own[-1, 1])) for own in inside if len(own)]
@@ -62,7 +62,7 @@ def read_clauses(
     shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size
     store: MemoryStore | DiskStore = MemoryStore(*shape)
     if cache_dir is not None and distinct:
-        settings = exact_identity(classifier.model, runner.tokenizer) | classifier.settings
+        settings = classifier.identity()
         settings |= {"layer": classifier.layer, "pooling": _POOLING}
         store = DiskStore(Path(cache_dir) / cache_key([text for pair in distinct for text in pair], settings), *shape)
     _fill(classifier, list(distinct), store)
@@ -85,18 +85,26 @@ def _by_length(passage: Passage) -> tuple[int, Passage]:
 
 def _fill(classifier: Classifier, passages: list[Passage], store: MemoryStore | DiskStore) -> None:
     runner, site = classifier.runner, classifier.site
+    frame = runner.frame
 
     def read(shard: list[Passage], rows: list[int]) -> list[tuple[list[int], Tensor, Tensor]]:
-        tokens, _ = runner.tokenize([shard[row][0] for row in rows])
-        own = _own_tokens(runner, tokens, [shard[row][1] for row in rows])
+        said, around = ([shard[row][side] for row in rows] for side in (0, 1))
+        tokens, _ = runner.tokenize(frame.inputs(said))
+        own = _own_tokens(runner, tokens, frame.inputs(around))
 
-        def run(batch: list[int]) -> tuple[list[int], Tensor, Tensor]:
-            *states, logits = _read(runner, site, [tokens[place] for place in batch], own[batch])
-            bar.update(len(batch))
-            return [rows[place] for place in batch], torch.cat([*states, own[batch].diff()], 1), logits
+        def run(batch: list[int]) -> tuple[Tensor, ...]:
+            bar.update(len(batch) // frame.fan)
+            return torch.tensor(batch), *_read(runner, site, [tokens[place] for place in batch], own[batch])
 
         batches = runner.batches(tokens)
-        return [part for batch in batches for part in runner.fitting(run, batch, len(tokens[batch[0]]["input_ids"]))]
+        parts = [part for batch in batches for part in runner.fitting(run, batch, len(tokens[batch[0]]["input_ids"]))]
+        places, *columns = map(torch.cat, zip(*parts, strict=True))
+        hidden, pooled, logits = (column[places.argsort()] for column in columns)
+        [hidden], logits = frame.outputs(said, [hidden], logits)
+        pooled = pooled.reshape(len(said), -1)
+        # A head may be given a vector that is wider or narrower than the blocks.
+        pooled = F.pad(pooled, (0, site.width - pooled.shape[1])) if pooled.shape[1] <= site.width else hidden
+        return [(rows, torch.cat([hidden, pooled, own[:: frame.fan].diff()], 1), logits)]
 
     with anatomy.borrowed(runner.model), progress("Reading clauses", len(passages), "clause") as bar:
         for rows in shard_rows(len(passages)):
@@ -149,8 +157,9 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
 
     with ExitStack() as hooks:
         for index, block in enumerate(calls):
-            shared = {"call": calls[:index].count(block), "n_calls": site.n_calls if block is site.module else 1}
-            hooks.enter_context(replace(site, module=block, position=Position.MEAN, **shared).hook(pool))  # type: ignore[arg-type]
+            n_calls = site.n_calls if block is site.module else calls.count(block)
+            at_block = replace(site, module=block, position=Position.MEAN, reads_input=False, n_calls=n_calls)
+            hooks.enter_context(replace(at_block, call=calls[:index].count(block)).hook(pool))
         [hidden], logits = read_batch(runner, [site], tokens)
     return hidden, torch.stack(means or [hidden]).mean(0), logits
 

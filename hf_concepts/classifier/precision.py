@@ -33,6 +33,8 @@ def precisely(runner: Runner, check: Callable[[Runner, float], Result]) -> Resul
                     return check(copy.copy(runner), FULL_PRECISION_TOLERANCE)
             except (RuntimeError, MemoryError):
                 logger.info("The model does not run in float32 here, and is checked in %s.", dtype, exc_info=True)
+        if anatomy.scales_by_batch(runner.model):  # the least difference may round another way
+            return check(runner, _HALF_PRECISION_TOLERANCE[torch.bfloat16])
         return check(runner, _HALF_PRECISION_TOLERANCE.get(dtype, FULL_PRECISION_TOLERANCE))
 
 

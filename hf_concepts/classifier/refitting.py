@@ -76,14 +76,18 @@ def _wrapped(kind: type[Kind], model: Any, original: Classifier) -> Kind:
 
 def _check_weights(classifier: Classifier) -> None:
     core = anatomy.core_of(classifier.model)
-    if not isinstance(core, transformers.PreTrainedModel):
+    if not isinstance(core, transformers.PreTrainedModel) or classifier.runner.frame.kind:
         raise ValueError(
-            "Only a transformers model can be repaired. Take the terms out of this classifier's inputs, "
-            "or train it again without them."
+            "Only a transformers model with its own classes can be repaired. Take the terms out of this "
+            "classifier's inputs, or train it again without them."
         )
     if anatomy.virtual_tokens(classifier.model):
         raise ValueError("A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first.")
-    if getattr(core, "is_quantized", False) or any(weight.is_meta for weight in core.parameters()):
+    if (
+        getattr(core, "is_quantized", False)
+        or anatomy.scales_by_batch(core)
+        or any(weight.is_meta for weight in core.parameters())
+    ):
         raise ValueError("Quantised or offloaded weights cannot be refitted. Load them in full, and repair those.")
 
 

@@ -55,6 +55,6 @@ class Rewriter:
 
 def is_readable(runner: Runner, text: Text) -> bool:
     """Whether the model gets at least one token. A blank text gives none where the tokenizer adds none."""
-    if runner.prompt is not None or not isinstance(text, str) or text.strip():
+    if runner.prompt is not None or not isinstance(text, str) or text.strip() or runner.frame.fan > 1:
         return True
     return bool(runner.tokenizer(text)["input_ids"])

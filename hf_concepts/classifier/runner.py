@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 from ..data.texts import Text
 from . import anatomy, private, site
+from .framing import Frame
 from .positions import ordinary_ids, token_id
 from .prompts import Prompt
 from .twins import twin_of
+from .wrapping import logits_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Runner:
     a wrong choice is silent. Texts of equal length raise none of these questions.
 
     Attributes:
+        frame: How a text becomes inputs. The methods here take those inputs.
         pad_up_to: The length up to which `shortcuts` found padding on the right exact.
         padding_failed: Whether it found a length at which it is not.
         narrowed: The last block's site and the layers in it that `shortcuts` may run on one token, once known.
@@ -45,8 +48,9 @@ class Runner:
         prompt: Prompt | None,
         max_length: int | None,
         batch_tokens: int | None,
+        frame: Frame | None = None,
     ) -> None:
-        self.model, self.tokenizer, self.prompt = model, tokenizer, prompt
+        self.model, self.tokenizer, self.prompt, self.frame = model, tokenizer, prompt, frame or Frame()
         tokenizer("a")  # turns off any truncation and padding now, and not while another thread encodes
         limit = _length_limit(model, tokenizer)
         self.max_length = (limit or _FALLBACK_LENGTH) if max_length is None else max_length
@@ -55,7 +59,7 @@ class Runner:
         on_cpu = anatomy.input_device(model).type == "cpu"
         self.batch_tokens = batch_tokens or (2048 if on_cpu else 16384)
         self._eos = token_id(anatomy.text_config(model), "eos")
-        self.pad_up_to, self.padding_failed = 0, False
+        self.pad_up_to, self.padding_failed = 0, anatomy.scales_by_batch(model)
         self.narrowed: tuple[site.Site, list[nn.Module]] | None = None
 
     def tokenize(self, texts: Sequence[Text]) -> tuple[list[Tokens], int]:
@@ -136,7 +140,7 @@ class Runner:
 
     def class_logits(self, output: Any) -> Tensor:
         """Float32 logits `[batch, outputs]`: a language model's are those of the label tokens."""
-        logits: Tensor = output.logits if self.prompt is None else output.logits[:, -1, self.prompt.label_ids]
+        logits: Tensor = logits_of(output) if self.prompt is None else output.logits[:, -1, self.prompt.label_ids]
         return logits.float()
 
     def labels_only(self, full_width: bool = False) -> AbstractContextManager[None]:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 @torch.no_grad()
 def self_check(runner: Runner, site: Site, texts: Sequence[Text]) -> type[Tail]:
     """Return the cheapest tail that equals a full pass, or raise `UnsupportedModelError`."""
-    return precisely(runner, partial(_check, site, texts))
+    return precisely(runner, partial(_check, site, runner.frame.inputs(texts[:64])))
 
 
 def _check(site: Site, texts: Sequence[Text], runner: Runner, share: float) -> type[Tail]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .anatomy import borrowed, entry_of, hidden_of, hooked, text_config, with_hidden
 from .overlays import hook_owners
 from .positions import Position, Seen, pooled
+from .wrapping import call
 
 _OUR_PASS = ContextVar("our_pass", default=False)
 _AS_ATTACHED = ContextVar("as_attached", default=False)
@@ -51,11 +52,13 @@ class Site:
 
     Attributes:
         layer: The block's index from 0, or the module path.
+        width: That of the state, in a `Classifier`'s site with what its `Frame` adds.
         call, n_calls: Which of the module's calls in a pass is meant: layers may share a module.
-        upstream: The block calls up to and including this one; empty for a module path.
+        upstream: The block calls up to and including this one; empty for a module's output by its path.
         n_extras: See `skipping`.
         final: Whether only the head follows.
         causal: Whether the state is the last token's in a decoder-only model.
+        reads_input: Whether the state is what the module is given, and not what it returns.
     """
 
     model: Any
@@ -70,6 +73,7 @@ class Site:
     n_extras: int | None = None
     final: bool = False
     causal: bool = False
+    reads_input: bool = False
 
     def hook(self, visit: Callable[[Passing], Any]) -> ExitStack:
         """Call `visit` in each pass that this thread makes through `run`, until the returned stack is closed.
@@ -87,10 +91,14 @@ class Site:
             calls += 1
             return visit(self.passing(output, seen)) if (calls - 1) % self.n_calls == self.call else None
 
+        def at_input(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            changed = after(module, None, args)
+            return None if changed is None else (changed, kwargs)
+
         with ExitStack() as hooks:
             hooks.enter_context(borrowed(self.model))
             hooks.enter_context(hooked(entry_of(self.model), before, before=True))
-            hooks.enter_context(hooked(self.module, after))
+            hooks.enter_context(hooked(self.module, at_input if self.reads_input else after, self.reads_input))
             return hooks.pop_all()
 
     def passing(self, output: Any, seen: Seen) -> Passing:
@@ -107,7 +115,7 @@ class Site:
 def run(model: nn.Module, **inputs: Any) -> Any:
     """A forward pass of our own, on the model's twin. A user's attachments neither record nor disturb it."""
     with borrowed(model) as twin, _switched(_OUR_PASS, True):
-        return twin(**inputs)
+        return call(twin, inputs)
 
 
 def attachments_are_out() -> bool:

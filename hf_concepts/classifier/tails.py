@@ -160,6 +160,21 @@ def _forked(layer: Any, places: Tensor) -> Any:
     return fork
 
 
+class FramedTail(Tail):
+    """The tail for the states of texts, by the model's tail over their inputs."""
+
+    def __init__(self, inner: Tail) -> None:
+        super().__init__(inner.runner, inner.site, inner.texts)
+        self._inner = inner
+
+    def _run(self, states: Tensor, rows: Tensor) -> Tensor:
+        return self.runner.frame.resumed(self._inner, states, rows)
+
+
+def framed(tail: Tail) -> Tail:
+    return tail if tail.runner.frame.kind is None else FramedTail(tail)
+
+
 def tail_candidates(site: Site) -> list[type[Tail]]:
     """The tails that should be exact at this site, cheapest first."""
     if site.final:

@@ -46,7 +46,10 @@ class Tap(Hooks):
         with private.COMPILING, ExitStack() as hooks:
             hooks.enter_context(entry.register_forward_pre_hook(self._before, with_kwargs=True))
             # First in line, so that the hooks behind `output_hidden_states` see an edit.
-            hooks.enter_context(site.module.register_forward_hook(self._after, prepend=True))
+            if site.reads_input:
+                hooks.enter_context(site.module.register_forward_pre_hook(self._at_input))
+            else:
+                hooks.enter_context(site.module.register_forward_hook(self._after, prepend=True))
             for module in (entry, site.module):
                 # Compiled code overlooks a new hook, and is made again for a new `forward`.
                 hooks.enter_context(overlaid(module, "forward", _call))
@@ -69,6 +72,9 @@ class Tap(Hooks):
             _begin(self._key, seen.ids, seen.mask, torch.zeros((), dtype=torch.long) + seen.past)
         else:
             self.begin(seen)
+
+    def _at_input(self, module: nn.Module, args: tuple[Any, ...]) -> Any:
+        return self._after(module, None, args)
 
     def _after(self, _module: nn.Module, _args: Any, output: Any) -> Any:
         if not torch.compiler.is_dynamo_compiling():

@@ -1,7 +1,8 @@
 """Which of a classifier's input tokens make up each word of a text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from itertools import groupby
 from typing import Any
 
 import regex
@@ -26,22 +27,29 @@ class Words:
     Attributes:
         spans: Where each word lies in `joined(text)`. Words that were truncated away are not listed.
         of_token: Each token's word, or -1 for special tokens, white space and a prompt's template.
+        more: The text's other inputs, where its `Frame` makes several.
     """
 
     tokens: Tokens
     spans: list[Span]
     of_token: list[int]
+    more: tuple["Words", ...] = ()
 
 
 def words_of(runner: Runner, text: Text) -> Words:
     """The text's tokens, grouped into words. A token that reaches into two words joins them."""
-    if not runner.tokenizer.is_fast:
-        raise ValueError("This tokenizer cannot say where its tokens lie in a text. Load it with use_fast=True.")
-    [tokens], _ = runner.tokenize([text])
-    if runner.prompt is None:
-        places = _places(runner, text)
-    else:
-        places = _places_in_prompt(runner.tokenizer, runner.prompt, text, tokens["input_ids"])
+    frame, found = runner.frame, []
+    for given in frame.inputs([text]):
+        [tokens], _ = runner.tokenize([given])
+        if runner.prompt is not None:
+            places = _places_in_prompt(runner.tokenizer, runner.prompt, given, tokens["input_ids"])
+        else:
+            places = _places(runner, given) if runner.tokenizer.is_fast else _counted_places(runner, given)
+        found.append(_grouped(text, tokens, [(a - len(frame.prefix), b - len(frame.prefix)) for a, b in places]))
+    return replace(found[0], spans=max((each.spans for each in found), key=len), more=tuple(found[1:]))
+
+
+def _grouped(text: Text, tokens: Tokens, places: list[Span]) -> Words:
     word_at = {place: word.span() for word in _WORD.finditer(joined(text)) for place in range(*word.span())}
     touched = [[word_at[place] for place in range(*span) if place in word_at] for span in places]
     spans: list[Span] = []
@@ -70,7 +78,25 @@ def _places(runner: Runner, text: Text) -> list[Span]:
     ]
 
 
+def _counted_places(runner: Runner, text: Text) -> list[Span]:
+    """`_places` for a tokenizer in Python, which keeps none: each piece between spaces is tokenized by itself."""
+    parts, starts = _parts(text)
+    encoded = runner.truncating(*parts, return_special_tokens_mask=True)
+    said = iter((part, start) for part, start in zip(parts, starts, strict=True) if part.strip())
+    places: list[Span] = []
+    for special, group in groupby(encoded["special_tokens_mask"]):
+        size, (part, start) = len(list(group)), ("", 0) if special else next(said, ("", 0))
+        own: list[Span] = []
+        for piece in regex.finditer(r"\s*\S+", part):
+            if len(own) < size:
+                own += [(start + piece.start(), start + piece.end())] * len(runner.tokenizer.tokenize(piece[0]))
+        places += (own + [(0, 0)] * size)[:size]
+    return places
+
+
 def _places_in_prompt(tokenizer: Any, prompt: Prompt, text: Text, ids: list[int]) -> list[Span]:
+    if not tokenizer.is_fast:
+        raise ValueError("This tokenizer cannot say where its tokens lie in a prompt. Load it with use_fast=True.")
     parts, starts = _parts(text)
     encoded = tokenizer(
         prompt.render(text), add_special_tokens=prompt.special_tokens, return_offsets_mapping=True, verbose=False

@@ -19,7 +19,8 @@ class Source(TypedDict, total=False):
     """The classifier behind some states: how to load it again, and how to know it from another.
 
     `id` is a Hub id or a folder, and None for weights that are saved nowhere. An adapter has a `base_model`, and
-    is `bundled` if a checkpoint holds it. The keys from `layer` on are arguments of `Classifier`.
+    is `bundled` if a checkpoint holds it. A `kind` is "zero_shot" or "function". The keys from `layer` on
+    are arguments of `Classifier`.
     """
 
     id: str | None
@@ -27,6 +28,7 @@ class Source(TypedDict, total=False):
     subfolder: str
     base_model: str | None
     bundled: bool
+    kind: str
     fingerprint: list[str]
     layer: int | str
     classes: list[str]

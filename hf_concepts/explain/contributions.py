@@ -10,6 +10,7 @@ from torch import Tensor
 from ..classifier.anatomy import borrowed
 from ..classifier.classifier import Classifier
 from ..classifier.extraction import extract
+from ..classifier.framing import caveat
 from ..classifier.rewriting import Rewriter
 from ..classifier.site import is_edited
 from ..classifier.tails import Tail
@@ -136,7 +137,8 @@ def _explanation(
     margin, values = float(case.margins(case.logits)), case.margins(decoded)
     shares = sorted(zip(active, orders(k).shapley(values).tolist(), strict=True), key=lambda pair: -abs(pair[1]))
     flip_set = flips_to = None
-    if flipping := case.flips(edited).nonzero()[:, 0].tolist():
+    note = caveat({"kind": classifier.runner.frame.kind})
+    if not note and (flipping := case.flips(edited).nonzero()[:, 0].tolist()):
         sizes, harm = removed.sum(1).tolist(), case.harm(edited).tolist()
         best = min(flipping, key=lambda place: (sizes[place], -harm[place]))
         flip_set = case.active[removed[best]].tolist()
@@ -158,5 +160,6 @@ def _explanation(
         names={index: names[index] for index, _ in shares},
         flip_set=flip_set,
         flips_to=flips_to,
-        exhaustive=k <= MAX_EXACT or (flip_set is not None and len(flip_set) <= 2),
+        exhaustive=not note and (k <= MAX_EXACT or (flip_set is not None and len(flip_set) <= 2)),
+        caveat=note,
     )

@@ -46,6 +46,8 @@ class Explanation:
         flip_set: The fewest concepts found whose removal changes whether the real model gives the label, or
             None. `flips_to` is then its decision.
         exhaustive: Whether the search rules out any smaller set or, with none found, any set.
+        caveat: Says so if the states are not the classifier's own. The second account is then only an estimate
+            of the margin from the concepts, and is not shown.
         words: The `Attribution` of the leading concepts, if asked for.
     """
 
@@ -68,6 +70,7 @@ class Explanation:
     reasons: list[Reason] = field(default_factory=list)
     n_spans: int = 0
     pivot: float | None = None
+    caveat: str | None = None
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the reasons, in the order of the text, each with its effect."""
@@ -87,6 +90,8 @@ class Explanation:
         for title, own in self._sides().items():
             lines += ["", title]
             lines += [_line(r.effect, largest, f"“{plain(r.text, 70)}”  {self._about(r)}") for r in own]
+        if self.caveat:
+            return "\n".join([*lines, "", self._legend(), self.caveat])
         rows = self._rows()
         largest = max(abs(value) for _, value, _ in rows)
         lines += ["", self._legend(), "", _STATE.format(self._quantity)]
@@ -108,12 +113,13 @@ class Explanation:
             for title, value, words in rows
         )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        summary = f"<summary>{_STATE.format(self._quantity)}</summary>"
+        account = f"<details{' open' * bool(self.words)}>{summary}<table>{state}</table>{notes}</details>"
         # The classes keep a notebook from typesetting what lies between dollar signs.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{self._marked()}</p>'
             f"<p><b>{escape(self._headline())}</b></p><table>{sides}</table><p>{escape(self._legend())}</p>"
-            f"<details{' open' * bool(self.words)}><summary>{_STATE.format(self._quantity)}</summary>"
-            f"<table>{state}</table>{notes}</details></div>"
+            f"{f'<p>{escape(self.caveat)}</p>' if self.caveat else account}</div>"
         )
 
     @property

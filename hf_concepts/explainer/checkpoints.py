@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ..classifier import loading
-from ..classifier.anatomy import is_peft
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.identity import same_weights
 from ..data.activations import Activations, Source
@@ -43,7 +42,7 @@ def save(
     The card quotes `examples` texts for each concept. `card` may hold `datasets`, `license`, `tags` and `card`.
     """
     source = _source(model, classifier)
-    bundle = source["id"] is None and is_peft(classifier.model) and source["base_model"]
+    bundle = source["id"] is None and source["base_model"]
     if source["id"] is None and not bundle:
         warnings.warn(
             "The classifier's present weights are not saved anywhere, so this checkpoint cannot name it. Call "
@@ -129,6 +128,7 @@ def load(
     device: Any = None,
     dtype: Any = None,
     device_map: Any = None,
+    trust_remote_code: bool = False,
     **hub: Any,
 ) -> tuple[ConceptModel, Any]:
     """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
@@ -153,7 +153,7 @@ def load(
         }
     else:
         raise ValueError(f"The checkpoint {name} names no classifier. Pass it as classifier=.")
-    options = {key: hub[key] for key in _SHARED if key in hub}
+    options = {key: hub[key] for key in _SHARED if key in hub} | {"trust_remote_code": trust_remote_code}
     options |= {key: source[key] for key in ("layer", *loading.SETTINGS) if key in source}
     try:
         loaded = Classifier.from_pretrained(**where, **options, device=device, dtype=dtype, device_map=device_map)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..audit import confusions, drift, editing, errors, isolating, repairing, suspects, triggers
 from ..classifier.classifier import as_classifier
+from ..classifier.framing import caveat, check_own_states
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.texts import as_texts
@@ -234,6 +235,7 @@ class Explainer:
         Use it where removing a concept from `shortcuts` would take its class along. The classifier reads up to
         1,000 texts, by default those of the fit, with and without the hint's `pattern`.
         """
+        check_own_states(self.model.config.source, "edit")
         texts = self._data(None, None, self.train).texts if texts is None else texts
         model, train, held_out = isolating.isolate(self.classifier, as_texts(texts), pattern)
         return Explainer(model, self.classifier, train=train, held_out=held_out)
@@ -251,6 +253,7 @@ class Explainer:
 
         `scale` maps concepts, by index or name, to factors: 0 removes one.
         """
+        check_own_states(self.model.config.source, "edit")
         self.model.factors(scale)  # a wrong name fails before the texts are read
         return editing.try_edit(self.model, self._data(texts, labels, self.held_out), self.classifier, scale)
 
@@ -261,6 +264,7 @@ class Explainer:
 
     def set_edit(self, scale: Mapping[Any, float] | None) -> None:
         """Keep this edit in the checkpoint, for `apply_edit` and `repair`, in place of any other; None keeps none."""
+        check_own_states(self.model.config.source if scale else None, "edit")
         scale = {} if scale is None else scale
         self.model.factors(scale)
         self.model.config.edit = {str(self.model.index_of(key)): float(value) for key, value in scale.items()} or None
@@ -333,7 +337,7 @@ class Explainer:
         """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
 
         The options are `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`, and for the
-        classifier `device`, `dtype` and `device_map`.
+        classifier `device`, `dtype`, `device_map` and `trust_remote_code`, which no checkpoint can turn on.
         """
         return cls(*checkpoints.load(name, classifier, **options))
 
@@ -377,7 +381,10 @@ class Explainer:
             score_names(self.model, read(self.model, self.classifier, self.held_out), self.held_out)
 
     def __repr__(self) -> str:
-        return f"Explainer of {self.classifier!r}\n{self.concepts!r}"
+        return "\n".join(
+            filter(None, [f"Explainer of {self.classifier!r}", caveat(self.model.config.source), repr(self.concepts)])
+        )
 
     def _repr_html_(self) -> str:
-        return self.concepts._repr_html_()
+        note = caveat(self.model.config.source)
+        return (f"<p>{note}</p>" if note else "") + self.concepts._repr_html_()

@@ -14,6 +14,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..classifier.anatomy import backbone_of
+from ..classifier.classifier import Classifier
+from ..classifier.embeddings import is_setfit
+from ..classifier.framing import check_attachable
 from ..classifier.identity import fingerprint, same_weights
 from ..classifier.locating import locate
 from ..classifier.site import Passing, Site
@@ -34,11 +37,11 @@ class Attachment:
     """
 
     def __init__(self, concept_model: PreTrainedModel, model: Any, factors: Tensor | None, layer: Any) -> None:
-        source = concept_model.config.source or {}
+        check_attachable(source := concept_model.config.source or {})
         if layer is None:
             layer = source.get("layer", getattr(model, "layer", None) if hasattr(model, "site") else None)
         if not isinstance(model, nn.Module):
-            model = getattr(model, "model", model)
+            model = Classifier(model).model if is_setfit(model) else getattr(model, "model", model)
         self._site = locate(model, layer)
         check_match(concept_model.config, self._site)
         self._concept_model, self._factors = concept_model, factors

@@ -10,6 +10,7 @@ import jinja2
 import regex
 from huggingface_hub import EvalResult, ModelCardData
 
+from ..classifier.framing import caveat
 from ..data.hub import is_hub_id
 from ..data.texts import FILE
 from .headline import HEADLINE
@@ -118,6 +119,7 @@ class Card:
         return environment.get_template("card.md").render(
             config=config,
             source=source,
+            caveat=caveat(source),
             base_model=_base_model(source),
             datasets=self._datasets(config),
             data_file=_data_file(scores),

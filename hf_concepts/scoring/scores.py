@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
+from ..classifier.framing import caveat
 from ..data.activations import Activations
 from ..data.duplicates import row_groups
 from ..data.known import known_things
@@ -74,7 +75,7 @@ def score(
         control=control.summary,
         per_concept=pd.concat([names, ours.per_concept], axis=1).rename_axis("index")[list(COLUMNS)],
         n_texts=len(activations),
-        intervals=spread,
+        intervals={name: bounds for name, bounds in spread.items() if ours.summary[name] is not None},
         sentencesim=ours.sentencesim,
         control_sentencesim=control.sentencesim,
         encoder=None if embeddings is None else encoder_name(encoder),
@@ -154,7 +155,10 @@ def _per_concept(code: Code, effects: Effects, data: Activations) -> pd.DataFram
     columns = {"alive": active > 0, "activation_rate": active.double() / len(data)}
     for name, value, (conditional, everywhere) in zip(EFFECTS, sums, among, strict=True):
         columns |= {name: value / conditional, f"global_{name}": value / everywhere}
-    return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+    frame = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+    if caveat(data.source):  # an edit of such a state says nothing of the classifier
+        frame[[*EFFECTS, *GLOBAL_EFFECTS]] = np.nan
+    return frame
 
 
 def _intervals(

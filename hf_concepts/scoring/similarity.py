@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ..classifier.embeddings import DEFAULT_ENCODER as DEFAULT_ENCODER
 from ..classifier.processes import default_device, share_out
 from ..data.hub import is_hub_id
 from ..data.progress import progress
@@ -22,7 +23,6 @@ from ..modeling.membership import Array, as_array, members
 from ..modeling.membership import natural_break as natural_break
 from ..modeling.model import ACTIVE
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_SHARED = 10  # SentenceSim visits the 2^p subsets of each text's concepts
 
 

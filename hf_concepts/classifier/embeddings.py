@@ -1,0 +1,174 @@
+"""A sentence encoder with a head, as in SetFit: running, saving and loading one."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import joblib
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..data.hub import is_hub_id
+from ..data.task import Task
+from . import loading, private
+from .anatomy import UnsupportedModelError
+from .heads import Estimator, linear, linear_form
+from .identity import is_stored_at
+from .wrapping import Wrapped
+
+HEAD_CONFIG, HEAD_WEIGHTS = "head.json", "head.safetensors"
+SETFIT_CONFIG, SETFIT_HEAD = "config_setfit.json", "model_head.pkl"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_SAMPLE = "The soup was great, and very quick."
+
+
+class EncoderWithHead(Wrapped):
+    """A `SentenceTransformer`, run by its own modules, and a head on the embedding that `encode` gives.
+
+    A linear estimator becomes a torch layer, which has a gradient and is saved without a pickle.
+
+    Attributes:
+        prefix: The encoder's default prompt, which goes before each text.
+        task, classes: What the head says of itself, if anything.
+    """
+
+    default_layer = "head:input"
+
+    def __init__(self, encoder: Any, head: Any, normalize: bool = False) -> None:
+        if not isinstance(getattr(encoder, "transformers_model", None), nn.Module):
+            raise UnsupportedModelError(
+                f"The encoder, a {type(encoder).__name__}, is no SentenceTransformer round a torch transformer. Pass "
+                "the whole classifier as hc.Classifier.from_function(predict, classes)."
+            )
+        super().__init__(encoder)
+        self.normalize, self.prefix = normalize, encoder.prompts.get(encoder.default_prompt_name) or ""
+        features = encoder.preprocess([_SAMPLE], prompt=self.prefix or None)
+        if features["input_ids"].flatten().tolist() != encoder.tokenizer(self.prefix + _SAMPLE)["input_ids"]:
+            raise UnsupportedModelError(
+                "This encoder does more to a text than tokenize it, as with a chat template. Pass the whole "
+                "classifier as hc.Classifier.from_function(predict, classes)."
+            )
+        self._features = {name: features[name] for name in ("modality", "prompt_length") if name in features}
+        self.width = encoder.get_embedding_dimension()
+        self.task: Task | None = Task.MULTI_LABEL if getattr(head, "multitarget", False) else None
+        self.classes: list[str] | None = None
+        if not isinstance(head, nn.Module):
+            head = Estimator(head, self.width)
+            self.task, self.classes = head.task, head.classes
+            head = (linear_form(head, self.width) or head).to(encoder.device)
+        self.head = head
+
+    def forward(self, **inputs: Any) -> Any:
+        inputs.pop("use_cache", None)
+        embedding: Tensor = self.module(inputs | self._features)["sentence_embedding"][:, : self.width].float()
+        embedding = F.normalize(embedding) if self.normalize else embedding
+        return self.head(embedding.to(next(self.head.parameters(), embedding)))
+
+    def design(self) -> list[Any]:
+        return [*super().design(), _layout(self.module), self.normalize]
+
+    def stored_base(self) -> str | None:
+        name = loading.place(self.inner.name_or_path)
+        saveable = bool(name) and linear_form(self.head, self.width) is not None
+        return name if saveable and is_stored_at(self.inner, name) else None
+
+    def save_pretrained(self, folder: Any) -> None:
+        self.save_head(Path(folder), None)
+        self.module.save_pretrained(str(folder), create_model_card=False)
+
+    def save_head(self, folder: Path, encoder: str | None) -> None:
+        """Write the head, and the name of its `encoder` unless that goes in the same folder."""
+        if isinstance(self.head, nn.Identity) or (head := linear_form(self.head, self.width)) is None:
+            raise ValueError(
+                "Neither a function nor a head that is not linear can be saved without a pickle. An "
+                "explainer of it saves as usual, and loads by hc.Explainer.from_pretrained(folder, classifier=...)."
+            )
+        safetensors.torch.save_file(head.state_dict(), folder / HEAD_WEIGHTS)
+        config = {"encoder": encoder, "layout": _layout(self.module), "normalize": self.normalize}
+        config |= {"prefix": self.prefix, "width": self.width}
+        (folder / HEAD_CONFIG).write_text(json.dumps(config, indent=2), encoding="utf-8")
+
+
+def _layout(encoder: Any) -> list[list[Any]]:
+    """The modules after the transformer and their way of pooling, which no weight shows."""
+    names = ("pooling_mode", "include_prompt")
+    layout = [[type(part).__name__, *(getattr(part, name, None) for name in names)] for part in list(encoder)[1:]]
+    return list(json.loads(json.dumps(layout)))
+
+
+def _pool_as(encoder: Any, layout: list[list[Any]]) -> None:
+    """Give an encoder the pooling that a user built round its transformer."""
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling
+
+    if not {name for name, *_ in layout} <= {"Pooling", "Normalize"}:
+        raise OSError(f"The head was fitted on an encoder with other modules: {layout!r:.200}.")
+    width = encoder[0].get_embedding_dimension()
+    del encoder[1:]
+    for name, mode, with_prompt in layout:
+        encoder.append(Pooling(width, mode, with_prompt) if name == "Pooling" else Normalize())
+
+
+def is_setfit(model: Any) -> bool:
+    return hasattr(model, "model_body") and hasattr(model, "model_head")
+
+
+def of_setfit(encoder: Any, head: Any, normalize: bool, labels: list[str] | None) -> EncoderWithHead:
+    """As in SetFit, a head that predicts numbers gives places in `labels`, and one that predicts names keeps them."""
+    model = EncoderWithHead(encoder, head, normalize)
+    if labels and (model.classes is None or all(name.isdigit() and name not in labels for name in model.classes)):
+        model.classes = [labels[int(name)] for name in model.classes] if model.classes else list(labels)
+    return model
+
+
+def load_encoder(name: Any, device: Any = None, **options: Any) -> Any:
+    """A `SentenceTransformer` by its Hub id or folder. One that is loaded already stays where it is."""
+    if not isinstance(name, str | os.PathLike):
+        return name
+    from sentence_transformers import SentenceTransformer
+
+    where = loading.placement(device)["device_map"]
+    with torch.random.fork_rng(devices=[]):
+        return SentenceTransformer(loading.place(name), device=str(where), **options)
+
+
+def load(name: str, hub: dict[str, Any], options: dict[str, Any], allow_pickle: bool) -> EncoderWithHead | None:
+    """What `save_pretrained`, `save_head` or SetFit wrote there; None if it is none of these."""
+    config = loading.read_json(name, HEAD_CONFIG, hub)
+    pickled = None if config else private.optional_file(name, SETFIT_HEAD, **hub)
+    if pickled is not None and not allow_pickle:
+        raise ValueError(
+            f"{name} is a SetFit model, whose head is a pickle: loading it runs whatever code it holds. If you trust "
+            "it, pass allow_pickle=True to hc.Classifier.from_pretrained (--allow-pickle)."
+        )
+    if pickled is not None:
+        own = loading.read_json(name, SETFIT_CONFIG, hub) or {}
+        encoder, head = _encoder(name, hub, options), joblib.load(pickled)
+        head = head.to(encoder.device) if isinstance(head, nn.Module) else head
+        return of_setfit(encoder, head, own.get("normalize_embeddings", False), own.get("labels"))
+    if config is None:
+        return None
+    if (weights := private.optional_file(name, HEAD_WEIGHTS, **hub)) is None:
+        raise OSError(f"{name} has no {HEAD_WEIGHTS}, or it is not in the cache and the Hub is out of reach.")
+    if base := config["encoder"]:
+        name, hub = base, hub | {"revision": None, "subfolder": ""}
+    encoder = _encoder(name, hub, options)
+    if _layout(encoder) != config["layout"]:
+        _pool_as(encoder, config["layout"])
+    encoder.truncate_dim, encoder.default_prompt_name = config["width"], "document" if config["prefix"] else None
+    encoder.prompts["document"] = config["prefix"]
+    head = linear(safetensors.torch.load_file(weights)).to(encoder.device)
+    return EncoderWithHead(encoder, head, config["normalize"])
+
+
+def _encoder(name: str, hub: dict[str, Any], options: dict[str, Any]) -> Any:
+    options = dict(options)
+    if not is_hub_id(name) or os.path.isdir(name):
+        name = os.path.join(name, hub["subfolder"])
+    where = {key: hub[key] for key in ("revision", "token", "local_files_only")} | {"cache_folder": hub["cache_dir"]}
+    device, remote = options.pop("device_map"), options.pop("trust_remote_code", False)
+    return load_encoder(
+        name, None if device == "auto" else device, trust_remote_code=remote, model_kwargs=options, **where
+    )
