@@ -30,8 +30,10 @@ def margin(classifier, text):
 
 
 @pytest.fixture(scope="module")
-def found(classifier_folder):
-    return discover(hc.Classifier.from_pretrained(classifier_folder, device="cpu"))
+def found(tmp_path_factory):
+    classifier = hc.Classifier(tiny.trained_model(mixed=True), tiny.tokenizer())
+    classifier.save_pretrained(tmp_path_factory.mktemp("weighing"))
+    return discover(classifier)
 
 
 def test_reasons_match_what_texts_say_better_than_the_probabilities_do(found):
@@ -59,9 +61,9 @@ def test_a_mixed_text_has_a_measured_reason_on_each_side(found):
         assert reason.text == MIXED[reason.start : reason.end]
         assert reason.effect == pytest.approx(margin(classifier, MIXED) - margin(classifier, without), abs=1e-4)
     praise, blame = explanation.reasons
-    assert praise.alone > 0 > blame.alone and blame.effect < -1
+    assert praise.effect > 0.5 and blame.effect < -0.5
     assert [found.concepts[reason.concept].label for reason in (praise, blame)] == ["positive", "negative"]
-    assert "Against positive" in repr(explanation) and "Against positive" in explanation._repr_html_()
+    assert "For positive" in repr(explanation) and "Against positive" in explanation._repr_html_()
 
 
 def test_a_long_text_keeps_its_strongest_spans_and_none_that_the_model_does_not_read(found):

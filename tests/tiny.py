@@ -96,15 +96,19 @@ def model(family="bert", causal=False, seed=0, **options):
         return auto.from_config(config).eval()
 
 
-def trained_model():
-    """A BERT that has learnt the moods of `reviews`."""
+def trained_model(mixed=False):
+    """A BERT that has learnt the moods of `reviews`, or with `mixed` to weigh those of `mixed_reviews`."""
     network = model(id2label=dict(enumerate(CLASSES)), initializer_range=0.1)
     texts, labels = reviews(192, seed=1)
+    if mixed:
+        texts, table = mixed_reviews(192, seed=2)
+        labels = 1.5 * torch.tensor([(table == mood).sum(axis=1).tolist() for mood in CLASSES]).T
+        labels = labels.softmax(1).tolist()
     batch = tokenizer()(texts, padding=True, return_tensors="pt")
     optimizer = torch.optim.Adam(network.parameters(), 3e-3)
-    for _ in range(25):
+    for _ in range(50 if mixed else 25):
         optimizer.zero_grad()
-        network(**batch, labels=torch.tensor(labels)).loss.backward()
+        torch.nn.functional.cross_entropy(network(**batch).logits, torch.tensor(labels)).backward()
         optimizer.step()
     optimizer.zero_grad()
     return network

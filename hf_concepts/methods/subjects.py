@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from scipy.cluster import hierarchy
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import homogeneity_score
+from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 
@@ -26,14 +26,14 @@ BALANCED = 0.5  # and if the rarest direction is at least this common, beside th
 COUNTS = (20, 30, 40, 60, 90, 140)  # the numbers of concepts that are tried
 
 _RUNS, _RESAMPLED = 5, 0.8  # clusterings, and the share of the clauses that each sees
-_MAX_CLAUSES = 20_000
+_MAX_CLAUSES, _FEWEST_AXES = 20_000, 64
 _CLAUSES_PER_CONCEPT = 30  # the least, for a number of concepts above the first
 _PIECE = regex.compile(r"\w+|\S")
 
 
 def n_axes(width: int, n_concepts: int) -> int:
     """The dimensions that subjects are told apart in."""
-    return min(width, 256, max(64, 4 * n_concepts // 3))
+    return min(width, 256, max(_FEWEST_AXES, 4 * n_concepts // 3))
 
 
 class SubjectReader(nn.Module):
@@ -97,7 +97,7 @@ class SubjectReader(nn.Module):
     def learn(self, data: Activations, generator: torch.Generator) -> list[float]:
         """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
         points, groups, logits = self.learn_space(data, len(self.centres))
-        found = _concepts(points, groups, logits, len(self.centres), generator)
+        found = _concepts(points, groups, logits, _are_shared(points, groups), len(self.centres), generator)
         self.centres.copy_(found.centres)
         self.classes.copy_(found.classes)
         return found.stability.tolist()
@@ -162,12 +162,12 @@ def choose_count(data: Activations, least: int, seed: int) -> int:
     generator, shape = torch.Generator().manual_seed(seed), (data.hidden.shape[1], data.logits.shape[1], data.task)
     counts = [least, *(count for count in COUNTS if count > least)]
     points, groups, logits = SubjectReader(*shape, counts[-1]).learn_space(data, least)
-    best, most = least, -math.inf
+    best, most, shared = least, -math.inf, _are_shared(points, groups)
     for count in counts:
         if count > least and (len(points) < _CLAUSES_PER_CONCEPT * count or len(data) < 5 * count):
             break
         subjects = F.normalize(points[:, : n_axes(shape[0], count)])
-        returned = _concepts(subjects, groups, logits, count, generator).stability >= STABLE
+        returned = _concepts(subjects, groups, logits, shared, count, generator).stability >= STABLE
         # A longer list is harder to read, so it must hold clearly more.
         if (worth := float(returned.sum() - 2 * (~returned).sum())) < most + 0.25 * (count - best):
             break
@@ -182,14 +182,21 @@ class _Found:
     stability: Tensor
 
 
-def _concepts(points: Tensor, groups: Tensor, logits: Tensor, count: int, generator: torch.Generator) -> _Found:
-    """Subjects that every class shares, as "service" is praised and blamed, or else each class's own."""
-    present = groups.unique()
-    if len(present) > 1 and count >= 4:
-        directions = _directions(groups, logits, min(len(present), max(2, count // 10)))
-        sizes, probe = directions.T[groups].sum(0), cluster(points[:4000], min(count // 2, 5 * len(present)))
-        told = homogeneity_score(groups.numpy(), (points @ probe.T).argmax(1).numpy())
-        if told < SHARED_BELOW and sizes.min() >= BALANCED * sizes.mean():
+def _are_shared(points: Tensor, groups: Tensor) -> bool:
+    """Whether the classes speak of the same subjects, as "service" is both praised and blamed."""
+    points, groups = points[:4000, :_FEWEST_AXES], groups[:4000]
+    count = min(max(20, 5 * len(groups.unique())), 100, len(points))
+    clusters = (points @ cluster(F.normalize(points), count).T).argmax(1)
+    return bool(adjusted_mutual_info_score(groups.numpy(), clusters.numpy(), average_method="min") < SHARED_BELOW)
+
+
+def _concepts(
+    points: Tensor, groups: Tensor, logits: Tensor, shared: bool, count: int, generator: torch.Generator
+) -> _Found:
+    """Subjects that every class shares or, where they do not or one is rare, each class's own."""
+    if shared and (n_present := len(groups.unique())) > 1 and count >= 4:
+        directions = _directions(groups, logits, min(n_present, max(2, count // 10)))
+        if (sizes := directions.T[groups].sum(0)).min() >= BALANCED * sizes.mean():
             return _shared(points, groups, directions, count, generator)
     parts = []
     for group, share in enumerate(share_out(groups.bincount(), count).tolist()):

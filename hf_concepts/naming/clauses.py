@@ -14,9 +14,8 @@ from .keywords import Vocabulary, folded, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
 _CANDIDATES = 100
-_WORTH = 0.15  # of the best word's merit, for another of its kind to be in the name
-_SUBJECT = 0.25  # of the best word's merit, for a subject to be named
-_SLIGHT = 0.02  # and for a direction
+_WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
+_SLIGHT = 0.02  # of a subject's, for a direction
 _HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly|ever"
 _NEGATED = regex.compile(
     rf"(?i)\b(?:not|\w+n['’]t|cannot|never)\b(?:\s+(?:{_HEDGES})\b)*+"
@@ -74,10 +73,10 @@ def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str]
         part = direction if share >= (1 + side.mean()) / 2 else subject
         if share > side.mean() / 2 and word.removeprefix("not ")[:4] not in taken:
             part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []
-    best = max(merit.values(), default=0)  # where the class is a topic, its words are all on one side
-    subject = [word for word in subject if merit[word] >= _SUBJECT * best or not direction]
-    direction = [word for word in direction if merit[word] >= _SLIGHT * best]
-    return subject[: 2 if direction else 3], direction[: 2 if subject else 3]
+    if not subject or not direction or merit[direction[0]] > merit[subject[0]]:  # as where the class is a topic
+        ranked = sorted(subject + direction, key=lambda word: -merit[word])
+        return [word for word in ranked if merit[word] >= _WORTH * merit[ranked[0]]][:3], []
+    return subject[:2], [word for word in direction if merit[word] >= _SLIGHT * merit[subject[0]]][:2]
 
 
 def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> dict[str, list[float | None]]:
