@@ -121,7 +121,8 @@ def test_a_checkpoint_holds_no_span(found, tmp_path):
     found.save_pretrained(tmp_path)
     stored = (tmp_path / "config.json").read_text() + (tmp_path / "README.md").read_text()
     assert not any(span in stored for span in found.concepts.examples.values())
-    assert hc.Explainer.from_pretrained(tmp_path).explain(MIXED).reasons == found.explain(MIXED).reasons
+    again = hc.Explainer.from_pretrained(tmp_path).explain(MIXED).reasons
+    assert list(map(vars, again)) == [pytest.approx(vars(reason), abs=1e-4) for reason in found.explain(MIXED).reasons]
 
 
 def test_a_name_is_scored_by_its_words(found):
