@@ -9,6 +9,7 @@ from ..classifier.refitting import Refit
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.duplicates import distinct_rows
+from ..data.progress import progress
 from ..data.terms import Terms
 from ..data.texts import Text, as_texts, split_rows, text_hashes
 from ..modeling.model import ConceptModel
@@ -69,19 +70,24 @@ def repair(
     if not lessons or not checks:
         raise ValueError("Nothing is left of the texts without the terms. Check the patterns.")
 
-    before = original.read(test_texts)
-    before.labels = None if labels is None else labels[test]
-    old = Rewriter(original, before)
-    # Every other twin is also taught without its term, which holds the rest of the classifier in place.
-    inputs = [twin.having for twin in lessons] + [twin.lacking for twin in lessons[::2]]
-    fixed = refit(inputs, old.logits([twin.lacking for twin in (*lessons, *lessons[::2])]), Repaired)
-
-    new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
-    sway = Sway(*((reader.logits(having), reader.logits(lacking)) for reader in (old, new)), terms.names, which)
+    with progress("Repairing", 3) as bar:
+        before = original.read(test_texts)
+        before.labels = None if labels is None else labels[test]
+        old = Rewriter(original, before)
+        # Every other twin is also taught without its term, which holds the rest of the classifier in place.
+        inputs = [twin.having for twin in lessons] + [twin.lacking for twin in lessons[::2]]
+        targets = old.logits([twin.lacking for twin in (*lessons, *lessons[::2])])
+        bar.update()
+        fixed = refit(inputs, targets, Repaired)
+        bar.update()
+        new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
+        sway = Sway(*((reader.logits(having), reader.logits(lacking)) for reader in (old, new)), terms.names, which)
+        after = new.logits(test_texts)
+        bar.update()
     aim = "ignore " + ", ".join(f'"{name}"' for name in terms.names[:30]) + ", and more" * (len(terms) > 30)
     aim += f', reading each as "{stand_in}"' * bool(stand_in)
     touched = [maker.holds(text) for text in test_texts]
-    return _reported(fixed, RepairReport.of(aim, method, before, new.logits(test_texts), test, touched, sway), original)
+    return _reported(fixed, RepairReport.of(aim, method, before, after, test, touched, sway), original)
 
 
 def repair_edit(
@@ -104,14 +110,18 @@ def repair_edit(
     train, test = _sides(texts, n_examples)
     refit = Refit(classifier, method, seed, options)
     labels = checked_labels(classifier, texts, labels) if known is None else known.labels
-    lessons, before = (
-        classifier.read([texts[row] for row in rows]) if known is None else known.select(rows)
-        for rows in (train[:n_examples], test)
-    )
-    before.labels = None if labels is None else labels[test]
-    fixed = refit(as_texts(lessons.texts), try_edit(model, lessons, classifier, scale).logits, Repaired)
-
-    wanted, after = try_edit(model, before, classifier, scale).logits, fixed.read(before.texts).logits
+    with progress("Repairing", 3) as bar:
+        lessons, before = (
+            classifier.read([texts[row] for row in rows]) if known is None else known.select(rows)
+            for rows in (train[:n_examples], test)
+        )
+        before.labels = None if labels is None else labels[test]
+        targets, wanted = (try_edit(model, data, classifier, scale).logits for data in (lessons, before))
+        bar.update()
+        fixed = refit(as_texts(lessons.texts), targets, Repaired)
+        bar.update()
+        after = fixed.read(before.texts).logits
+        bar.update()
     aim = "act as with " + ", ".join(f'"{model.concepts[index].name}" times {k:g}' for index, k in scale.items())
     touched = (~before.task.agree(before.logits, wanted)).tolist()
     sway = Sway((before.logits, wanted), (after, wanted))

@@ -105,7 +105,8 @@ class Swaps:
     @classmethod
     def run(cls, classifier: Classifier, places: list[Place], terms: Terms) -> "Swaps":
         texts = [place.filled(name) for name in ("", *terms.names) for place in places]
-        logits, task = Rewriter(classifier).logits(texts), classifier.task
+        logits = Rewriter(classifier).logits(texts)
+        task = classifier.task.settled(logits[: len(places)])
 
         def shaped(values: Tensor) -> Array:
             return values.reshape(1 + len(terms), len(places), -1).numpy()

@@ -9,14 +9,17 @@ from ..audit.diffing import TOLERANCE, Diff, class_order, differences
 from ..audit.places import distinct
 from ..audit.swapping import Swaps, swap_places, swappable
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..data.activations import Activations
 from ..data.progress import progress
 from ..data.texts import Text, as_texts
-from ..modeling.membership import membership
+from ..modeling.membership import Array, membership
+from ..modeling.reading import clauses_of
 from ..modeling.records import Concepts
 from .discovery import MIN_TEXTS, discover
 from .explainer import Explainer
 
 _FITTED = 4000  # texts that concepts are found on
+_AT_ONCE = 4096
 _SWAP_TEXTS, _SWAP_WORDS = 64, 24
 
 
@@ -34,7 +37,8 @@ def diff(
     """Where two classifiers disagree, by concept, and with labels what the new one fixed and broke.
 
     They may differ in architecture, tokenizer and the order of their classes. The result's `worse` lists what got
-    worse by more than chance, and is empty if nothing did.
+    worse by more than chance, and is empty if nothing did. A regression head's score counts as high above its own
+    mean over `texts`, and its gaps are in the score's units.
 
     Args:
         old, new: Each a Hub id, a folder, a `Classifier` or a `pipeline`.
@@ -49,8 +53,8 @@ def diff(
         raise TypeError(
             f"explainer is {explainer!r:.80}. Pass an Explainer, such as hc.Explainer.from_pretrained(name)."
         )
-    if not (isinstance(tolerance, int | float) and 0 <= tolerance <= 1):
-        raise ValueError(f"tolerance is {tolerance!r:.80}. Give a probability, such as 0.05.")
+    if not (isinstance(tolerance, int | float) and tolerance >= 0):
+        raise ValueError(f"tolerance is {tolerance!r:.80}. Give a number from 0, such as 0.05.")
     old, new = as_classifier(old), as_classifier(new)
     order, labels = class_order(old, new), checked_labels(old, texts, labels)
     with progress("Comparing classifiers", 3) as bar:
@@ -61,7 +65,7 @@ def diff(
         before.labels, concepts, member = labels, Concepts(), np.zeros((len(texts), 0), bool)
         if explainer is not None:
             states = before if explainer.classifier is old else explainer.classifier.read(texts)
-            concepts, member = explainer.concepts, membership(explainer.model, states)[1]
+            concepts, member = explainer.concepts, _member(explainer, states)
         swaps = None
         if names is not None:
             places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
@@ -69,6 +73,17 @@ def diff(
         after = new.read(texts)
         bar.update()
     return differences(before, after, order, concepts, member, swaps, tolerance)
+
+
+def _member(explainer: Explainer, data: Activations) -> Array:
+    """Which texts have each concept, as in `errors`, with the clauses of few texts held at once."""
+    parts = []
+    for start in range(0, len(data), _AT_ONCE):
+        part = data.select(range(start, min(start + _AT_ONCE, len(data))))
+        if explainer.model.reads_clauses:
+            clauses_of(part, explainer.classifier)
+        parts.append(membership(explainer.model, part)[1])
+    return np.concatenate(parts)
 
 
 def _discovered(classifier: Classifier, texts: list[Text], seed: int) -> Explainer | None:
