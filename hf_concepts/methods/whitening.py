@@ -9,6 +9,8 @@ COMPONENTS = 100  # principal components of what the logits leave unexplained
 WHITENING = 0.25  # 0 keeps their variances, and 1 makes them equal
 DECISION_WEIGHT = 0.2  # the variance of each decision axis, where the components have 1 together
 OUTLIER = 5.0  # no coordinate of the state may spread more than this many times the median one
+_EXACT_UP_TO = 1024  # rows or columns; beyond both, the cost of all the principal axes outgrows the width
+_SKETCHED, _SEARCHED = 256, 768  # the axes that are then found for their variance, and at most for the logits
 _NOISE = 1e-6  # variances this far below the largest are rounding
 
 
@@ -38,12 +40,15 @@ def fit_space(hidden: Tensor, logits: Tensor) -> Space:
     encoder gives it most of theirs and a frozen one a sliver, yet both then pose the same problem.
     """
     mean, unit = _standardise(hidden)
-    variances, axes = _principal_axes(hidden)
     mean_logits = logits.double().mean(0)
     targets = logits - mean_logits
+    if min(hidden.shape) <= _EXACT_UP_TO:
+        (variances, axes), unseen = _principal_axes(hidden), mean.new_zeros(0)
+    else:
+        variances, axes, unseen = _useful_axes(hidden, targets.float())
     # From here on, everything is in the coordinates of `axes`, where the covariance is diagonal.
     covariance = axes.T @ (hidden.T @ targets.float()).double() / len(hidden)
-    weights = _ridge(variances, covariance, targets.square().sum(1).mean(), len(hidden))
+    weights = _ridge(variances, covariance, targets.square().sum(1).mean(), len(hidden), unseen)
     decision_variances, decision = _uncorrelated(weights, variances, variances.new_zeros(()))
     explained = variances[:, None] * decision / decision_variances
     leading = torch.eye(len(variances), min(len(variances), 2 * COMPONENTS + decision.shape[1]), dtype=axes.dtype)
@@ -84,6 +89,39 @@ def _principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
     return variances, axes if n >= width else centred.double().T @ axes / (n * variances).sqrt()
 
 
+def _useful_axes(centred: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`_principal_axes` within a subspace, in time linear in the width; and the other variances, taken as equal.
+
+    The subspace holds the leading axes, by a randomised power iteration, and a Krylov space of what they leave of
+    `targets`. Ridge solutions lie near that, however little variance the decision has.
+    """
+    n, width = centred.shape
+    basis = centred.T @ torch.randn(n, _SKETCHED, generator=torch.Generator().manual_seed(0))
+    basis = torch.linalg.qr(centred.T @ (centred @ torch.linalg.qr(basis).Q)).Q
+    scores = [centred @ basis]
+    pull = targets - scores[0] @ torch.linalg.lstsq(scores[0], targets, driver="gelsd").solution
+    for _ in range(min(32, max(2, _SEARCHED // targets.shape[1]))):
+        block = _new_directions(centred.T @ pull, basis)
+        if not block.shape[1] or basis.shape[1] + block.shape[1] > min(n, width):
+            break
+        basis, pull = torch.cat([basis, block], 1), centred @ block
+        scores.append(pull)
+    variances, axes = _principal_axes(torch.cat(scores, 1))
+    left = sum(chunk.square().sum().double() for chunk in centred.split(1024)) / n - variances.sum()
+    count = min(n, width) - len(variances)
+    return variances, basis.double() @ axes, (left.clamp(min=0) / max(1, count)).expand(count)
+
+
+def _new_directions(block: Tensor, basis: Tensor) -> Tensor:
+    """Orthonormal columns for what `block` adds to `basis`. What shrinks again in a second round was rounding."""
+    for least in (0.0, 0.5):
+        rest = (block - basis @ (basis.T @ block)).double()
+        values, vectors = torch.linalg.eigh(rest.T @ rest)
+        keep = values > (_NOISE * values[-1:]).clamp(min=least)
+        block = (rest @ vectors[:, keep] / values[keep].sqrt()).float()
+    return block
+
+
 def _uncorrelated(columns: Tensor, variances: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
     """Rotate the linear read-outs in `columns` to their principal axes: the variances, and the new read-outs."""
     values, rotation = _leading(columns.T @ (variances[:, None] * columns), floor)
@@ -97,14 +135,15 @@ def _leading(matrix: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
     return values[keep].flip(0), vectors[:, keep].flip(1)
 
 
-def _ridge(variances: Tensor, covariance: Tensor, total: Tensor, n: int) -> Tensor:
+def _ridge(variances: Tensor, covariance: Tensor, total: Tensor, n: int, unseen: Tensor) -> Tensor:
     """Ridge weights `[rank, outputs]`, with the penalty that generalised cross-validation favours.
 
     A linear head is then recovered all but exactly, and logits that also depend on other tokens are not
-    overfitted.
+    overfitted. `unseen` are the variances of any axes that were left out, which count as freedom too.
     """
-    shrunk = variances + variances.mean() * torch.logspace(-5, 2, 15, dtype=variances.dtype)[:, None]
+    penalties = torch.cat([variances, unseen]).mean() * torch.logspace(-5, 2, 15, dtype=variances.dtype)[:, None]
+    shrunk = variances + penalties
     kept = variances / shrunk
     error = total - (covariance.square().sum(1) * (2 - kept) / shrunk).sum(1)
-    freedom = (1 - (kept.sum(1) + 1) / n).clamp(min=1e-3)
+    freedom = (1 - (kept.sum(1) + (unseen / (unseen + penalties)).sum(1) + 1) / n).clamp(min=1e-3)
     return covariance / shrunk[(error.clamp(min=_NOISE * total) / freedom**2).argmin(), :, None]
