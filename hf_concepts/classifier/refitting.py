@@ -17,7 +17,6 @@ from ..data.task import Task
 from ..data.texts import Text
 from . import anatomy
 from .classifier import Classifier
-from .trainer import check_options, own_randomness, train_classifier
 
 Kind = TypeVar("Kind", bound=Classifier)
 
@@ -42,6 +41,8 @@ class Refit:
     options: dict[str, Any]
 
     def __post_init__(self) -> None:
+        from .trainer import check_options  # `Trainer` imports peft and datasets, which explaining does without
+
         if self.method not in _RECIPES:
             raise ValueError(f"Unknown method {self.method!r}. Choose one of: {', '.join(_RECIPES)}.")
         check_options(self.options)
@@ -51,6 +52,8 @@ class Refit:
 
     def __call__(self, texts: Sequence[Text], targets: Tensor, kind: type[Kind]) -> Kind:
         """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were."""
+        from .trainer import own_randomness, train_classifier
+
         original, options = self.classifier, _RECIPES[self.method] | self.options
         with torch.inference_mode(False), torch.enable_grad(), own_randomness(self.seed):
             model = copy.deepcopy(original.model)
