@@ -132,3 +132,36 @@ def test_bad_input(tmp_path, change, message):
 def test_divergence_stops_with_its_cause(tmp_path):
     with pytest.raises(FloatingPointError, match="Lower learning_rate"):
         hc.tune(saved(tmp_path, "bert"), TEXTS, LABELS, **QUICK | {"learning_rate": 1e30, "max_steps": 9})
+
+
+def test_loading_options_reach_the_model(classifier_folder, monkeypatch):
+    from hf_concepts.classifier import loading
+
+    given, load = [], loading.load_model
+    monkeypatch.setattr(loading, "load_model", lambda *args: given.append(args[2]) or load(*args))
+    options = {"token": "made-up", "model_kwargs": {"attn_implementation": "eager"}, "max_steps": 1}
+    tuned = hc.tune(classifier_folder, *tiny.reviews(40), method="lora", **options)
+    assert given[0]["token"] == "made-up" and tuned.model.config._attn_implementation == "eager"
+
+
+@pytest.mark.parametrize(("native", "fp16", "bf16"), [(True, False, True), (False, False, False), (True, True, False)])
+def test_the_precision_suits_the_gpu(classifier, monkeypatch, native, fp16, bf16):
+    from hf_concepts.classifier import anatomy, trainer
+
+    def stop(**arguments):
+        raise InterruptedError(arguments["bf16"])
+
+    monkeypatch.setattr(anatomy, "input_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: native or including_emulation)
+    monkeypatch.setattr(trainer, "_OneDevice", stop)
+    with pytest.raises(InterruptedError, match=str(bf16)):
+        trainer.train_classifier(classifier, ["soup"], torch.tensor([0]), {"fp16": fp16})
+
+
+def test_several_gpus_do_not_multiply_the_batch(tmp_path, monkeypatch):
+    from hf_concepts.classifier import trainer
+
+    monkeypatch.setattr("transformers.TrainingArguments.n_gpu", 4)
+    arguments = trainer._OneDevice(tmp_path, per_device_train_batch_size=2, use_cpu=True)
+    assert (arguments.n_gpu, arguments.train_batch_size) == (1, 2)

@@ -80,15 +80,14 @@ def train_classifier(
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(texts)
     classifier.warn_of_truncation(n_truncated, len(texts))
-    on_cpu = anatomy.input_device(model).type == "cpu"
+    home = anatomy.input_device(model)
+    on_cpu = home.type == "cpu"
     use_cache = getattr(core.config, "use_cache", None)
     with tempfile.TemporaryDirectory() as scratch:
         quiet = {"output_dir": scratch, "save_strategy": "no", "logging_strategy": "no", "report_to": "none"}
-        device = {
-            "use_cpu": on_cpu,
-            "bf16": not on_cpu and torch.cuda.is_available() and torch.cuda.is_bf16_supported(),
-        }
-        arguments = transformers.TrainingArguments(**quiet | device | options | {"remove_unused_columns": False})
+        device = {"use_cpu": on_cpu, "bf16": not on_cpu and not options.get("fp16") and has_bfloat16()}
+        device["dataloader_pin_memory"] = False  # a batch of ids is too small to gain by it
+        arguments = _OneDevice(**quiet | device | options | {"remove_unused_columns": False})
         trainer = _Trainer(
             classifier,
             loss or classifier.task.loss,
@@ -101,7 +100,8 @@ def train_classifier(
         )
         for printer in (transformers.ProgressCallback, transformers.PrinterCallback):
             trainer.remove_callback(printer)
-        trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+        with _trained_in_float32(model, arguments.fp16):
+            trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
     # Take off what training put on: the mixed-precision wrapper, checkpointing, and the cache setting.
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
     if arguments.activation_checkpointing:
@@ -110,6 +110,34 @@ def train_classifier(
     if use_cache is not None:
         core.config.use_cache = use_cache
     model.eval().zero_grad()
+    if anatomy.input_device(model) != home:  # `Trainer` works on Accelerate's device
+        model.to(home)
+
+
+def has_bfloat16() -> bool:
+    """Whether the GPU computes in it. An older one, such as a T4, only emulates it, and slowly."""
+    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@contextmanager
+def _trained_in_float32(model: Any, wanted: bool) -> Iterator[None]:
+    """Mixed precision in float16 cannot scale the gradients of weights that are themselves in it."""
+    halves = [w for w in model.parameters() if wanted and w.requires_grad and w.dtype == torch.float16]
+    try:
+        for weight in halves:
+            weight.data = weight.data.float()
+        yield
+    finally:
+        for weight in halves:
+            weight.data, weight.grad = weight.data.half(), None
+
+
+class _OneDevice(transformers.TrainingArguments):
+    """With several GPUs in sight, `Trainer` would use `DataParallel`, and multiply the batch size."""
+
+    @property
+    def n_gpu(self) -> int:
+        return int(min(1, super().n_gpu))
 
 
 class _Collator:
@@ -146,6 +174,7 @@ class _Trainer(transformers.Trainer):
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], *_: Any, **__: Any) -> Tensor:
         targets, prompt = inputs.pop("targets"), self._classifier.runner.prompt
+        inputs = {name: values.to(self._classifier.device) for name, values in inputs.items()}
         model.train(self._dropout)
         if prompt is None:
             logits = model(**inputs).logits
@@ -158,7 +187,7 @@ class _Trainer(transformers.Trainer):
             raise FloatingPointError(
                 f"At step {self.state.global_step} the loss is not finite. Lower learning_rate, or use dtype='float32'."
             )
-        return loss
+        return loss.to(self.args.device)
 
 
 class _Bar(transformers.TrainerCallback):

@@ -14,7 +14,7 @@ from ..data.task import Task, is_labelled
 from ..data.texts import as_texts, split_rows
 from . import loading
 from .classifier import Classifier
-from .trainer import own_randomness, train_classifier, training_arguments
+from .trainer import has_bfloat16, own_randomness, train_classifier, training_arguments
 
 METHODS = ("prompt", "lora", "full")
 _SETTINGS = ("layer", "template", "label_tokens", "chat", "task", "max_length", "batch_tokens")
@@ -33,6 +33,8 @@ def tune(
     held_out: float = 0.1,
     seed: int = 42,
     revision: str | None = None,
+    token: str | bool | None = None,
+    model_kwargs: dict[str, Any] | None = None,
     device: Any = None,
     dtype: Any = None,
     device_map: Any = None,
@@ -48,6 +50,7 @@ def tune(
         method: "prompt" (a soft prompt, for language models), "lora" or "full".
         preset: "paper" selects the published schedule of full fine-tuning. Soft prompts follow it anyway.
         held_out: The share of the texts to measure on, and not to train on.
+        token, model_kwargs: For loading the model, as of a gated repo, or with a `quantization_config`.
         options: Settings of `Classifier`, such as `template`, `chat` and `max_length`, and fields of
             `TrainingArguments`, such as `learning_rate`, `max_steps`, `bf16` and `gradient_checkpointing`.
     """
@@ -69,8 +72,10 @@ def tune(
     train, test = split_rows(texts, held_out)
 
     name = loading.place(name)
-    revision = loading.pinned(name, revision, {})
-    causal = loading.is_causal_checkpoint(transformers.AutoConfig.from_pretrained(name, revision=revision))
+    revision, model_kwargs = loading.pinned(name, revision, {"token": token}), model_kwargs or {}
+    hub = {"revision": revision, "token": token, "trust_remote_code": model_kwargs.get("trust_remote_code", False)}
+    config = transformers.AutoConfig.from_pretrained(name, **hub)
+    causal = loading.is_causal_checkpoint(config)
     if method == "prompt" and not causal:
         raise ValueError(
             f"{name} is not a causal language model, which soft prompts need. Use method='lora' or 'full'."
@@ -78,12 +83,15 @@ def tune(
     arguments = training_arguments(method, preset, causal, options)
     if method == "full" and dtype is None:
         dtype = torch.float32  # small updates vanish in half-precision weights; bf16=True still computes in it
-    where = loading.placement(device, dtype, device_map) | {"revision": revision}
+    where = loading.placement(device, dtype, device_map) | hub
+    if dtype is None and where["dtype"] == "auto" and config.dtype == torch.bfloat16 and not has_bfloat16():
+        where["dtype"] = torch.float16
+    where |= model_kwargs
     with own_randomness(seed):
         model, new = loading.load_model(name, causal, where | ({} if causal else _new_head(classes, multi_label)))
         if method != "full":
             model = _with_adapter(model, method, causal, new, revision, num_virtual_tokens, lora_rank)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub)
         classifier = Classifier(model, tokenizer, classes=classes, **settings)
         classifier.origin["id"] = None  # the weights are about to be new
         train_classifier(classifier, [texts[row] for row in train], targets[train], arguments | {"seed": seed})
