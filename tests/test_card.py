@@ -83,7 +83,7 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_card_names_the_encoder_and_the_data(classifier, tmp_path, monkeypatch):
     for module in ("explainer.discovery", "scoring.similarity"):
-        monkeypatch.setattr(f"hf_concepts.{module}.load_encoder", lambda name: tiny.bag_of_words)
+        monkeypatch.setattr(f"hf_concepts.{module}.load_encoder", lambda *_: tiny.bag_of_words)
     (tmp_path / "may.txt").write_text("\n".join(tiny.reviews(200)[0]))
     data, options = hc.load_texts(tmp_path / "may.txt"), {"n_concepts": 4, "encoder": "org/encoder"}
     explainer = hc.discover(classifier, data, method="kmeans", **options)

@@ -152,7 +152,7 @@ def test_combine(tmp_path):
 
 def test_the_encoder_is_minilm_unless_named(conceptsim, monkeypatch):
     asked = []
-    monkeypatch.setattr(similarity, "load_encoder", lambda name: asked.append(name) or tiny.bag_of_words)
+    monkeypatch.setattr(similarity, "load_encoder", lambda name, _: asked.append(name) or tiny.bag_of_words)
     conceptsim.compute(activations=[[0], [1]], texts=["a", "the"])
     conceptsim.compute(activations=[[0], [1]], texts=["a", "the"], encoder="org/other")
     assert asked == ["sentence-transformers/all-MiniLM-L6-v2", "org/other"]

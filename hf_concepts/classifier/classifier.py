@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from torch import nn
 
 from ..data.activations import Activations, Source, checked_classes
@@ -19,11 +20,12 @@ from ..data.labels import match_labels
 from ..data.task import Task
 from ..data.texts import Text, as_texts
 from . import anatomy, embeddings, kinds, loading, saving
-from .extraction import extract
+from .extraction import check_rounding, extract
 from .framing import Frame, Function, ZeroShot
 from .identity import exact_identity, fingerprint, is_stored_at, same_weights
 from .locating import locate
 from .prompts import Prompt
+from .rounding import Rounding
 from .runner import Runner
 from .selfcheck import self_check
 from .site import Site, as_attached, is_edited
@@ -52,6 +54,8 @@ class Classifier:
         task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
+        precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. The first hundred are also
+            read exactly; this object then prints how many kept their decision, and under 99% it warns.
 
     Attributes:
         card: A model card, which `save_pretrained` and `push_to_hub` write as README.md.
@@ -71,6 +75,7 @@ class Classifier:
         task: str | None = None,
         max_length: int | None = None,
         batch_tokens: int | None = None,
+        precision: str | None = None,
     ) -> None:
         said = {"classes": classes, "template": template, "task": task, "max_length": max_length}
         given = kinds.Given(model=model, tokenizer=tokenizer, **said).unwrapped()  # type: ignore[arg-type]
@@ -92,6 +97,7 @@ class Classifier:
         else:
             frame, self.n_outputs, self.task, self.classes = kinds.head_of(given)
         self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame)
+        self.runner.rounding = None if precision is None else Rounding(model, precision)
         self.site = self._framed(site)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
         # Where the weights can be loaded from again and, once known, the fingerprint of those that are there.
@@ -214,6 +220,16 @@ class Classifier:
         return self.site.layer
 
     @property
+    def device(self) -> torch.device:
+        """Where the model takes its inputs. Fits and the sentence encoder follow it, unless told otherwise."""
+        return anatomy.input_device(self.model)
+
+    @property
+    def encoder_name(self) -> str | None:
+        """The Hub id or the folder of the sentence encoder that gives the states, if one does."""
+        return self.model.inner.name_or_path if isinstance(self.model, embeddings.EncoderWithHead) else None
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that decide the logits."""
         settings = {"classes": self.classes, "task": str(self.task), "max_length": self.runner.max_length}
@@ -229,7 +245,7 @@ class Classifier:
             raise ValueError("Nothing tells whether a function has changed, so it is not cached. Leave cache_dir out.")
         core = anatomy.core_of(self.model)
         design = {"design": [core.design(), self.runner.frame.prefix]} if isinstance(core, Wrapped) else {}
-        return exact_identity(self.model, self.runner.tokenizer) | self.settings | design
+        return exact_identity(self.model, self.runner.tokenizer) | self.settings | design | self._precision()
 
     @property
     def source(self) -> Source:
@@ -246,7 +262,7 @@ class Classifier:
         if (kind := self.runner.frame.kind) is None and isinstance(self.model, Wrapped):
             base = self.model.stored_base()
         weights = {"base_model": loading.place(base) if base else None, "fingerprint": now}
-        weights |= {"kind": kind} if kind else {}
+        weights |= ({"kind": kind} if kind else {}) | self._precision()
         return cast(Source, origin | weights | {"layer": self.layer} | self.settings)
 
     def at(self, layer: Layer) -> "Classifier":
@@ -330,6 +346,9 @@ class Classifier:
     def _stored_at(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
         self.origin.update(id=name, revision=revision, subfolder=subfolder, fingerprint=fingerprint(self.model))
 
+    def _precision(self) -> dict[str, Any]:
+        return {} if self.runner.rounding is None else {"precision": self.runner.rounding.precision}
+
     def _framed(self, site: Site) -> Site:
         return replace(site, width=self.runner.frame.width(site.width))
 
@@ -341,7 +360,8 @@ class Classifier:
     def __repr__(self) -> str:
         core = anatomy.core_of(self.model)
         name = self.origin["id"] or self.runner.frame.kind or type(getattr(core, "module", core)).__name__
-        return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes})"
+        rounding = "" if self.runner.rounding is None else f", read in {self.runner.rounding}"
+        return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes}{rounding})"
 
 
 def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = None, device: Any = None) -> Classifier:
@@ -353,6 +373,8 @@ def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = 
     settings: dict[str, Any] = {key: value for key, value in (source or {}).items() if key in loading.SETTINGS}
     if isinstance(classifier, str | os.PathLike):
         return Classifier.from_pretrained(classifier, layer, device=device, **settings)
+    if device is not None:
+        loading.placement(device)  # one that is not there fails before the slow part
     if isinstance(classifier, Classifier):
         return classifier if layer in (None, classifier.layer) else classifier.at(layer)
     if not hasattr(classifier, "tokenizer") and not embeddings.is_setfit(classifier):
@@ -388,6 +410,8 @@ def _read(
         known = {"classes": first.classes, "task": first.task, "source": classifier.source}
         results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))  # type: ignore[arg-type]
         results[-1].labels = labels
+    with as_attached(attached):
+        check_rounding(first.runner, first.site, results[0])
     first.warn_of_truncation(n_truncated, len(texts))
     warn_of_mixed_up_labels(results[0])
     return results

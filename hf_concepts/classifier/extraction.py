@@ -1,5 +1,6 @@
 """Reading the states of many texts, at one or several sites, into memory or a cache."""
 
+import copy
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,11 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data.activations import Activations
 from ..data.cache import DiskStore, MemoryStore, shard_rows
 from ..data.progress import progress
 from ..data.texts import Text
 from . import anatomy
 from .processes import any_process, share_out
+from .rounding import N_CHECKED
 from .runner import Runner, Tokens
 from .shortcuts import narrowed, try_padding
 from .site import Passing, Site
@@ -55,6 +58,18 @@ def extract(
             bar.update(rows.stop - bar.n)
 
 
+def check_rounding(runner: Runner, site: Site, data: Activations) -> None:
+    """Read some texts of `data` again exactly, until enough have been, and note what the rounding changed."""
+    if runner.rounding is None or data.texts is None or (wanted := N_CHECKED - runner.rounding.n_checked) <= 0:
+        return
+    rows = torch.linspace(0, len(data) - 1, min(wanted, len(data))).round().long()
+    exact, store = copy.copy(runner), MemoryStore(len(rows), site.width, data.logits.shape[1])
+    exact.rounding = None
+    extract(exact, [site], [data.texts[row] for row in rows.tolist()], [store])
+    task, ours, theirs = data.task, data.logits[rows], store.read()[1]
+    runner.rounding.record(task.agree(ours, theirs), task.outcomes(ours) - task.outcomes(theirs))
+
+
 def _read_shard(
     runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], bar: Any
 ) -> tuple[list[Tensor], Tensor]:
@@ -70,7 +85,7 @@ def _read_shard(
 
     by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))
     try_padding(runner, sites, tokens, read_batch)
-    with narrowed(runner, sum(len(inputs["input_ids"]) for inputs in tokens)):
+    with narrowed(runner, sum(len(inputs["input_ids"]) for inputs in tokens)), runner.rounded():
         parts = share_out(read, by_length)
     order = torch.tensor([row for rows, _, _ in parts for row in rows]).argsort()
     hidden = [torch.cat([states[index] for _, states, _ in parts])[order] for index in range(len(sites))]

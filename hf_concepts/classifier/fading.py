@@ -14,6 +14,19 @@ from .site import Site
 from .words import Words
 
 _SAMPLED_TOKENS = 1024
+_BACKWARD_BYTES = 2**31
+_KEPT_PER_BLOCK = 24  # the vectors of a block's width that a backward pass keeps for each token, about
+
+
+def rows_with_gradient(runner: Runner, site: Site, words: Words) -> int:
+    """How many faded copies of a text to run at once. A backward pass keeps what every block worked out."""
+    length, backbone = len(words.of_token) * runner.frame.fan, anatomy.backbone_of(runner.model)
+    config = anatomy.text_config(runner.model)
+    n_blocks = len(anatomy.find_blocks(runner.model)) * (1 + backbone.config.is_encoder_decoder)
+    per_token = (
+        _KEPT_PER_BLOCK * max(1, n_blocks) * getattr(config, "hidden_size", site.width) * backbone.dtype.itemsize
+    )
+    return max(1, min(runner.batch_size(length) // 4, _BACKWARD_BYTES // (per_token * length)))
 
 
 def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:

@@ -106,7 +106,7 @@ def _fill(classifier: Classifier, passages: list[Passage], store: MemoryStore | 
         pooled = F.pad(pooled, (0, site.width - pooled.shape[1])) if pooled.shape[1] <= site.width else hidden
         return [(rows, torch.cat([hidden, pooled, own[:: frame.fan].diff()], 1), logits)]
 
-    with anatomy.borrowed(runner.model), progress("Reading clauses", len(passages), "clause") as bar:
+    with anatomy.borrowed(runner.model), runner.rounded(), progress("Reading clauses", len(passages), "clause") as bar:
         for rows in shard_rows(len(passages)):
             if any_process(not store.has(rows)):
                 shard = passages[rows]

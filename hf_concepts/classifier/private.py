@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._dynamo.convert_frame import compile_lock
 from torch.utils._pytree import tree_map_only
@@ -62,3 +63,16 @@ def offloaded_weight(module: Any, name: str) -> Tensor | None:
             return weight
     child, dot, rest = name.partition(".")
     return offloaded_weight(getattr(module, child), rest) if dot else None
+
+
+def int8_product(weight: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """From uint8 inputs about 128 to their float32 product with int8 `weight`, whose rows have `scales`.
+
+    The public way, `quantize_dynamic`, scales a whole batch at once, and is slower on AVX2.
+    """
+    try:
+        packed = torch.ops.onednn.qlinear_prepack(weight, None)
+    except (AttributeError, RuntimeError) as error:
+        raise ValueError("This build of torch has no int8 kernels of oneDNN. Leave precision unset.") from error
+    rest = packed, scales, torch.zeros(len(scales), dtype=torch.long), None, 1.0, 0, torch.float32, "none", [], ""
+    return lambda inputs: torch.ops.onednn.qlinear_pointwise(inputs, 1.0, 128, *rest)

@@ -16,6 +16,7 @@ from . import anatomy, private, site
 from .framing import Frame
 from .positions import ordinary_ids, token_id
 from .prompts import Prompt
+from .rounding import Rounding
 from .twins import twin_of
 from .wrapping import logits_of
 
@@ -36,6 +37,7 @@ class Runner:
 
     Attributes:
         frame: How a text becomes inputs. The methods here take those inputs.
+        rounding: The lower precision that texts are read at, if one was asked for.
         pad_up_to: The length up to which `shortcuts` found padding on the right exact.
         padding_failed: Whether it found a length at which it is not.
         narrowed: The last block's site and the layers in it that `shortcuts` may run on one token, once known.
@@ -60,6 +62,7 @@ class Runner:
         self.batch_tokens = batch_tokens or (2048 if on_cpu else 16384)
         self._eos = token_id(anatomy.text_config(model), "eos")
         self.pad_up_to, self.padding_failed = 0, anatomy.scales_by_batch(model)
+        self.rounding: Rounding | None = None
         self.narrowed: tuple[site.Site, list[nn.Module]] | None = None
 
     def tokenize(self, texts: Sequence[Text]) -> tuple[list[Tokens], int]:
@@ -166,6 +169,9 @@ class Runner:
             return logits.new_zeros(*logits.shape[:-1], width).index_copy(-1, ids, logits)
 
         return anatomy.replaced_forward(head, forward, name)
+
+    def rounded(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.rounding is None else self.rounding.applied()
 
     def logits(self, **inputs: Any) -> Tensor:
         with anatomy.borrowed(self.model), self.labels_only(True):

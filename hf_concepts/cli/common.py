@@ -49,13 +49,26 @@ Classes = Annotated[
     str | None, Option(help="Class names, with commas between. A language model needs them.", rich_help_panel=_MODEL)
 ]
 Template = Annotated[
-    str | None, Option(help=r"A language model's prompt, with {text}; \n is a new line.", rich_help_panel=_MODEL)
+    str | None,
+    Option(help=r"A prompt with {text}, or a zero-shot hypothesis with {}; \n is a new line.", rich_help_panel=_MODEL),
 ]
 Chat = Annotated[bool, Option("--chat", help="Put the prompt in the chat format.", rich_help_panel=_MODEL)]
 MaxLength = Annotated[int | None, Option(help="Tokens kept of each text.", rich_help_panel=_MODEL)]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps; by default the best.", rich_help_panel=_MODEL)]
 Dtype = Annotated[str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)]
 DeviceMap = Annotated[str | None, Option(help="'auto' spreads a model over devices.", rich_help_panel=_MODEL)]
+Task = Annotated[
+    str | None, Option(help="binary, multi_label or regression, if the model does not say.", rich_help_panel=_MODEL)
+]
+Precision = Annotated[
+    str | None, Option(help="int8 or bfloat16: faster on a CPU, and not exact.", rich_help_panel=_MODEL)
+]
+AllowPickle = Annotated[
+    bool | None, Option("--allow-pickle", help="Unpickle a SetFit head, which may run code.", rich_help_panel=_MODEL)
+]
+RemoteCode = Annotated[
+    bool | None, Option("--trust-remote-code", help="Run the model's own code.", rich_help_panel=_MODEL)
+]
 OtherClassifier = Annotated[
     str | None, Option("--classifier", help="Use this classifier, not the one named.", rich_help_panel=_MODEL)
 ]
@@ -73,7 +86,8 @@ def read_data(data: str, ctx: typer.Context) -> tuple[Any, Any]:
 
 def classifier_options(ctx: typer.Context) -> dict[str, Any]:
     """Arguments for `Classifier.from_pretrained`, from whichever classifier options the command has."""
-    names = ("layer", "classes", "template", "chat", "max_length", "device", "dtype", "device_map")
+    names: tuple[str, ...] = ("layer", "classes", "template", "chat", "max_length", "device", "dtype", "device_map")
+    names += ("task", "precision", "allow_pickle", "trust_remote_code")
     options = {name: ctx.params[name] for name in names if ctx.params.get(name) is not None}
     if re.fullmatch(r"-?\d+", options.get("layer", "")):
         options["layer"] = int(options["layer"])

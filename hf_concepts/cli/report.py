@@ -23,6 +23,7 @@ def report(
     split: c.Split = None,
     encoding: c.Encoding = "utf-8",
     classifier: c.OtherClassifier = None,
+    trust_remote_code: c.RemoteCode = None,
     device: c.Device = None,
     dtype: c.Dtype = None,
     device_map: c.DeviceMap = None,

@@ -29,6 +29,7 @@ class Source(TypedDict, total=False):
     base_model: str | None
     bundled: bool
     kind: str
+    precision: str
     fingerprint: list[str]
     layer: int | str
     classes: list[str]

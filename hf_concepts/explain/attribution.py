@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
-from ..classifier.fading import faded_states
+from ..classifier.fading import faded_states, rows_with_gradient
 from ..classifier.words import words_of
 from ..data.display import DOWN, UP, plain
 from ..data.texts import Text, joined
@@ -95,7 +95,7 @@ def attribute(
         raise ValueError(f"max_steps is {max_steps!r}. Give a whole number from 2 to {MAX_STEPS}.")
     runner, whole = classifier.runner, joined(text)
     words = words_of(runner, text)
-    batch = max(1, runner.batch_size(len(words.of_token)) // 4)  # a backward pass keeps every layer's output
+    batch = rows_with_gradient(runner, classifier.site, words)
 
     def value(presence: Tensor) -> Tensor:
         return model.preactivations(faded_states(runner, classifier.site, words, presence))[:, concept].float().cpu()

@@ -58,6 +58,7 @@ def compare(
     context: bool = True,
     truth: Any = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    device: Any = None,
 ) -> Comparison:
     """Fit several methods on the same texts, and score them and a random control on the same held-out ones.
 
@@ -74,7 +75,7 @@ def compare(
     texts, named = enough_texts(texts), inputs_named(texts, encoder)
     seeds = _distinct("seeds", seeds, "[0, 1, 2]")
     entries = None if methods is None else _entries(methods)
-    classifier = as_classifier(classifier, layer)
+    classifier = as_classifier(classifier, layer, device=device)
     if entries is None:
         entries = _entries([*QUICK, *(THROUGH_THE_TAIL if classifier.site.final else ())])
     entries = [
@@ -86,9 +87,9 @@ def compare(
         _check(classifier, entry, seeds, len(fitted), context)
     truth = None if truth is None else known_things(truth, len(texts)).iloc[scored]
     with progress("Comparing methods", 1 + len(entries)) as bar:
-        sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device)
         bar.update()
-        bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir)
+        bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir, device=device)
         runs = []
         for entry in entries:
             runs += bench.run(entry, seeds)
@@ -147,7 +148,7 @@ def _benches(
     """What `read_split` reads, for each of the siblings' layers in one pass."""
     first, layers = siblings[0], [sibling.layer for sibling in siblings]
     labels = checked_labels(first, texts, labels)
-    encoder = ready_encoder(encoder, len(texts), sides[1])
+    encoder = ready_encoder(encoder, len(texts), sides[1], first)
     states, embeddings = first.activations_at(layers, texts, cache_dir=cache_dir, attached=False), None
     for sibling in siblings:
         data = states.pop(sibling.layer)

@@ -35,6 +35,7 @@ def discover(
     held_out: float = 0.2,
     encoder: Any = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    device: Any = None,
     **options: Any,
 ) -> Explainer:
     """Find the concepts that a classifier decides by, and score them on texts held out from the fit.
@@ -47,20 +48,22 @@ def discover(
         held_out: The share of the texts to score on, up to 10,000 texts.
         encoder: The sentence encoder behind ConceptSim: see `score`.
         cache_dir: A folder to keep the states in, so that another run does not read them again.
+        device: For the fit, the sentence encoder and a classifier that is given by name. One that is loaded
+            already stays where it is, and by default the others follow it.
         options: Fields of the method's config, such as `preset`: "reasons" by default, "fast" or "paper".
     """
     texts, named = enough_texts(texts), inputs_named(texts, encoder)
     config_class = method_named(method).config_class
     config_class.check_names(options)
-    classifier = as_classifier(classifier, layer)
+    classifier = as_classifier(classifier, layer, device=device)
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
     with progress("Finding concepts", 3) as bar:
-        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device)
         bar.update()
         # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
-        model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, **options))
+        model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, device=device, **options))
         bar.update()
         assess(model, classifier, train, test, embeddings, cache_dir, named)
         bar.update()
@@ -83,12 +86,18 @@ def inputs_named(texts: Any, encoder: Any) -> dict[str, str | None]:
 
 
 def read_split(
-    classifier: Classifier, texts: list[Text], labels: Any, held_out: float, encoder: Any, cache_dir: Any
+    classifier: Classifier,
+    texts: list[Text],
+    labels: Any,
+    held_out: float,
+    encoder: Any,
+    cache_dir: Any,
+    device: Any = None,
 ) -> tuple[Activations, Activations, Any]:
     """The activations to fit on, those to score on, and the `encoder` argument that scores the latter."""
     labels = checked_labels(classifier, texts, labels)
     sides = split_rows(texts, held_out)
-    encoder = ready_encoder(encoder, len(texts), sides[1])
+    encoder = ready_encoder(encoder, len(texts), sides[1], classifier, device)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
         train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
@@ -101,10 +110,16 @@ def read_split(
     return train, test, False if embeddings is None else embeddings
 
 
-def ready_encoder(encoder: Any, n_texts: int, held_out: list[int]) -> Any:
+def ready_encoder(encoder: Any, n_texts: int, held_out: list[int], classifier: Classifier, device: Any = None) -> Any:
     """`encoder` for the held-out rows. A named one is loaded now, so that it cannot fail after the slow part."""
     if encoder is None or isinstance(encoder, str):
-        return load_encoder(encoder or DEFAULT_ENCODER)
+        if classifier.encoder_name == (name := encoder or DEFAULT_ENCODER):
+            warnings.warn(
+                f"{name} gives the classifier its states and also judges their concepts, so ConceptSim is too high. "
+                "Name another as `encoder`, such as 'sentence-transformers/all-mpnet-base-v2'.",
+                stacklevel=4,
+            )
+        return load_encoder(name, classifier.device if device is None else device)
     if not isinstance(encoder, np.ndarray | Tensor | list):
         return encoder
     return unit_rows(encoder, n_texts)[held_out]

@@ -37,7 +37,8 @@ def fit(
             train through the rest of the model. `preset="reasons"` needs the `Classifier`, to read the texts'
             clauses. The others need only states and logits.
         cache_dir: A folder to keep the clauses' states in.
-        device: Where to train; by default a GPU if there is one. The model is returned on the CPU.
+        device: Where to train; by default where the `Classifier` is, or else on a GPU if there is one.
+            The model is returned on the CPU.
         options: Fields of the method's config, such as `n_concepts` and `preset`. `n_concepts` is by
             default 20, or two for each predicted class if that is more; the reasons preset takes more where
             the texts bear them out.
@@ -57,6 +58,7 @@ def fit(
     if open_count and options.get("n_latents") is None:
         config = configure(method, *shape, seed, options | {"n_concepts": config.choose_count(activations)})
     config.source = activations.source
+    device = tail.device if device is None and isinstance(tail, Classifier) else device
     if model_class.needs_tail and isinstance(tail, Classifier):
         tail = tail.tail()
     with torch.inference_mode(False):

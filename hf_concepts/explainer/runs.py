@@ -107,6 +107,7 @@ class Bench:
     named: Mapping[str, Any] = field(default_factory=dict)
     truth: Any = None
     cache_dir: Any = None
+    device: Any = None
 
     def run(self, entry: Entry, seeds: Sequence[int], repeat_under: float = math.inf) -> list[Run]:
         """Fit and score once for each seed, or only for the first if that fit takes `repeat_under` seconds.
@@ -127,7 +128,8 @@ class Bench:
         start = time.perf_counter()
         # No method chooses its own number, so that methods and seeds can be set side by side.
         options = entry.with_defaults(n_concepts=default_count(self.train)).options
-        model = from_main(fit(self.train, entry.method, self.classifier, seed, cache_dir=self.cache_dir, **options))
+        where = {"cache_dir": self.cache_dir, "device": self.device}
+        model = from_main(fit(self.train, entry.method, self.classifier, seed, **where, **options))
         return model, time.perf_counter() - start
 
     def _run(self, entry: Entry, seed: int) -> tuple[dict[str, Any], torch.Tensor, torch.Tensor]:

@@ -61,7 +61,7 @@ def score(
         frame = pd.DataFrame(names).rename_axis("index").reindex(columns=list(COLUMNS))
         return Evaluation(unmeasured, unmeasured, frame, len(activations)).with_matches(found)
     bound = bind_tail(tail, activations, context)
-    embeddings = embeddings_for(activations, encoder)
+    embeddings = embeddings_for(activations, encoder, tail.device if isinstance(tail, Classifier) else None)
     codes = [
         Code.of(model, activations.hidden),
         random_split(activations, model.config.n_concepts, seed),
@@ -100,11 +100,11 @@ def _matches(model: ConceptModel, data: Activations, tail: Any, truth: Any) -> p
     return found.assign(concept=[model.concepts[index].name for index in found["concept"]])
 
 
-def embeddings_for(data: Activations, encoder: Any) -> Array | None:
+def embeddings_for(data: Activations, encoder: Any, device: Any = None) -> Array | None:
     """Unit embeddings of the texts, for any `encoder` that `score` takes."""
     if isinstance(encoder, np.ndarray | Tensor | list):
         return unit_rows(encoder, len(data))
-    return None if encoder is False or data.texts is None else embed(data.texts, encoder)
+    return None if encoder is False or data.texts is None else embed(data.texts, encoder, device)
 
 
 @dataclass(frozen=True)

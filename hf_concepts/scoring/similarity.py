@@ -27,12 +27,12 @@ MAX_SHARED = 10  # SentenceSim visits the 2^p subsets of each text's concepts
 
 
 @lru_cache(maxsize=1)
-def load_encoder(name: str) -> Any:
+def load_encoder(name: str, device: Any = None) -> Any:
     from sentence_transformers import SentenceTransformer
 
     try:
         with torch.random.fork_rng(devices=[]):
-            return SentenceTransformer(name, device=str(default_device()))
+            return SentenceTransformer(name, device=str(default_device() if device is None else device))
     except OSError as error:
         raise OSError(
             f"The sentence encoder {name!r} could not be loaded: {error}\nName another as `encoder`, or go "
@@ -50,10 +50,10 @@ def encoder_name(encoder: Any) -> str | None:
     return name if is_hub_id(name) and not os.path.isdir(name) else os.path.basename(os.path.abspath(name))
 
 
-def embed(texts: Sequence[Text], encoder: Any = None) -> Array:
+def embed(texts: Sequence[Text], encoder: Any = None, device: Any = None) -> Array:
     """Unit embeddings `[n, e]`. `encoder` is a name, a `SentenceTransformer`, or a function of a list of texts."""
     if encoder is None or isinstance(encoder, str):
-        encoder = load_encoder(encoder or DEFAULT_ENCODER)
+        encoder = load_encoder(encoder or DEFAULT_ENCODER, device)
     encode = getattr(encoder, "encode", encoder)
     with progress("Embedding texts", len(texts), "text") as bar:
 
