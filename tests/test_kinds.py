@@ -81,3 +81,14 @@ def test_an_attached_edit_acts_as_the_tried_one_or_is_refused(case):
         edited = classifier.activations(data.texts).logits
     assert not edited.allclose(data.logits, atol=1e-3)
     torch.testing.assert_close(edited, expected, atol=0.1 if name == "dynamic_int8" else 1e-3, rtol=0)
+
+
+def test_methods_train_only_through_a_real_gradient(case):
+    name, explainer, _ = case
+    job = explainer.train, "conceptshap", explainer.classifier
+    if name in ("function", "dynamic_int8", "forest"):
+        with pytest.raises(ValueError, match="no gradient"):
+            hc.fit(*job, n_concepts=4, steps=2)
+    else:
+        states = explainer.train.hidden[:2].clone().requires_grad_()
+        assert torch.autograd.grad(explainer.classifier.tail()(states).sum(), states)[0].any()

@@ -13,22 +13,21 @@ import torch
 from torch import nn
 
 from ..data.activations import Activations, Source, checked_classes
-from ..data.agreement import warn_of_mixed_up_labels
 from ..data.atomic import whole
-from ..data.cache import DiskStore, MemoryStore, cache_key
-from ..data.labels import match_labels
 from ..data.task import Task
 from ..data.texts import Text, as_texts
 from . import anatomy, embeddings, kinds, loading, saving
-from .extraction import check_rounding, extract
 from .framing import Frame, Function, ZeroShot
+from .heads import Estimator
 from .identity import exact_identity, fingerprint, is_stored_at, same_weights
 from .locating import locate
 from .prompts import Prompt
+from .reading import checked_labels as checked_labels
+from .reading import read_siblings
 from .rounding import Rounding
 from .runner import Runner
 from .selfcheck import self_check
-from .site import Site, as_attached, is_edited
+from .site import Site
 from .tails import Tail, framed
 from .wrapping import Wrapped
 
@@ -225,6 +224,12 @@ class Classifier:
         return anatomy.input_device(self.model)
 
     @property
+    def is_differentiable(self) -> bool:
+        """Whether the tail has a gradient of the classifier's own, which some methods train through."""
+        opaque = isinstance(getattr(self.model, "head", None), Estimator) or isinstance(self.runner.frame, Function)
+        return not (opaque or anatomy.scales_by_batch(self.model))
+
+    @property
     def encoder_name(self) -> str | None:
         """The Hub id or the folder of the sentence encoder that gives the states, if one does."""
         return self.model.inner.name_or_path if isinstance(self.model, embeddings.EncoderWithHead) else None
@@ -285,11 +290,11 @@ class Classifier:
         With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes. The logits
         are those of the model as it is now, with any attached edit.
         """
-        return _read([self], texts, labels, cache_dir, attached=True)[0]
+        return read_siblings([self], texts, labels, cache_dir, attached=True)[0]
 
     def read(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
         """`activations` of the model itself, whatever is attached to it."""
-        return _read([self], texts, labels, cache_dir)[0]
+        return read_siblings([self], texts, labels, cache_dir)[0]
 
     def activations_at(
         self,
@@ -304,7 +309,7 @@ class Classifier:
         if not len(layers):
             raise ValueError("There are no layers to read. Pass a list such as [0, 2, -1].")
         siblings = [self.at(layer) for layer in layers]
-        return dict(zip(layers, _read(siblings, texts, labels, cache_dir, attached), strict=True))
+        return dict(zip(layers, read_siblings(siblings, texts, labels, cache_dir, attached), strict=True))
 
     def tail(self, texts: Any = None) -> Tail:
         """The rest of the model, as a function from states to logits: see `Tail.__call__`.
@@ -383,48 +388,3 @@ def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = 
             "Wrap a model as hc.Classifier(model, tokenizer), and a function with hc.Classifier.from_function."
         )
     return Classifier(classifier, layer=layer, **settings)
-
-
-def _read(
-    classifiers: list[Classifier], texts: Any, labels: Any, cache_dir: Folder | None, attached: bool = False
-) -> list[Activations]:
-    """The activations of siblings, from one pass."""
-    first, texts = classifiers[0], as_texts(texts)
-    labels = checked_labels(first, texts, labels)
-    stores: list[MemoryStore | DiskStore] = []
-    if cache_dir is not None and attached and is_edited(first.model):
-        raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
-    identity = {} if cache_dir is None else first.identity()
-    for classifier in classifiers:
-        classifier._checked(texts)
-        shape = len(texts), classifier.site.width, classifier.n_outputs
-        if cache_dir is None:
-            stores.append(MemoryStore(*shape))
-        else:
-            stores.append(DiskStore(Path(cache_dir) / cache_key(texts, identity | {"layer": classifier.layer}), *shape))
-    with as_attached(attached):
-        extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
-    results = []
-    for classifier, store in zip(classifiers, stores, strict=True):
-        hidden, logits, n_truncated = store.read()
-        known = {"classes": first.classes, "task": first.task, "source": classifier.source}
-        results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))  # type: ignore[arg-type]
-        results[-1].labels = labels
-    with as_attached(attached):
-        check_rounding(first.runner, first.site, results[0])
-    first.warn_of_truncation(n_truncated, len(texts))
-    warn_of_mixed_up_labels(results[0])
-    return results
-
-
-def checked_labels(classifier: Classifier, texts: Sequence[Text], labels: Any) -> Any:
-    """`labels` matched to the classifier's classes, before any slow work; None stays None."""
-    if labels is None:
-        return None
-    if classifier.task.is_score:
-        warnings.warn("This model gives a score and no class, so the labels are left out.", stacklevel=4)
-        return None
-    matched = match_labels(labels, classifier.classes, classifier.task is Task.MULTI_LABEL)
-    if len(matched) != len(texts):
-        raise ValueError(f"There are {len(matched)} labels for {len(texts)} texts. Give one for each, or none.")
-    return matched
