@@ -3,9 +3,12 @@
 import copy
 import json
 
+import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
+from kinds import KINDS
 from test_cli import reviews, run  # noqa: F401
 
 import hf_concepts as hc
@@ -119,3 +122,21 @@ def test_the_repair_command(run, reviews, classifier_folder, tmp_path):  # noqa:
     ]:
         status, _, error = run(*start, *wrong)
         assert status == 1 and message in error
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", KINDS)
+def test_every_kind_is_swapped_and_compared_and_repaired_or_refused(name, classifier_folder):
+    classifier, predict = KINDS[name](classifier_folder)
+    frames = [f"the {topic} was {{}}" for topics in tiny.TOPICS for topic in topics[:2]]
+    having, lacking = (np.array(predict([frame.format(word).strip() for frame in frames])) for word in ("awful", ""))
+    effects = hc.swap_test(classifier, frames, ["awful"])["effect"]
+    assert list(effects) == pytest.approx((having - lacking).mean(0), abs=0.02 if "int8" in name else 1e-4)
+    result = hc.diff(classifier, classifier, TEXTS[:8], terms=TERMS[:2])
+    assert result.changed == result.worse == [] and len(result.swaps) >= 2
+    if isinstance(classifier.model, transformers.PreTrainedModel) and name not in ("zero_shot", "dynamic_int8"):
+        fixed = hc.repair(classifier, TEXTS[:60], "very", n_examples=50, learning_rate=1e-9)
+        assert fixed.read(TEXTS[:4]).logits.allclose(classifier.read(TEXTS[:4]).logits, atol=1e-3)
+    else:
+        with pytest.raises(ValueError, match=r"can be repaired|cannot be refitted"):
+            hc.repair(classifier, TEXTS, "very")
