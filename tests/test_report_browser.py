@@ -136,10 +136,10 @@ def test_a_dot_shows_its_text_its_concept_and_its_neighbours(visit):
     page.click(".map.wide", position={"x": x * scale, "y": y * scale})
     text = page.inner_text("#detail .example p")
     word = page.evaluate("texts[page.dots[7][0]].plain[0]").split()[1]
-    near = page.locator("#detail a[href^='#map']")
+    near = page.locator("#detail li.example p")
     assert word in text and [word in other and other != text for other in near.all_inner_texts()] == [True] * 4
     other = near.first.inner_text()
-    near.first.click()
+    page.click("#detail a[href^='#map']")
     assert page.inner_text("#detail .example p") == other
     page.click("#detail a[href^='#concept']")
     assert word in page.inner_text(".card.current h3")

@@ -230,7 +230,7 @@ def _map(
     """The map of the random ones among the table's `rows`: what is drawn, and what the script needs for its dots."""
     places = [place for place, row in enumerate(rows) if row < listing.n_random]
     chosen = [rows[place] for place in places]
-    data = listing.data.select(chosen)
+    data = listing.pooled(chosen)
     if (projection := project(model, data, torch.from_numpy(listing.codes[chosen]), "texts")) is None:
         return None, {}
     sizes = {"wide": (1080, 560, True), "narrow": (360, 440, False)}

@@ -55,7 +55,7 @@ def concept_map(model: ConceptModel, activations: Activations, position: str = "
 
     Args:
         position: "decoder" projects each concept's unit direction, as the paper does. "texts" puts it at
-            the mean of its texts, as the report does, which also suits a decoder that is not linear.
+            the mean of its texts, which also suits a decoder that is not linear.
     """
     from ..charts.bars import Chart
     from .plots import draw_map

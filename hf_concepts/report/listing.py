@@ -12,6 +12,7 @@ from ..audit.suspects import suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations
 from ..data.task import Task, is_labelled
 from ..data.texts import Text, as_texts, joined
 from ..explain.reasons import MAX_REASONS, contest, margins, reasons
@@ -40,10 +41,7 @@ class Mark(NamedTuple):
 
 
 class Listing:
-    """The texts of `sample.listed()`, as `data`. `order` has its rows by their claim to room.
-
-    `leading` has those that the table opens with.
-    """
+    """The texts of `sample.listed()`, as `data`. `order` has its rows by their claim to room."""
 
     def __init__(self, model: ConceptModel, classifier: Classifier | None, sample: Sample) -> None:
         rows, self.n_random = sample.listed()
@@ -60,7 +58,6 @@ class Listing:
         self.reading = Reading.of(model, self.data, clauses_of(self.data, classifier))
         self.codes, self.member = membership(model, self.data)
         self._places = [None] * len(rows) if sample.rows is None else sample.rows[rows[moved]].tolist()
-        self.leading = sorted(self.order, key=lambda row: self._places[row] or 0)[:_FIRST_SHOWN]
         self._clauses = torch.arange(len(self.reading.rows)).split(
             self.reading.rows.bincount(minlength=len(rows)).tolist()
         )
@@ -72,6 +69,19 @@ class Listing:
     def suspects(self) -> list[int]:
         """The rows with a suspect label, the most doubtful first."""
         return list(suspect_labels(self.data).query(f"probability < {SUSPECT}")["row"]) if self.wrong.any() else []
+
+    @property
+    def leading(self) -> list[int]:
+        """The rows that the table opens with: unfiltered, and when it shows the mistakes."""
+        return sorted(self.order, key=lambda row: self._places[row] or 0)[:_FIRST_SHOWN] + self.suspects[:_FIRST_SHOWN]
+
+    def pooled(self, rows: list[int]) -> Activations:
+        """These texts with the mean of their clauses' states, since the sentence state keeps little but the class."""
+        data = self.data.select(rows)
+        clauses = clauses_of(data, None)
+        sums = clauses.pooled.new_zeros(len(data), clauses.pooled.shape[1]).index_add(0, clauses.rows, clauses.pooled)
+        data.hidden = sums / clauses.rows.bincount(minlength=len(data)).clamp(min=1)[:, None]
+        return data
 
     def n_cut(self, rows: Iterable[int]) -> int:
         """How many of these texts are too long for the table."""

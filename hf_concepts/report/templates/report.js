@@ -40,7 +40,7 @@ const paragraphs = (text, chosen) =>
 const decision = (index) => make("bdi", { className: "label" }, index === null ? "" : page.decisions[index]);
 const conceptLink = (index) =>
   byId(`concept-${index}`) ? make("a", { href: `#concept-${index}`, dir: "auto" }, page.names[index]) : make("bdi", {}, page.names[index]);
-const conceptList = (text) => make("ul", { className: "plain" }, ...text.concepts.map(([index]) => make("li", {}, conceptLink(index))));
+const conceptList = (text) => make("ul", { className: "concepts" }, ...text.concepts.map(([index]) => make("li", {}, conceptLink(index))));
 
 {% include "report_cards.js" %}
 

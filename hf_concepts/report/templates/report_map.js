@@ -16,10 +16,10 @@ function drawDot() {
   const text = texts[page.dots[dot][0]];
   const label = text.wrong ? [", ", make("b", {}, "but labelled ", decision(text.label))] : [];
   const neighbour = (other) =>
-    make("li", {}, make("a", { href: `#map?dot=${other}`, dir: "auto" }, texts[page.dots[other][0]].plain.join(" / ").slice(0, 140) || "empty"));
+    make("li", { className: "example" }, ...paragraphs(texts[page.dots[other][0]]), make("a", { href: `#map?dot=${other}` }, "Go to it"));
   byId("detail").replaceChildren(
-    make("div", { className: "example" }, make("h4", {}, "This text"), ...paragraphs(text), make("small", {}, "Predicted ", decision(text.predicted), ...label)),
-    make("div", {}, make("h4", {}, "Its concepts"), text.concepts.length ? conceptList(text) : "None"),
+    make("div", { className: "example" }, make("h4", {}, "This text"), ...paragraphs(text), make("small", {}, "Predicted ", decision(text.predicted), ...label),
+      make("h4", {}, "Its concepts"), text.concepts.length ? conceptList(text) : "None"),
     make("div", {}, make("h4", {}, "The most like it"), make("ul", { className: "plain" }, ...near.map(neighbour))),
   );
 }
