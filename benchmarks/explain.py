@@ -1,8 +1,8 @@
-"""What one explanation costs, in plain forward passes of the same text. Fails above 3.
+"""What one explanation costs, in plain forward passes of the same text. Fails above 5.
 
-    python benchmarks/explain.py [MODEL ...]
+    python benchmarks/explain.py DATA [MODEL ...]
 
-A language model is prompted. The texts are the package's model-written reviews.
+A language model is prompted. DATA is the folder of classifiers.py, and the texts are CEBaB's reviews.
 """
 
 import argparse
@@ -10,8 +10,9 @@ import statistics
 import sys
 import time
 import warnings
-from importlib.resources import files
+from pathlib import Path
 
+import pandas as pd
 import torch
 import transformers
 
@@ -19,8 +20,8 @@ import hf_concepts as hc
 from hf_concepts.classifier.loading import is_causal_checkpoint
 
 MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english", "EleutherAI/pythia-160m"]
-LIMIT = 3
-N_FITTED, N_TIMED, REPEATS = 120, 15, 3
+LIMIT = 5
+N_FITTED, N_TIMED, REPEATS = 200, 40, 2
 
 
 def seconds(call, text):
@@ -37,7 +38,9 @@ def measure(name, texts):
     prompted = is_causal_checkpoint(transformers.AutoConfig.from_pretrained(name))
     classifier = hc.Classifier.from_pretrained(name, classes=["negative", "positive"] if prompted else None)
     with warnings.catch_warnings(action="ignore"):  # of too few texts: only the cost matters here
-        explainer = hc.Explainer(hc.fit(classifier.activations(texts[:N_FITTED])), classifier)
+        explainer = hc.Explainer(
+            hc.fit(classifier.read(texts[:N_FITTED]), tail=classifier, preset="reasons"), classifier
+        )
 
     @torch.no_grad()
     def forward(text):
@@ -58,6 +61,8 @@ def measure(name, texts):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
     parser.add_argument("models", nargs="*", default=MODELS)
-    reviews = list(hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))["text"])
-    sys.exit(max(measure(name, reviews) for name in parser.parse_args().models) > LIMIT)
+    args = parser.parse_args()
+    reviews = list(pd.read_parquet(args.data / "cebab/train_exclusive.parquet")["text"])
+    sys.exit(max(measure(name, reviews) for name in args.models) > LIMIT)

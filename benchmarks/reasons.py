@@ -10,6 +10,7 @@ but for the number of concepts. No fit sees an aspect or an intent.
 import argparse
 import statistics
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
@@ -22,6 +23,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from sentence_transformers import SentenceTransformer
 from timing import record, seconds
+from transformers import BertConfig, BertForSequenceClassification
 
 import hf_concepts as hc
 from hf_concepts.data import spans
@@ -78,10 +80,11 @@ def bertopic(train, test, truth, count, by_clause):
     return mean(runs)
 
 
-def removals(explainer, train, fitted, data, rows):
+def removals(explainer, train, data, rows):
     """An aspect's concepts are those whose training texts mostly speak of it, and of no other aspect as much."""
+    train = train.drop_duplicates("text").set_index("text").loc[explainer.train.texts].reset_index()
     said = (train[cebab.ASPECTS] != "unknown").astype(float).mask(train[cebab.ASPECTS].isna())
-    codes = explainer.transform(fitted)
+    codes = explainer.transform(explainer.train)
     alike = pd.DataFrame({aspect: codes.corrwith(said[aspect]) for aspect in cebab.ASPECTS})
     pairs = cebab.pairs(rows).query("value == 'unknown'")
     real, errors = data.task.probabilities(data.logits).numpy(), []
@@ -110,9 +113,9 @@ def on_cebab(folder, models, cache):
     classifier, truth = hc.Classifier.from_pretrained(classifiers.SST2), cebab.things(rows)
     options = {"n_concepts": 20, "encoder": False, "cache_dir": cache}
     fits = [hc.discover(classifier, train["text"], seed=seed, **options) for seed in SEEDS]
-    data, fitted = read(classifier, rows["text"], cache), read(classifier, train["text"], cache)
+    data = read(classifier, rows["text"], cache)
     results = mean([matched(fit.model, data, classifier, truth) for fit in fits])
-    results["removal_error"] = round(statistics.mean(removals(fit, train, fitted, data, rows) for fit in fits), 4)
+    results["removal_error"] = round(statistics.mean(removals(fit, train, data, rows) for fit in fits), 4)
     # A span's effect does not depend on the concepts, so one fit serves.
     mixed = rows["text"][
         (rows[cebab.ASPECTS] == "Positive").any(axis=1) & (rows[cebab.ASPECTS] == "Negative").any(axis=1)
@@ -154,14 +157,17 @@ def cost(folder, models, cache):
         for start in range(0, len(some), 32):
             classifier.model(**classifier.tokenizer(some[start : start + 32], padding=True, return_tensors="pt"))
 
-    fits, by_length = [], sorted(texts, key=lambda text: len(classifier.tokenizer.tokenize(text)))
+    by_length = sorted(texts, key=lambda text: len(classifier.tokenizer.tokenize(text)))
     bare = seconds(lambda: plain(by_length))
-    whole = seconds(lambda: fits.append(hc.discover(classifier, texts)))
-    passes = [seconds(lambda t=text: fits[0].explain(t)) / seconds(lambda t=text: plain([t])) for text in texts[:60]]
-    return {
-        "discover_in_reads": round(whole / bare, 2),
-        "explain_in_passes": {"median": round(statistics.median(passes), 2), "most": round(max(passes), 2)},
-    }
+    results = {"discover_in_reads": round(seconds(lambda: hc.discover(classifier, texts)) / bare, 2)}
+    # Growth, on a tiny random model, so that our own work is what is timed. A text is two clauses of other texts.
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
+    small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
+    parts = np.array([text[a:b] for text in texts for a, b in spans.clauses(text)], dtype=object)
+    for count in (10_000, 100_000):
+        made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (count, 2))]
+        results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made, encoder=False)), 1)
+    return results
 
 
 PARTS = {"cebab": on_cebab, "clinc": on_clinc, "cost": cost}
