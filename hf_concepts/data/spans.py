@@ -14,7 +14,7 @@ MAX_WORDS = 40  # of a clause; a longer run without punctuation is cut evenly
 MAX_PAIR_CLAUSES = 4  # of each text of a pair, since each is read beside the whole of the other
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|(?:[\w--{UNSPACED}]|['’-](?=\w))+|\p{{Emoji_Presentation}}")
+_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|[@#]?(?:[\w--{UNSPACED}]|['’-](?=\w))+|\p{{Emoji_Presentation}}")
 _MARKUP = r"<br[ ]?/?>|</?p>"
 _TURNS = "but|although|though|however|yet|whereas|while|except|aber|sondern|mais|pero|però|maar|но"
 _ABBREVIATIONS = "Mr|Mrs|Ms|Dr|St|Jr|Inc|Corp|Co|Gov|Sen|No|vs|Jan|Feb|Aug|Sept|Oct|Nov|Dec"

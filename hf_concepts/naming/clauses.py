@@ -68,15 +68,21 @@ def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str]
     subject: list[str] = []
     direction: list[str] = []
     for word in sorted(merit, key=lambda word: -merit[word]):
-        rows, taken = holders[word], {other.removeprefix("not ")[:4] for other in subject + direction}
+        rows = holders[word]
         share = (side[rows].sum() + 2 * side.mean()) / (len(rows) + 2)  # as if two more clauses were average
         part = direction if share >= (1 + side.mean()) / 2 else subject
-        if share > side.mean() / 2 and word.removeprefix("not ")[:4] not in taken:
+        if share > side.mean() / 2 and not any(_alike(word, other) for other in subject + direction):
             part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []
     if not subject or not direction or merit[direction[0]] > merit[subject[0]]:  # as where the class is a topic
         ranked = sorted(subject + direction, key=lambda word: -merit[word])
         return [word for word in ranked if merit[word] >= _WORTH * merit[ranked[0]]][:3], []
     return subject[:2], [word for word in direction if merit[word] >= _SLIGHT * merit[subject[0]]][:2]
+
+
+def _alike(word: str, other: str) -> bool:
+    """Forms of one word, roughly: "lie" and "lies", "price" and "pricey"."""
+    first, second = sorted((each.removeprefix("not ")[:4] for each in (word, other)), key=len)
+    return first == second or (len(first) == 3 and second.startswith(first))
 
 
 def name_scores(concepts: Sequence[Concept], reading: Reading, sides: Array) -> dict[str, list[float | None]]:
