@@ -18,7 +18,7 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 # The data set, its label column, the class names, the rows and the epochs.
 RECIPES = {
     "clinc": ("clinc", "domain", None, 4000, 2),
-    "stars": ("cebab", "stars", ["1", "2", "3", "4", "5"], 4000, 1),
+    "stars": ("cebab", "stars", ["1", "2", "3", "4", "5"], 10_000, 2),
     "offensive": ("tweeteval_offensive", "label", ["not offensive", "offensive"], 8000, 1),
     "news": ("ag_news", "label", ["World", "Sports", "Business", "Sci/Tech"], 2000, 1),
 }
