@@ -8,6 +8,7 @@ import tomllib
 import warnings
 
 import evaluate
+import kinds
 import loopback_hub
 import peft
 import pytest
@@ -296,6 +297,16 @@ def test_a_pushed_adapter_holds_no_local_path(hub, classifier_folder):
         hc.Classifier.from_pretrained("me/adapter")
     loaded = hc.Classifier.from_pretrained("me/adapter", base_model=classifier_folder)
     torch.testing.assert_close(loaded.activations(TEXTS).logits, logits(explainer))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_encoder_with_a_head_is_pushed_with_no_local_path(hub, classifier_folder):
+    classifier = kinds.logistic(classifier_folder)[0]
+    model = hc.fit(classifier.activations(kinds.TEXTS), "kmeans", n_concepts=2)
+    hc.Explainer(model, classifier).push_to_hub("me/concepts")
+    classifier.push_to_hub("me/headed")
+    for repo in hub.repos.values():
+        assert not [name for name, data in repo.files().items() if classifier_folder.name.encode() in data]
 
 
 def test_a_push_replaces_only_its_own_kind_and_all_of_that(public, hub):

@@ -5,6 +5,7 @@ import os
 import shutil
 import warnings
 
+import kinds
 import peft
 import pytest
 import tiny
@@ -166,6 +167,18 @@ def test_classifiers_adapters_and_checkpoints_do_not_replace_each_other(classifi
         with pytest.raises(FileExistsError, match=held):
             saver.save_pretrained(tmp_path / place)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_old_head_is_not_loaded_in_place_of_a_new_save(classifier, classifier_folder, tmp_path):
+    headed, tuned = kinds.logistic(classifier_folder)[0], adapter(classifier_folder)
+    for saved in (headed, tuned):
+        model = hc.fit(saved.activations(kinds.TEXTS), "kmeans", n_concepts=2)
+        hc.Explainer(model, saved).save_pretrained(tmp_path / "concepts")
+        assert type(hc.Explainer.from_pretrained(tmp_path / "concepts").classifier.model) is type(saved.model)
+    for saved in (headed, classifier, headed, tuned):
+        saved.save_pretrained(tmp_path / "model")
+        assert type(hc.Classifier.from_pretrained(tmp_path / "model").model) is type(saved.model)
 
 
 def test_saving_a_classifier_under_an_edit_says_so(explainer, tmp_path):

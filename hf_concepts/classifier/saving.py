@@ -10,10 +10,12 @@ from ..data import hub
 from ..data.atomic import staged_folder
 from ..data.targets import ADAPTER_CONFIG, Kind, check_folder
 from . import anatomy, loading
+from .embeddings import HEAD_CONFIG, HEAD_WEIGHTS, SETFIT_HEAD, EncoderWithHead
 
 README, WEIGHTS = "README.md", "model.safetensors"
 # Files of an earlier model that would be loaded in place of a new one's, or beside them.
 _STALE = (ADAPTER_CONFIG, WEIGHTS, f"{WEIGHTS}.index.json", "model-?????-of-?????.safetensors")
+_STALE_HEADS = (HEAD_CONFIG, HEAD_WEIGHTS)
 
 
 def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
@@ -54,7 +56,9 @@ def write(classifier: Any, folder: Path, public: bool = False) -> None:
 
 
 def _stale(model: Any) -> tuple[str, ...]:
-    return () if anatomy.is_peft(model) else _STALE
+    if isinstance(model, EncoderWithHead):  # our head is looked for first, so SetFit may keep its own
+        return _STALE
+    return _STALE_HEADS if anatomy.is_peft(model) else (*_STALE, *_STALE_HEADS, SETFIT_HEAD)
 
 
 def _check_place(model: Any, place: str) -> None:

@@ -20,6 +20,7 @@ from .card import FIGURE, README, Card
 logger = logging.getLogger(__name__)
 
 ADAPTER_FOLDER = "adapter"
+_STALE = (f"{ADAPTER_FOLDER}/*.json", f"{ADAPTER_FOLDER}/*.safetensors")  # an old head would pass for a new adapter
 _UPLOAD = ("commit_message", "commit_description", "private", "token", "revision", "create_pr", "subfolder")
 
 Writer = Callable[[Path], None]
@@ -46,7 +47,7 @@ def save(
     held = check_target(folder, *([ADAPTER_FOLDER] if adapter else []))
     in_place = held and source is not None and source.get("bundled", False) and Path(folder, ADAPTER_FOLDER).is_dir()
     source = _marked(source, bundled=adapter is not None or in_place)
-    with staged_folder(folder) as stage:
+    with staged_folder(folder, _STALE if held and adapter else ()) as stage:
         if in_place and adapter is None:
             shutil.copytree(Path(folder, ADAPTER_FOLDER), stage / ADAPTER_FOLDER)
         written = _write(model, stage, source, adapter)
@@ -78,7 +79,7 @@ def push(model: Any, repo_id: str, source: Source | None, adapter: Writer | None
         card.write(stage, _write(model, stage, public, adapter), full_id, subfolder=subfolder, revision=revision)
 
     upload.setdefault("commit_message", "Upload concepts")
-    return hub.upload(repo_id, write, kind=Kind.CONCEPTS, **upload)
+    return hub.upload(repo_id, write, kind=Kind.CONCEPTS, stale=_STALE if adapter else (), **upload)
 
 
 def _write(model: Any, stage: Path, source: Source | None, adapter: Writer | None) -> Any:
