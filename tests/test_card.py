@@ -98,12 +98,20 @@ def test_the_card_names_the_encoder_and_the_data(classifier, tmp_path, monkeypat
 
 def test_doubts_are_shown_and_what_was_not_measured_is_left_out(explainer, tmp_path):
     config = explainer.model.config
-    config.concepts[0] |= {"name_score": 0.0, "stability": 0.1}
+    config.concepts[0] |= {"coherence": 0.0, "stability": 0.1}
     assert any("incoherent, unstable" in row for row in Page(saved(explainer.model, tmp_path)).rows)
     config.effects = None
     explainer.model.set_concepts(explainer.concepts.having(effect=[None] * 8, name_score=[None] * 8))
     text = saved(explainer.model, tmp_path).text
     assert "Removal flips |" in text and "If deleted" not in text and "Name fit" not in text
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_defined_concepts_are_not_passed_off_as_found(classifier, tmp_path):
+    mine = hc.define(classifier, tiny.reviews(200)[0], words={"soup": "soup"})
+    card = saved(mine, tmp_path)
+    assert "were defined by" in card.text and "decides by" not in card.text
+    assert f"{mine.concepts[0].detection:.2f}" in next(filter(None, Page(card).rows))
 
 
 def test_texts_are_quoted_only_on_request(explainer, tmp_path):

@@ -119,6 +119,7 @@ class Card:
         return environment.get_template("card.md").render(
             config=config,
             source=source,
+            defined=config.model_type == "defined" or (vars(config).get("parts") or {}).get("model_type") == "defined",
             caveat=caveat(source),
             base_model=_base_model(source),
             datasets=self._datasets(config),
@@ -186,6 +187,7 @@ def _concept_rows(config: Any) -> list[dict[str, Any]]:
             "Active on": f"{rate:.0%}" if config.concepts else "",
             "If deleted": concept.if_deleted,
             "Name fit": _shown(concept.name_score, ".2f", ""),
+            "Detection": _shown(concept.detection, ".2f", ""),
             "Doubts": ", ".join(concept.flags),
             "Removal flips": _shown(None if config.effects else figures.get("live_flip_rate"), ".0%", ""),
             "ConceptSim": _shown(figures.get("conceptsim"), ".2f", ""),
