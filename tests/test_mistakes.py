@@ -14,17 +14,17 @@ MAIN = [row % 4 for row in range(200)]
 
 
 def test_false_positives_and_false_negatives_have_their_own_concepts(model):  # noqa: F811
-    # Twenty texts with concept 3 get class 1, and are of class 0.
-    labels = [0 if concept == 3 and row < 80 else concept // 2 for row, concept in enumerate(MAIN)]
-    data = states(MAIN, labels=labels)
+    # Twenty texts with concept 3 get class 1 and are of class 0; ten with concept 0 go the other way.
+    wrong = {*range(3, 80, 4), *range(0, 40, 4)}
+    data = states(MAIN, labels=[(concept // 2) ^ (row in wrong) for row, concept in enumerate(MAIN)])
     table = concept_rows(model, data)
-    assert table[["true", "predicted", "n_mistakes", "index"]].drop_duplicates().values.tolist() == [
-        ["LABEL_0", "LABEL_1", 20, 3]
+    assert table[["true", "predicted", "kind", "label", "n_mistakes", "index"]].values.tolist() == [
+        ["LABEL_0", "LABEL_1", "false positive", "LABEL_1", 20, 3],
+        ["LABEL_1", "LABEL_0", "false negative", "LABEL_1", 10, 0],
     ]
-    false, missed = (table.set_index("kind").loc[kind] for kind in ("false positive", "false negative"))
-    assert (false["label"], false["share"], false["share_right"]) == ("LABEL_1", 1, 30 / 80)
-    assert (missed["label"], missed["share_right"], missed["rows"]) == ("LABEL_0", 0, list(range(79, 0, -4)))
-    assert false["p_value"] / stats.fisher_exact([[20, 0], [30, 50]], "greater").pvalue == pytest.approx(1)
+    false = table.iloc[0]
+    assert (false["share"], false["share_right"], false["rows"]) == (1, 0, list(range(79, 0, -4)))
+    assert false["p_value"] / stats.fisher_exact([[20, 0], [0, 90]], "greater").pvalue == pytest.approx(1)
     assert table.equals(concept_rows(model, data.select([*range(200)] * 3)))
 
 

@@ -29,7 +29,7 @@ _COLUMNS += ["p_value", "rows"]
 
 
 class _Cell(NamedTuple):
-    """The mistakes from one class to another, seen from one of the two, and the texts rightly given that one."""
+    """The mistakes from one class to another, and the texts of the same true class that came out right."""
 
     true: str
     predicted: str
@@ -105,14 +105,15 @@ def _cells(data: Activations) -> Iterator[_Cell]:
     for column, name in enumerate(data.classes):
         if data.task is Task.MULTI_LABEL:
             if len(rows := np.flatnonzero(false[:, column])):
-                yield _Cell(f"not {name}", name, "false positive", column, rows, right[column])
+                left_alone = np.flatnonzero((~truth & ~given & counted)[:, column])
+                yield _Cell(f"not {name}", name, "false positive", column, rows, left_alone)
             if len(rows := np.flatnonzero(missed[:, column])):
                 yield _Cell(name, f"not {name}", "false negative", column, rows, right[column])
             continue
         for other in np.flatnonzero(false[missed[:, column]].any(0)).tolist():
             rows = np.flatnonzero(missed[:, column] & false[:, other])
-            yield _Cell(name, data.classes[other], "false positive", other, rows, right[other])
-            yield _Cell(name, data.classes[other], "false negative", column, rows, right[column])
+            kind = "false positive" if other > column else "false negative"  # of the later class of the two
+            yield _Cell(name, data.classes[other], kind, max(column, other), rows, right[column])
 
 
 def _enriched(member: Array, cell: _Cell) -> Array:

@@ -135,16 +135,17 @@ def confusions(
     rows = [
         [
             f"{row['true']} → {row['predicted']}",
-            f"{row['kind']} of {row['label']}",
+            row["kind"],
             row["name"] or "",
             f"{row['n_texts']} of {row['n_mistakes']}",
             "yes" if row["significant"] else "",
+            f"{row['n_mended']} of {row['n_deleted']}" if row["n_deleted"] else "",
             plain(row["spans"][0], 60) if row["spans"] else "",
         ]
         for row in records(table)
     ]
-    header = ["True → predicted", "As a", "Concept", "Mistakes", "Beyond chance", "Example"]
-    _show("What the mistakes have in common", header, rows, ["Mistakes"])
+    header = ["True → predicted", "Kind", "Concept", "Mistakes", "Beyond chance", "Right if deleted", "Example"]
+    _show("What the mistakes have in common", header, rows, ["Mistakes", "Right if deleted"])
 
 
 @c.app.command("suspect-labels")

@@ -195,9 +195,9 @@ class Explainer:
     def confusions(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
         """The concepts and spans behind each kind of mistake, the commonest first; by default on held-out texts.
 
-        The `n_mistakes` texts of class `true` that were `predicted` another are listed under each `kind`: as
-        false positives of the one, and as false negatives of the other. A `share` of them has the concept, against
-        `share_right` of the texts rightly given that `label`; `significant` says that this is beyond chance.
+        `n_mistakes` texts of class `true` were `predicted` another. Their `kind` is "false positive" or "false
+        negative" of `label`, the later of the two classes. A `share` of them has the concept, against `share_right`
+        of that true class's texts that came out right; `significant` says that this is beyond chance.
         `spans` are the concept's clauses in those `rows`. They were deleted from `n_deleted` of the texts, and
         `n_mended` of those then came out right.
         """
