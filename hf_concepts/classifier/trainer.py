@@ -98,7 +98,7 @@ def train_classifier(
             data_collator=_Collator(classifier),
             callbacks=[_Bar()],
         )
-        for printer in (transformers.ProgressCallback, transformers.PrinterCallback):
+        for printer in (transformers.trainer.DEFAULT_PROGRESS_CALLBACK, transformers.PrinterCallback):
             trainer.remove_callback(printer)
         with _trained_in_float32(model, arguments.fp16):
             trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
