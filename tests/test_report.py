@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 
+import kinds
 import numpy as np
 import pytest
 import tiny
@@ -230,6 +231,14 @@ def test_defined_concepts_get_a_report(classifier, tmp_path):
         mine = hc.define(classifier, *tiny.reviews(200), words={"rudeness": ["rude"], "unicorns": ["unicorn"]})
     markup = mine.report(tmp_path / "report.html").read_text("utf-8")
     assert re.search(r"0 rudeness.* towards negative.* of 200 have it", read(markup, "concept-0"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_function_gets_a_report_that_says_whose_concepts_they_are(classifier_folder, tmp_path):
+    function = hc.Classifier.from_function(kinds.count_moods, tiny.CLASSES, kinds.encoder(classifier_folder))
+    explainer = hc.discover(function, *tiny.reviews(200), n_concepts=4, encoder=False, steps=20)
+    markup = explainer.report(tmp_path / "report.html").read_text("utf-8")
+    assert re.search("is a function.*points", read(markup, "summary")) and "Live flip" not in read(markup, "scores")
 
 
 def test_both_texts_of_a_pair_are_shown():

@@ -29,7 +29,7 @@ def files(tmp_path_factory):
     formulas = Case(text=lambda row, concept: f'{FORMULAS[concept]}, "{row}"\nend')
     named = Case(n_outputs=3, classes=["entertainment", "not offensive", "kitchen_and_dining"])
     cases = {"plain": Case(), "hostile": hostile_case(), "long": long, "formulas": formulas, "named": named}
-    for name, case in cases.items():
+    for name, case in (cases | {"crowded": Case(n=150, n_concepts=14)}).items():
         (folder / f"{name}.html").write_text(case.html(), encoding="utf-8")
     return folder
 
@@ -85,6 +85,12 @@ def test_cards_are_filtered_and_sorted(visit):
     assert (shown(page), page.inner_text("#count")) == ([1, 3, 5], "3 of 6")
     page.click("#summary a[href='#concept-0']")
     assert page.is_visible("#concept-0")
+
+
+def test_a_class_leads_to_the_concepts_that_its_panel_has_no_room_for(visit):
+    page = visit("crowded")
+    page.click("#summary a.scripted >> nth=1")
+    assert shown(page) == list(range(1, 14, 2))
 
 
 def test_the_table_is_filtered_and_every_mistake_can_be_read(visit):

@@ -12,6 +12,7 @@ import torch
 
 from ..charts.style import class_colours, clipped
 from ..classifier.classifier import Classifier
+from ..classifier.framing import caveat
 from ..data.activations import Activations
 from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
@@ -61,7 +62,7 @@ def report_contents(
     bias = find_bias(classifier, data) if classifier and data and listing else None
     return {
         "title": _public(source.get("id") or source.get("base_model")),
-        "note": note,
+        "notes": [line for line in (note, caveat(model.config.source)) if line],
         "task": str(model.task),
         "pivot": (data or model).task.pivot if model.task.is_score else None,
         "classes": classes,
