@@ -157,7 +157,7 @@ def _sample(weight: Tensor) -> Tensor:
 
 def _digests(tensors: Iterable[Tensor], dtype: torch.dtype | None = None) -> list[bytes]:
     flat = (tensor.detach().to("cpu", dtype).contiguous().flatten() for tensor in tensors)
-    return [xxhash.xxh3_64_digest(tensor.view(torch.uint8).numpy()) for tensor in flat]
+    return [xxhash.xxh3_64_digest(tensor.view(torch.uint8).numpy().data) for tensor in flat]
 
 
 def _hashes(samples: list[Tensor]) -> list[str]:

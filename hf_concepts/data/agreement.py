@@ -44,7 +44,7 @@ def _moved_classes(labels: NDArray[np.int64], predicted: NDArray[np.int64], n_cl
     table = counts[seen][:, seen].toarray()
     rows, best = linear_sum_assignment(table + 0.5 * np.eye(len(seen)), maximize=True)
     cycles = csgraph.connected_components(csr_array((np.ones(len(seen)), (rows, best)), shape=table.shape))[1]
-    moves = {}
+    moves: dict[int, int] = {}
     for cycle in np.unique(cycles[rows != best]):
         inside = np.flatnonzero((cycles == cycle) & table.any(1))
         moved, kept = table[inside, best[inside]], table[inside, inside]

@@ -87,9 +87,9 @@ def upload(
 def _replaced(api: HfApi, repo_id: str, revision: str | None, prefix: str, kind: Kind) -> list[str]:
     """The files of the earlier `kind` at this place in a repo, if there is one."""
     try:
-        info = api.repo_info(repo_id, revision=revision)
+        info = api.model_info(repo_id, revision=revision)
     except errors.RevisionNotFoundError:  # a new branch starts from main
-        info = api.repo_info(repo_id)
+        info = api.model_info(repo_id)
     names = [file.rfilename[len(prefix) :] for file in info.siblings or [] if file.rfilename.startswith(prefix)]
     config = None
     if CONFIG in names:

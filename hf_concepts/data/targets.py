@@ -16,6 +16,7 @@ class Kind(StrEnum):
 
 def check_kind(place: object, kind: Kind, names: Collection[str], config: bytes | None) -> bool:
     """Whether `place`, with these file names and this config.json, holds a `kind`. Anything else is refused."""
+    held: Kind | None
     if config is None:
         if ADAPTER_CONFIG not in names:
             return False

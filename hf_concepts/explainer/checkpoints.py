@@ -89,7 +89,7 @@ def push_saved(name: str, repo_id: str, classifier: str | None = None, **options
 
 def _source(model: ConceptModel, classifier: Classifier) -> Source:
     # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
-    fitted = model.config.source or {}
+    fitted: Source = model.config.source or {}
     source = classifier.source
     weights = fitted.get("fingerprint", source["fingerprint"])
     if source["id"] is None and fitted.get("id") and not same_weights(weights, source["fingerprint"]):
@@ -137,7 +137,7 @@ def load(
     """
     hub |= take_location(name, dict(hub))  # one commit for the concepts and their adapter
     model = AutoConceptModel.from_pretrained(name, **hub)
-    source = model.config.source or {}
+    source: Any = model.config.source or {}
     if classifier is not None and not isinstance(classifier, str | os.PathLike):
         return model, as_classifier(classifier, source.get("layer"), source)
     if classifier is not None:
@@ -153,7 +153,8 @@ def load(
         }
     else:
         raise ValueError(f"The checkpoint {name} names no classifier. Pass it as classifier=.")
-    options = {key: hub[key] for key in _SHARED if key in hub} | {"trust_remote_code": trust_remote_code}
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+    options |= {key: hub[key] for key in _SHARED if key in hub}
     options |= {key: source[key] for key in ("layer", *loading.SETTINGS) if key in source}
     try:
         loaded = Classifier.from_pretrained(**where, **options, device=device, dtype=dtype, device_map=device_map)
