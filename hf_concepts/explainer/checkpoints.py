@@ -89,7 +89,7 @@ def push_saved(name: str, repo_id: str, classifier: str | None = None, **options
 
 def _source(model: ConceptModel, classifier: Classifier) -> Source:
     # The fingerprint stays that of the fit, so that a classifier trained since is still noticed.
-    fitted: Source = model.config.source or {}
+    fitted: Any = model.config.source or {}
     source = classifier.source
     weights = fitted.get("fingerprint", source["fingerprint"])
     if source["id"] is None and fitted.get("id") and not same_weights(weights, source["fingerprint"]):
