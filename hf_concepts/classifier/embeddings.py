@@ -36,6 +36,7 @@ class EncoderWithHead(Wrapped):
     """
 
     default_layer = "head:input"
+    module: Any
 
     def __init__(self, encoder: Any, head: Any, normalize: bool = False) -> None:
         if not isinstance(getattr(encoder, "transformers_model", None), nn.Module):

@@ -85,7 +85,7 @@ def linear_form(head: nn.Module, width: int) -> nn.Linear | None:
         exact, step = copy.deepcopy(head).cpu().double().eval(), 1.0
 
         def logits(states: Tensor) -> Tensor:
-            return logits_of(exact(states))  # type: ignore[no-any-return]
+            return logits_of(exact(states))
 
     with torch.no_grad():
         bias = logits(torch.zeros(1, width, dtype=torch.float64))[0]
@@ -100,7 +100,8 @@ def linear_form(head: nn.Module, width: int) -> nn.Linear | None:
 
 
 def linear(weights: dict[str, Tensor]) -> nn.Linear:
-    layer = nn.Linear(*weights["weight"].shape[::-1], device="meta")  # draws no random numbers
+    n_outputs, width = weights["weight"].shape
+    layer = nn.Linear(width, n_outputs, device="meta")  # draws no random numbers
     layer.load_state_dict(weights, assign=True)
     return layer.eval()
 

@@ -66,7 +66,7 @@ def _module_at(model: Any, path: str) -> nn.Module:
     modules = _named_modules(model)
     if not path or path not in modules:
         raise ValueError(f"The model has no module {path!r}. Choose a name from model.named_modules().")
-    return uncompiled(modules[path])  # type: ignore[no-any-return]
+    return uncompiled(modules[path])
 
 
 def _vectors_given(model: Any, modules: list[nn.Module]) -> list[tuple[nn.Module, Tensor | None]]:

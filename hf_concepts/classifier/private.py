@@ -74,5 +74,16 @@ def int8_product(weight: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
         packed = torch.ops.onednn.qlinear_prepack(weight, None)
     except (AttributeError, RuntimeError) as error:
         raise ValueError("This build of torch has no int8 kernels of oneDNN. Leave precision unset.") from error
-    rest = packed, scales, torch.zeros(len(scales), dtype=torch.long), None, 1.0, 0, torch.float32, "none", [], ""
+    rest: tuple[Any, ...] = (
+        packed,
+        scales,
+        torch.zeros(len(scales), dtype=torch.long),
+        None,
+        1.0,
+        0,
+        torch.float32,
+        "none",
+        [],
+        "",
+    )
     return lambda inputs: torch.ops.onednn.qlinear_pointwise(inputs, 1.0, 128, *rest)

@@ -38,7 +38,7 @@ def read_siblings(
     for classifier, store in zip(classifiers, stores, strict=True):
         hidden, logits, n_truncated = store.read()
         known = {"classes": first.classes, "task": first.task, "source": classifier.source}
-        results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))  # type: ignore[arg-type]
+        results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))
         results[-1].labels = labels
     with as_attached(attached):
         check_rounding(first.runner, first.site, results[0])

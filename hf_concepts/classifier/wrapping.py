@@ -59,7 +59,7 @@ class Wrapped(nn.Module):
 
     def design(self) -> list[Any]:
         """What decides the outputs besides the parameters, for the cache's key."""
-        kinds = dict.fromkeys(map(type, self.modules()))
+        kinds = dict.fromkeys(type(module) for module in self.modules())
         own = (kind.forward for kind in kinds if not kind.__module__.startswith(("torch.", "transformers.")))
         code = [inspect.unwrap(forward).__code__ for forward in own]
         plain = bool | int | float | str
