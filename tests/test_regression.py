@@ -80,3 +80,8 @@ def test_a_score_is_told_from_a_logit():
 def test_a_score_takes_no_labels(rater):
     with pytest.warns(UserWarning, match="labels are left out"):
         assert rater.activations(TEXTS[:2], [3.5, 1.0]).labels is None
+
+
+def test_the_query_of_a_scored_pair_is_no_reason(rated):
+    found = rated.explain(("was the soup great", "the soup was awful. the pilot was great"))
+    assert [reason.text for reason in found.reasons] == ["the soup was awful.", "the pilot was great"]

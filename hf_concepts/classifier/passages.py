@@ -57,6 +57,8 @@ def read_clauses(
     runner, width = classifier.runner, classifier.site.width
     found = (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
     places = [(row, span) for row, own in enumerate(found) for span in own]
+    if classifier.task.is_score:  # the first of a pair is the query or the prompt, against which the second is scored
+        places = [(row, span) for row, span in places if isinstance(texts[row], str) or span[0] > len(texts[row][0])]
     passages = [(spans.alone(texts[row], span), spans.with_part(texts[row], span, "")) for row, span in places]
     distinct = {passage: index for index, passage in enumerate(sorted(set(passages), key=_by_length))}
     shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size
