@@ -1,56 +1,89 @@
-"""Reading states, against a plain padded loop with batches of 32.
+"""Reading states, exactly and in int8, against a sorted, padded transformers loop with batches of 32.
 
-    python benchmarks/extraction.py TWEETS
+    python benchmarks/extraction.py NAME TEXTS --batches 12
 
-TWEETS is a file of texts, such as the test split of TweetEval's sentiment task.
+TEXTS is a file of texts. The loop's batches are cut from all of them in order of length, and an even sample of those
+is timed, so the loop pads as little as it would on the whole file. The self-check, the proof of padding
+and the check of the rounding, which a first read makes, are not timed.
 """
 
 import argparse
 import copy
-from collections import deque
+import json
+from functools import partial
+from pathlib import Path
 
 import torch
 from timing import record, seconds
 
 import hf_concepts as hc
+from hf_concepts.classifier.extraction import read_batch
+from hf_concepts.classifier.shortcuts import try_padding
+from hf_concepts.data.cache import shard_rows
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("name")
 parser.add_argument("data")
 parser.add_argument("--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-parser.add_argument("--texts", type=int, default=2048)
-parser.add_argument("--sorted", action="store_true", help="give the loop its texts by length, so that it pads little")
+parser.add_argument("--batches", type=int, default=12)
+parser.add_argument("--turns", type=int, default=3)
+parser.add_argument("--precision", default="int8")
 args = parser.parse_args()
 
-texts = list(hc.load_texts(args.data).shuffle(seed=0).take(args.texts)["text"])
-classifier = hc.Classifier.from_pretrained(args.model, device="cpu")
-if args.sorted:
-    texts.sort(key=lambda text: -len(classifier.tokenizer(text, truncation=True)["input_ids"]))
-model = copy.deepcopy(classifier.model)
-waiting = deque(texts[start : start + 32] for start in range(0, len(texts), 32))
-states: dict[str, list[torch.Tensor]] = {"plain": [], "ours": []}
-plain_seconds = []
+exact = hc.Classifier.from_pretrained(args.model, device="cpu")
+model, tokenizer, cut = copy.deepcopy(exact.model), exact.tokenizer, exact.runner.max_length
+everything = list(hc.load_texts(args.data, label_column="")["text"])
+tokens = exact.runner.tokenize(everything)[0]
+ordered = [everything[row] for row in sorted(range(len(tokens)), key=lambda row: -len(tokens[row]["input_ids"]))]
+starts = [int((index + 0.5) * (len(ordered) - 32) / args.batches) for index in range(args.batches)]
+batches = [ordered[start : start + 32] for start in starts]
+
+
+def gpu_batches() -> dict[str, int]:
+    """The batches for the whole file at a GPU's budget, without padding and as far as it proves exact."""
+    runner, counts = copy.copy(exact.runner), {"unpadded": 0, "padded": 0}
+    runner.batch_tokens = 16384
+    for rows in shard_rows(len(tokens)):
+        try_padding(runner, [exact.site], tokens[rows], read_batch)
+        counts["unpadded"] += len(runner.batches(tokens[rows], 0))
+        counts["padded"] += len(runner.batches(tokens[rows]))
+    exact.runner.pad_up_to = rounded.runner.pad_up_to = runner.pad_up_to
+    return counts
+
+
+rounded = hc.Classifier(copy.deepcopy(model), tokenizer, precision=args.precision)
+with torch.no_grad():
+    counts = gpu_batches()
+rounded.runner.rounding.n_checked = 10**9  # every text is compared below
+for classifier in (exact, rounded):
+    classifier.activations(ordered[-3:])
+
+spent, logits = dict.fromkeys(("plain", "exact", "rounded"), 0.0), {"plain": [], "exact": [], "rounded": []}
 
 
 @torch.no_grad()
-def plain() -> None:
-    batch = classifier.tokenizer(waiting.popleft(), padding=True, truncation=True, return_tensors="pt")
-    states["plain"].append(model(**batch, output_hidden_states=True).hidden_states[-1][:, 0])
+def read(way: str, turn: list[list[str]]) -> None:
+    if way != "plain":
+        logits[way].append({"exact": exact, "rounded": rounded}[way].activations(sum(turn, [])).logits)  # noqa: RUF017
+    for batch in turn * (way == "plain"):
+        inputs = tokenizer(batch, padding=True, truncation=True, max_length=cut, return_tensors="pt")
+        logits[way].append(model(**inputs).logits)
 
 
-def take_turn(*_: object) -> None:
-    if waiting:
-        plain_seconds.append(seconds(plain))
-
-
-# The two take turns batch by batch, since a shared machine's speed drifts by a fifth within a minute.
-classifier.model.register_forward_hook(take_turn)
-ours = seconds(lambda: states["ours"].append(classifier.activations(texts).hidden))  # with its self-check
-ours -= sum(plain_seconds)
-while waiting:
-    take_turn()
-gap = float((torch.cat(states["plain"]) - states["ours"][0]).abs().max())
-speedup = sum(plain_seconds) / ours
-record(
-    "extraction_sorted" if args.sorted else "extraction",
-    {"model": args.model, "texts": len(texts), "speedup": speedup, "largest_gap": gap},
-)
+# They take turns, since a shared machine's speed drifts by a fifth within a minute.
+for first in range(args.turns):
+    for way in spent:
+        spent[way] += seconds(partial(read, way, batches[first :: args.turns]))
+plain, ours, fast = (torch.cat(parts) for parts in logits.values())
+file = Path(__file__).parent / "results" / "extraction.json"
+found = {
+    "model": Path(args.model).name,
+    "texts": len(plain),
+    "exact_speedup": spent["plain"] / spent["exact"],
+    "largest_gap": float((plain - ours).abs().max()),
+    "precision": args.precision,
+    "rounded_speedup": spent["plain"] / spent["rounded"],
+    "decisions_kept": int(exact.task.agree(plain, fast).sum()),
+    "gpu_batches": counts | {"texts": len(tokens)},
+}
+record("extraction", (json.loads(file.read_text()) if file.exists() else {}) | {args.name: found})
