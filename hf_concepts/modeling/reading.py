@@ -18,7 +18,7 @@ from .model import ACTIVE, ConceptModel
 # What a fit reads of the clauses, at most. Concepts settle long before.
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
 LEAST_CHANCE = 0.25  # a clause has no concept unless one is likelier than this
-DEFINED_CHANCE = 0.4  # and has every defined one that is likelier than this
+DEFINED_CHANCE = 0.5  # and has every defined one that is likelier than this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
