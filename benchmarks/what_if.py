@@ -1,13 +1,12 @@
 """How well `what_if` predicts the effect of people's own rewrites, by CEBaB's protocol.
 
-    python benchmarks/what_if.py DATA MODELS [--pairs N] [--cache FOLDER]
+    python benchmarks/what_if.py DATA MODELS [stars sst2] [--pairs N] [--cache FOLDER]
 
 DATA and MODELS are the folders of classifiers.py. The concepts are defined from the aspect columns of
 `train_exclusive`, which holds no two versions of one review, and the pairs are those of `validation`.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import cebab
@@ -15,22 +14,22 @@ import classifiers
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from timing import record
 
 import hf_concepts as hc
-
-RESULTS = Path(__file__).parent / "results" / "what_if.json"
-
-
-def probabilities(classifier, texts, cache=None):
-    return classifier.task.probabilities(classifier.read(list(texts), cache_dir=cache).logits).numpy()
+from hf_concepts.modeling.reading import clauses_of
 
 
-def by_edits(explainer, rows, pairs):
+def probabilities(data):
+    return data.task.probabilities(data.logits).numpy()
+
+
+def by_edits(explainer, data, pairs):
     """It sees the first text, the aspect and its new value."""
     effects = np.zeros((len(pairs), len(explainer.classifier.classes)))
     for (aspect, value), own in pairs.groupby(["aspect", "value"]):
         firsts, place = np.unique(own["first"], return_inverse=True)
-        result = explainer.what_if(rows["text"][firsts], remove=[aspect], add=[f"{aspect}={value}"])
+        result = explainer.what_if(data.select(firsts), remove=[aspect], add=[f"{aspect}={value}"])
         effects[own.index] = (result.after - result.before)[place]
     return effects
 
@@ -61,10 +60,12 @@ def errors(guess, true):
 def measure(classifier, train, rows, n_pairs=None, cache=None):
     pairs = cebab.pairs(rows).sample(frac=1, random_state=0)[:n_pairs].reset_index(drop=True)
     explainer = hc.define(classifier, train["text"], columns=train[cebab.ASPECTS], cache_dir=cache)
-    real = probabilities(classifier, rows["text"], cache)
+    data = classifier.read(list(rows["text"]), cache_dir=cache)
+    clauses_of(data, classifier, cache)
+    real, seen = probabilities(data), train.drop_duplicates("text").set_index("text").loc[explainer.train.texts]
     guesses = {
-        "what_if": by_edits(explainer, rows, pairs),
-        "s_learner": by_s_learner(train, probabilities(classifier, train["text"], cache), rows, pairs),
+        "what_if": by_edits(explainer, data, pairs),
+        "s_learner": by_s_learner(seen, probabilities(explainer.train), rows, pairs),
         "zero": np.zeros((len(pairs), real.shape[1])),
     }
     true = real[pairs["second"]] - real[pairs["first"]]
@@ -78,16 +79,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("models", type=Path)
+    parser.add_argument("names", nargs="*", default=["stars", "sst2"])
     parser.add_argument("--pairs", type=int, help="a sample of the 3,898")
     parser.add_argument("--cache")
     args = parser.parse_args()
     train, rows = (pd.read_parquet(args.data / f"cebab/{name}.parquet") for name in ("train_exclusive", "validation"))
-    models = {
-        "five-class": classifiers.tuned("stars", args.data, args.models),
-        "sst-2": hc.Classifier.from_pretrained(classifiers.SST2),
-    }
-    results = {}
-    for name, classifier in models.items():
-        results[name] = measure(classifier, train, rows, args.pairs, args.cache)
-        print(name, results[name], flush=True)
-    RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    for name in args.names:
+        stock = name == "sst2"
+        classifier = (
+            hc.Classifier.from_pretrained(classifiers.SST2)
+            if stock
+            else classifiers.tuned(name, args.data, args.models)
+        )
+        record(f"what_if_{name}", measure(classifier, train, rows, args.pairs, args.cache))
