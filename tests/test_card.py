@@ -91,6 +91,7 @@ def test_the_card_names_the_encoder_and_the_data(classifier, tmp_path, monkeypat
     assert "texts from may.txt." in card.text and "encoder org/encoder," in card.text and card.data.datasets is None
     assert explainer.score(data, encoder="org/other").encoder == "org/other"
     assert explainer.score(data, encoder=False).encoder is None
+    assert explainer.merge([0, 1]).scores.dataset == "file:may.txt"
     data.info.homepage = HUB_PAGE + "org/reviews"
     card = saved(hc.compare(classifier, data, methods=["kmeans"], **options).model("kmeans"), tmp_path / "out")
     assert card.data.datasets == ["org/reviews"] and "encoder org/encoder," in card.text

@@ -154,7 +154,8 @@ class Explainer:
         if name is not None:
             renaming.rename(model, {index: name})
         if self.held_out is not None:
-            assess(model, self.classifier, self.train, self.held_out, encoder=False)
+            named = {"dataset": (self.model.config.scores or {}).get("dataset")}
+            assess(model, self.classifier, self.train, self.held_out, encoder=False, named=named)
         return Explainer(model, self.classifier, train=self.train, held_out=self.held_out)
 
     def explain(
