@@ -50,6 +50,9 @@ class Reading:
         strengths, concepts = values.max(1)
         if model.is_defined:
             holds = values > DEFINED_CHANCE
+            for group in model.columns.values():  # one value at most, if it is likely enough that there is any
+                own = values[:, group]
+                holds[:, group] = (own == own.amax(1, keepdim=True)) & (own.sum(1, keepdim=True) > DEFINED_CHANCE)
         else:
             holds = concepts[:, None] == torch.arange(values.shape[1])
             holds &= strengths[:, None] > (LEAST_CHANCE if model.reads_clauses else ACTIVE)
