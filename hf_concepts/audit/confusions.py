@@ -42,7 +42,7 @@ class _Cell(NamedTuple):
 def confusions(model: ConceptModel, classifier: Classifier, data: Activations) -> pd.DataFrame:
     """`concept_rows`, with each concept's spans in those mistakes, and how many go away when they are deleted."""
     frame, texts = concept_rows(model, data), as_texts(data.texts)
-    chosen = [
+    chosen: list[list[int]] = [
         [] if pd.isna(index) else rows[:_MOST_READ] for index, rows in zip(frame["index"], frame["rows"], strict=True)
     ]
     spans = _spans(model, classifier, data, sorted({row for rows in chosen for row in rows}))

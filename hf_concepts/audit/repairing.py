@@ -81,7 +81,8 @@ def repair(
         fixed = refit(inputs, targets, Repaired)
         bar.update()
         new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
-        sway = Sway(*((reader.logits(having), reader.logits(lacking)) for reader in (old, new)), terms.names, which)
+        was, now = ((reader.logits(having), reader.logits(lacking)) for reader in (old, new))
+        sway = Sway(was, now, terms.names, which)
         after = new.logits(test_texts)
         bar.update()
     aim = "ignore " + ", ".join(f'"{name}"' for name in terms.names[:30]) + ", and more" * (len(terms) > 30)
@@ -134,8 +135,8 @@ def _sides(texts: Sequence[Text], n_examples: int) -> tuple[list[int], list[int]
     rows = distinct_rows(texts).nonzero()[0]
     if len(rows) < MIN_TEXTS:
         raise ValueError(f"There are {len(rows)} distinct texts; it takes {MIN_TEXTS}. Pass a few thousand if you can.")
-    rows = rows[text_hashes([texts[row] for row in rows]).argsort()]
-    train, test = split_rows([texts[row] for row in rows], min(0.2, _MOST_HELD_OUT / len(rows)))
+    rows = rows[text_hashes([texts[row] for row in rows.tolist()]).argsort()]
+    train, test = split_rows([texts[row] for row in rows.tolist()], min(0.2, _MOST_HELD_OUT / len(rows)))
     return rows[train][: max(_MOST_SEARCHED, n_examples)].tolist(), sorted(rows[test].tolist())
 
 

@@ -44,7 +44,7 @@ def all_hints(model: ConceptModel, classifier: Classifier, data: Activations, ev
     words = words[~words["pattern"].isin(concepts["pattern"])]
     if words.empty:
         return hints
-    unshared = dict.fromkeys(("shared_with", "shared_names"), [[]] * len(words))
+    unshared: dict[str, Any] = dict.fromkeys(("shared_with", "shared_names"), [[]] * len(words))
     rows = [*hints.to_dict("records"), *words.assign(kind="word", **unshared).to_dict("records")]
     return pd.DataFrame(rows, columns=hints.columns).astype({"index": "Int64"})
 

@@ -58,7 +58,7 @@ def repair(
     if out.resolve() == Path(model).resolve():
         raise ValueError(f"{out} holds the original, which a repair leaves as it is. Choose another folder.")
     c.check_output(out, overwrite, folder=True)
-    options = {"method": method, "n_examples": n_examples, "seed": seed} | c.parse_settings(settings)
+    options: dict[str, Any] = {"method": method, "n_examples": n_examples, "seed": seed} | c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
     if edit:
         fixed = c.load_explainer(model, ctx).repair(texts, labels, **options)
