@@ -90,7 +90,7 @@ def settings() -> dict:
 
 
 def report() -> dict:
-    explainer = hc.discover(original, texts[:1000], encoder=False, cache_dir=classifiers / "states")
+    explainer = hc.discover(original, texts[:400], encoder=False, cache_dir=classifiers / "states")
     page = explainer.report(classifiers / "offensive.html").read_text(encoding="utf-8")
     finding = re.search(r'<article[^>]* id="bias">.*?</p>', page, re.DOTALL)
     return {
