@@ -2,16 +2,20 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 import tiny
+import tutorial
 
 import hf_concepts as hc
 from hf_concepts.scoring import similarity
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, fence):
@@ -54,3 +58,18 @@ def test_the_reproduction_shows_the_committed_results(monkeypatch):
     page = (ROOT / "docs" / "reproduction.md").read_text(encoding="utf-8")
     emptied = re.sub(r"^\| ICA .*\n", "", page, flags=re.MULTILINE)
     assert emptied != page and rewritten(emptied) == page
+
+
+def test_the_tutorial_runs_and_shows_each_kind_of_output_that_it_has_stored():
+    def kinds(notebook):
+        return [[sorted(output.get("data", ())) for output in cell.get("outputs", ())] for cell in notebook.cells]
+
+    stored = kinds(nbformat.read(tutorial.NOTEBOOK, 4))
+    assert kinds(tutorial.run()) == stored and str(stored).count("image/png") == 3
+
+
+def test_the_site_builds_with_every_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    reference = (tmp_path / "api.html").read_text(encoding="utf-8")
+    assert [name for name in hc.__all__ if f'id="hf_concepts.{name}"' not in reference] == []
+    assert "Find the concepts that a classifier decides by" in reference

@@ -119,8 +119,8 @@ class Listing:
         reading, task, own = self.reading, self.data.task, self._clauses[row]
 
         def mark(clause: int, weight: float) -> Mark:
-            concept = int(reading.concepts[clause])
-            return Mark(*reading.spans[clause].tolist(), None if concept < 0 else concept, weight, False)  # type: ignore[call-arg]
+            (start, end), concept = reading.spans[clause].tolist(), int(reading.concepts[clause])
+            return Mark(start, end, None if concept < 0 else concept, weight, False)
 
         if (marks := self._measured.get(row)) is None:
             sides = contest(task, self.data.logits[row, None])
@@ -148,10 +148,8 @@ class Listing:
         def numbered(decision: Tensor) -> int:
             return decisions.setdefault(_given(decision), len(decisions))
 
-        predictions, probabilities = (
-            data.predictions,
-            (data.logits if data.task.is_score else data.task.probabilities(data.logits)).amax(1).tolist(),
-        )
+        outputs = data.logits if data.task.is_score else data.task.probabilities(data.logits)
+        predictions, probabilities = data.predictions, outputs.amax(1).tolist()
         known = [False] * len(data) if data.labels is None else is_labelled(data.labels).tolist()
         ranks, records, size = {row: rank for rank, row in enumerate(self.suspects, 1)}, {}, 0
         for row in self.order:
