@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SHOWN = 4  # concepts; the rest share a line
 _BAR = 12  # characters
 _NOTICED = 0.05  # logits
-_STATE = "The same {}, by the concepts in the sentence state"
+_STATE = "The same {}, by the sentence state, which can blend one span's subject with another's direction"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -183,8 +183,8 @@ class Explanation:
         if self.pivot is not None:
             notes = []
         elif self.flip_set is not None:
-            removed = " and ".join(self._title(index) for index in self.flip_set)
-            notes = [f"Removing {removed} changes the decision to: {plain(self.flips_to or '')}."]
+            removed = ", ".join(self._title(i) if len(self.flip_set) < 3 else f"#{i}" for i in self.flip_set)
+            notes = [f"Removing {removed} from the state changes the decision to: {plain(self.flips_to or '')}."]
         elif self.exhaustive:
             notes = ["No set of these concepts changes the decision when removed."]
         else:

@@ -48,7 +48,7 @@ class ClassifSAEConfig(SAEConfig):
         return self.preset == "reasons"
 
     def choose_count(self, data: Activations) -> int:
-        return subjects.choose_count(data, self.n_concepts, self.seed) if self.reads_clauses else self.n_concepts
+        return subjects.choose_count(data, self.n_concepts) if self.reads_clauses else self.n_concepts
 
     def complete(self) -> None:
         if self.anchor_weight is not None and not self.reads_clauses:

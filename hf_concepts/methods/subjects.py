@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 
 import regex
 import torch
@@ -14,7 +15,6 @@ from torch import Tensor, nn
 
 from ..data.activations import Activations, Clauses
 from ..data.task import Task
-from ..modeling.records import STABLE
 from .starts import cluster, decision_groups, refine, share_out, typical_margin
 
 SHARPNESS = 8.0  # cosines are multiplied by this before concepts compete for a clause
@@ -23,11 +23,14 @@ MARGIN = 3.5  # logits are scaled so that the median clause is decided by this m
 WHITENING = 0.5
 SHARED_BELOW = 0.12  # classes share subjects if the subject tells less than this share of the class
 BALANCED = 0.5  # and if the rarest direction is at least this common, beside the mean
-COUNTS = (20, 30, 40, 60, 90, 140)  # the numbers of concepts that are tried
+# The numbers of concepts that are tried, and the mean stability that each takes: a long list is hard to read.
+COUNTS = {30: 0.75, 40: 0.75, 60: 0.82, 90: 0.82, 140: 0.82}
 
-_RUNS, _RESAMPLED = 5, 0.8  # clusterings, and the share of the clauses that each sees
+_RUNS, _TRIAL_RUNS = 16, 5  # clusterings for a fit, and for trying a number of concepts
+_RESAMPLED = 0.8  # the share of the clauses that each sees
+_SOFTNESS = 20.0
 _MAX_CLAUSES, _FEWEST_AXES = 20_000, 64
-_CLAUSES_PER_CONCEPT = 30  # the least, for a number of concepts above the first
+_TEXTS_PER_CONCEPT = 30  # the least, for a number of concepts above the first
 _PIECE = regex.compile(r"\w+|\S")
 
 
@@ -97,7 +100,9 @@ class SubjectReader(nn.Module):
     def learn(self, data: Activations, generator: torch.Generator) -> list[float]:
         """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
         points, groups, logits = self.learn_space(data, len(self.centres))
-        found = _concepts(points, groups, logits, _are_shared(points, groups), len(self.centres), generator)
+        found = _concepts(
+            points, groups, logits, _are_shared(points, groups), len(self.centres), _Runs(_RUNS, generator)
+        )
         self.centres.copy_(found.centres)
         self.classes.copy_(found.classes)
         return found.stability.tolist()
@@ -157,22 +162,28 @@ def _subject_axes(states: Tensor, others: Tensor, count: int) -> Tensor:
     return torch.cat([axes, -axes @ weights.T], 1)
 
 
-def choose_count(data: Activations, least: int, seed: int) -> int:
-    """The number of concepts, from `least` up, at which most come back in other runs and fewest do not."""
-    generator, shape = torch.Generator().manual_seed(seed), (data.hidden.shape[1], data.logits.shape[1], data.task)
-    counts = [least, *(count for count in COUNTS if count > least)]
-    points, groups, logits = SubjectReader(*shape, counts[-1]).learn_space(data, least)
-    best, most, shared = least, -math.inf, _are_shared(points, groups)
-    for count in counts:
-        if count > least and (len(points) < _CLAUSES_PER_CONCEPT * count or len(data) < 5 * count):
-            break
+def choose_count(data: Activations, least: int) -> int:
+    """The largest number of concepts, from `least` up, at which they still come back from run to run."""
+    runs = _Runs(_TRIAL_RUNS, torch.Generator().manual_seed(0))  # it belongs to the data, not to a fit's seed
+    shape = data.hidden.shape[1], data.logits.shape[1], data.task
+    points, groups, logits = SubjectReader(*shape, max(least, *COUNTS)).learn_space(data, least)
+    best, shared = least, _are_shared(points, groups)
+    for count in (count for count in COUNTS if least < count <= min(len(points), len(data)) / _TEXTS_PER_CONCEPT):
         subjects = F.normalize(points[:, : n_axes(shape[0], count)])
-        returned = _concepts(subjects, groups, logits, shared, count, generator).stability >= STABLE
-        # A longer list is harder to read, so it must hold clearly more.
-        if (worth := float(returned.sum() - 2 * (~returned).sum())) < most + 0.25 * (count - best):
+        stability = _concepts(subjects, groups, logits, shared, count, runs).stability.mean()
+        if stability < COUNTS[count] - 0.05:
             break
-        best, most = count, worth
+        best = count if stability >= COUNTS[count] else best
     return best
+
+
+@dataclass(frozen=True)
+class _Runs:
+    count: int
+    generator: torch.Generator
+
+    def shuffled(self, rows: Tensor) -> Tensor:
+        return rows[torch.randperm(len(rows), generator=self.generator)]
 
 
 @dataclass(frozen=True)
@@ -190,18 +201,16 @@ def _are_shared(points: Tensor, groups: Tensor) -> bool:
     return bool(adjusted_mutual_info_score(groups.numpy(), clusters.numpy(), average_method="min") < SHARED_BELOW)
 
 
-def _concepts(
-    points: Tensor, groups: Tensor, logits: Tensor, shared: bool, count: int, generator: torch.Generator
-) -> _Found:
+def _concepts(points: Tensor, groups: Tensor, logits: Tensor, shared: bool, count: int, runs: _Runs) -> _Found:
     """Subjects that every class shares or, where they do not or one is rare, each class's own."""
     if shared and (n_present := len(groups.unique())) > 1 and count >= 4:
         directions = _directions(groups, logits, min(n_present, max(2, count // 10)))
         if (sizes := directions.T[groups].sum(0)).min() >= BALANCED * sizes.mean():
-            return _shared(points, groups, directions, count, generator)
+            return _shared(points, groups, directions, count, runs)
     parts = []
     for group, share in enumerate(share_out(groups.bincount(), count).tolist()):
         if share:
-            centres, stability = _subjects(points[groups == group], share, generator)
+            centres, stability = _subjects(points[groups == group], share, runs)
             parts.append((centres, F.one_hot(torch.tensor([group] * share), logits.shape[1]).float(), stability))
     return _Found(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -214,27 +223,36 @@ def _directions(groups: Tensor, logits: Tensor, count: int) -> Tensor:
     return torch.zeros(count, logits.shape[1]).index_put_((direction, present), torch.tensor(1.0))
 
 
-def _shared(points: Tensor, groups: Tensor, directions: Tensor, count: int, generator: torch.Generator) -> _Found:
+def _shared(points: Tensor, groups: Tensor, directions: Tensor, count: int, runs: _Runs) -> _Found:
     """Each subject in each direction."""
     n_directions = len(directions)
-    centres, stability = _subjects(points, math.ceil(count / n_directions), generator)
+    centres, stability = _subjects(points, math.ceil(count / n_directions), runs)
     sizes = F.one_hot((points @ centres.T).argmax(1), len(centres)).float().T @ directions.T[groups]
     kept = sizes.flatten().argsort(descending=True, stable=True)[:count].sort().values
     return _Found(centres[kept // n_directions], directions[kept % n_directions], stability[kept // n_directions])
 
 
-def _subjects(points: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The tightest of several clusterings, largest cluster first, and how well each comes back in the others."""
+def _subjects(points: Tensor, count: int, runs: _Runs) -> tuple[Tensor, Tensor]:
+    """What several clusterings agree on, largest cluster first, and how well each comes back from one to the next."""
     size = max(min(len(points), 2 * count), min(int(_RESAMPLED * len(points)), max(5000, 100 * count)))
-    runs = [cluster(points[torch.randperm(len(points), generator=generator)[:size]], count) for _ in range(_RUNS)]
-    settled = [refine(points, centres, 30) for centres in runs]
-    best = max(range(_RUNS), key=lambda run: float((points @ settled[run].T).amax(1).sum()))
-    ours, stability = (points @ settled[best].T).argmax(1), torch.zeros(count)
-    sizes = ours.bincount(minlength=count)
-    for centres in runs[:best] + runs[best + 1 :]:
-        theirs = (points @ centres.T).argmax(1)
-        both = (ours * count + theirs).bincount(minlength=count**2).view(count, count)
-        overlap = 2 * both / (sizes[:, None] + both.sum(0)).clamp(min=1)
-        stability += overlap[linear_sum_assignment(overlap.numpy(), maximize=True)] / (_RUNS - 1)
-    order = sizes.argsort(descending=True, stable=True)
-    return settled[best][order], stability[order]
+    found = [cluster(runs.shuffled(points)[:size], count) for _ in range(runs.count)]
+    agreed = cluster(runs.shuffled(torch.cat(found)), count)
+    for _ in range(6 * runs.count):  # soft assignments have far fewer resting places than hard ones
+        agreed = F.normalize((_SOFTNESS * points @ agreed.T).softmax(1).T @ points + 1e-6 * agreed)
+    agreed = refine(points, agreed, 5)
+    ours = (points @ agreed.T).argmax(1)
+    theirs = [_renumbered((points @ centres.T).argmax(1), ours, count) for centres in found]
+    # Run against run, since each has had a say in what they agree on.
+    stability = torch.stack([_overlaps(*two, count).diagonal() for two in combinations(theirs, 2)]).mean(0)
+    order = ours.bincount(minlength=count).argsort(descending=True, stable=True)
+    return agreed[order], stability[order]
+
+
+def _renumbered(clusters: Tensor, like: Tensor, count: int) -> Tensor:
+    return torch.from_numpy(linear_sum_assignment(_overlaps(clusters, like, count).numpy(), maximize=True)[1])[clusters]
+
+
+def _overlaps(first: Tensor, second: Tensor, count: int) -> Tensor:
+    """Dice's coefficient between the clusters of two assignments, `[count, count]`."""
+    both = (first * count + second).bincount(minlength=count**2).view(count, count)
+    return 2 * both / (both.sum(1, keepdim=True) + both.sum(0)).clamp(min=1)
