@@ -22,12 +22,12 @@ def main():
     parser.add_argument("data", nargs="?", default="cornell-movie-review-data/rotten_tomatoes")
     parser.add_argument("--name", default="sst2-rotten-tomatoes", help="The card's folder in model_cards/.")
     parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--cache-dir", help="Keeps the states, so that a stopped run resumes.")
     options = parser.parse_args()
-    explainer = hc.discover(options.model, hc.load_texts(options.data))
-    dataset = None if Path(options.data).exists() else options.data
+    explainer = hc.discover(options.model, hc.load_texts(options.data), cache_dir=options.cache_dir)
     (CARDS / options.name).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):  # the card shows the folder's name
-        explainer.save_pretrained(options.name, datasets=dataset)
+        explainer.save_pretrained(options.name)
         for file in ("README.md", "reliance.svg"):
             shutil.copyfile(Path(options.name, file), CARDS / options.name / file)
     print(explainer.scores)
