@@ -15,8 +15,10 @@ function drawDot() {
   if (dot === null) return byId("detail").replaceChildren();
   const text = texts[page.dots[dot][0]];
   const label = text.wrong ? [", ", make("b", {}, "but labelled ", decision(text.label))] : [];
-  const neighbour = (other) =>
-    make("li", { className: "example" }, ...paragraphs(texts[page.dots[other][0]]), make("a", { href: `#map?dot=${other}` }, "Go to it"));
+  const neighbour = (other) => {
+    const [own, link] = [texts[page.dots[other][0]], make("a", { href: `#map?dot=${other}` }, "Go to it")];
+    return make("li", { className: "example" }, ...paragraphs(own), make("small", {}, "Predicted ", decision(own.predicted), " · ", link));
+  };
   byId("detail").replaceChildren(
     make("div", { className: "example" }, make("h4", {}, "This text"), ...paragraphs(text), make("small", {}, "Predicted ", decision(text.predicted), ...label),
       make("h4", {}, "Its concepts"), text.concepts.length ? conceptList(text) : "None"),
