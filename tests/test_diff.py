@@ -13,7 +13,7 @@ from test_cli import reviews, run  # noqa: F401
 
 import hf_concepts as hc
 
-TEXTS, LABELS = tiny.reviews(120, seed=6)
+TEXTS, LABELS = tiny.reviews(300, seed=6)
 TERMS = ["7", "8", "9"]
 
 
@@ -49,8 +49,8 @@ def test_what_broke_is_named_by_concept_and_by_term(explainer, worse):
 
 
 def test_mending_one_term_is_not_held_against_the_others(explainer, worse):
-    result = hc.diff(worse, explainer.classifier, TEXTS, LABELS, explainer=explainer, terms=TERMS)
-    assert result.swaps["widening"].max() > 0.05 and result.worse == []
+    result = hc.diff(worse, explainer.classifier, TEXTS[:120], explainer=explainer, terms=TERMS)
+    assert len(result.swaps.query("widening > 0.02 and q_value < 0.05")) and result.worse == []
 
 
 def test_copies_of_one_broken_text_are_no_regression(explainer, worse):
