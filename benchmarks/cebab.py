@@ -1,10 +1,16 @@
 """CEBaB (Abraham et al., 2022): restaurant reviews, each with versions that people rewrote to change one aspect."""
 
 from itertools import permutations
+from pathlib import Path
 
 import pandas as pd
 
 ASPECTS = ["food", "service", "ambiance", "noise"]
+
+
+def splits(folder: Path) -> list[pd.DataFrame]:
+    """The rows to fit on, among which no review has two versions, and those to score on."""
+    return [pd.read_parquet(folder / "cebab" / f"{name}.parquet") for name in ("train_exclusive", "validation")]
 
 
 def things(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Whether the default's concepts are the things that people say a text is about, and whether its effects come true.
 
-    pip install bertopic  # for this benchmark only; without it, its rows are left out
-    python benchmarks/reasons.py DATA MODELS [cebab clinc cost] [--cache FOLDER]
+    pip install bertopic  # for this benchmark only
+    python benchmarks/reasons.py DATA MODELS [cebab bertopic clinc cost] [--cache FOLDER]
 
 DATA and MODELS are the folders of classifiers.py. Every figure is the mean over three seeds, with default options
 but for the number of concepts. No fit sees an aspect or an intent.
@@ -11,7 +11,6 @@ import argparse
 import statistics
 import warnings
 from functools import partial
-from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 
@@ -109,7 +108,7 @@ def shared_top(first, second, data):
 
 
 def on_cebab(folder, models, cache):
-    train, rows = (pd.read_parquet(folder / f"cebab/{name}.parquet") for name in ("train_exclusive", "validation"))
+    train, rows = cebab.splits(folder)
     classifier, truth = hc.Classifier.from_pretrained(classifiers.SST2), cebab.things(rows)
     options = {"n_concepts": 20, "encoder": False, "cache_dir": cache}
     fits = [hc.discover(classifier, train["text"], seed=seed, **options) for seed in SEEDS]
@@ -130,11 +129,14 @@ def on_cebab(folder, models, cache):
     ]
     results["shuffled_largest_change"] = float((shuffled.transform(data) - fits[0].transform(data)).abs().max().max())
     results["fast"] = fast(fits[0], data, truth, 20)
-    if find_spec("bertopic"):
-        for name, by_clause in (("bertopic_texts", False), ("bertopic_clauses", True)):
-            results[name] = bertopic(train["text"], rows["text"], truth, 20, by_clause)
     print(fits[0].concepts, fits[0].explain(CLASSIC), sep="\n\n")
     return results
+
+
+def peers(folder, models, cache):
+    train, rows = cebab.splits(folder)
+    texts = train["text"], rows["text"], cebab.things(rows), 20
+    return {"texts": bertopic(*texts, by_clause=False), "clauses": bertopic(*texts, by_clause=True)}
 
 
 def on_clinc(folder, models, cache):
@@ -170,7 +172,7 @@ def cost(folder, models, cache):
     return results
 
 
-PARTS = {"cebab": on_cebab, "clinc": on_clinc, "cost": cost}
+PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc, "cost": cost}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -12,7 +12,6 @@ from pathlib import Path
 import cebab
 import classifiers
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from timing import record
 
@@ -83,7 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", type=int, help="a sample of the 3,898")
     parser.add_argument("--cache")
     args = parser.parse_args()
-    train, rows = (pd.read_parquet(args.data / f"cebab/{name}.parquet") for name in ("train_exclusive", "validation"))
+    train, rows = cebab.splits(args.data)
     for name in args.names:
         stock = name == "sst2"
         classifier = (

@@ -89,8 +89,7 @@ def request(model: ConceptModel, remove: Any, add: Any) -> tuple[list[int], list
     groups = {name: group for name, group in model.columns.items() if name not in model.concepts.names}
     removed = {i for concept in remove for i in groups.get(concept) or [model.index_of(concept)]}
     added = list(dict.fromkeys(map(model.index_of, add)))
-    for group in model.columns.values():  # to add a silence is to remove what breaks it
-        removed.update(group if set(group) & set(added) & set(model.absent) else ())
+    removed.update(*(model.silences.get(index, ()) for index in added))  # to add a silence is to remove the rest
     return sorted(removed), [index for index in added if index not in model.absent]
 
 

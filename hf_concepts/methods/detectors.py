@@ -57,8 +57,9 @@ def learn(model: DefinedModel, data: Activations, known: Tensor, examples: dict[
     points, worded = axes(inputs), model.worded(clauses)
     weights = torch.zeros(len(known.T), points.shape[1] + 1)
     if of_table := (~known.isnan().all(0)).nonzero()[:, 0].tolist():
-        weights[of_table] = _detectors(points, clauses.rows, known[:, of_table])
-        model.config.absent = _absent(model.columns, points, clauses.rows, known)
+        model.config.absent, wanted = _absent(model.columns, points, clauses.rows, known), known.clone()
+        wanted[:, model.absent] = 1 - known[:, model.absent]
+        weights[of_table] = _detectors(points, clauses.rows, wanted[:, of_table])
     for index in sorted(set(range(len(weights))) - set(of_table)):
         own, has = torch.empty(0, points.shape[1]), worded[:, index]
         if index in examples:

@@ -47,6 +47,9 @@ class DefinedModel(ConceptModel):
 
         aⱼ = sigmoid(detectorsⱼ · [u / ‖u‖, p] + biasⱼ),  or 1 if it holds one of the concept's words
 
+    Where a column has a silence, that value's detector says whether the clause speaks of the column at all, and
+    the other values share this chance. Alone, each would also fire on any clause of its mood.
+
     The sentence state h gives a linear estimate of the same, for edits and `attach`:
 
         z = relu(encoder · h + encoder_bias)        ĥ = mean + z · decoder
@@ -91,13 +94,15 @@ class DefinedModel(ConceptModel):
         return self.as_input(concepts, self.config.n_concepts) @ self.decoder + self.mean
 
     def encode_clauses(self, clauses: Clauses) -> Tensor:
-        values = torch.maximum(self.detect(clauses), self.worded(clauses).float())
-        values[:, self.absent] = 0
-        return values
+        return torch.maximum(self.detect(clauses), self.worded(clauses).float())
 
     def detect(self, clauses: Clauses) -> Tensor:
         """The detectors' own chances `[m, n_concepts]`, without the words."""
-        return F.linear(self.inputs(clauses), self.detectors.float().cpu(), self.detector_bias.float().cpu()).sigmoid()
+        found = F.linear(self.inputs(clauses), self.detectors.float().cpu(), self.detector_bias.float().cpu()).sigmoid()
+        for silence, others in self.silences.items():
+            found[:, others] = found[:, [silence]] * F.normalize(found[:, others], p=1)
+            found[:, silence] = 0
+        return found
 
     def worded(self, clauses: Clauses) -> Tensor:
         """Whether each clause holds a word of each concept, `[m, n_concepts]`."""

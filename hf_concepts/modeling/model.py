@@ -72,6 +72,12 @@ class ConceptModel(PreTrainedModel):
         """The values that no clause has: a text has one if it has none of its column's others."""
         return []
 
+    @property
+    def silences(self) -> dict[int, list[int]]:
+        """Each of `absent`, with its column's other values."""
+        groups = self.columns.values()
+        return {index: [i for i in group if i != index] for group in groups for index in group if index in self.absent}
+
     def encode_clauses(self, clauses: Clauses) -> Tensor:
         """Concept activations `[m, n_concepts]` on the CPU. By default a clause is encoded as a text would be."""
         return self.encode_all(clauses.hidden)

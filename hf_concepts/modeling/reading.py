@@ -19,6 +19,7 @@ from .model import ACTIVE, ConceptModel
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
 LEAST_CHANCE = 0.25  # a clause has no concept unless one is likelier than this
 DEFINED_CHANCE = 0.5  # and has every defined one that is likelier than this
+COLUMN_CHANCE = 0.7  # more for a column's: taught by whole texts, its detector gives bystanders some chance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +53,7 @@ class Reading:
             holds = values > DEFINED_CHANCE
             for group in model.columns.values():  # one value at most, if it is likely enough that there is any
                 own = values[:, group]
-                holds[:, group] = (own == own.amax(1, keepdim=True)) & (own.sum(1, keepdim=True) > DEFINED_CHANCE)
+                holds[:, group] = (own == own.amax(1, keepdim=True)) & (own.sum(1, keepdim=True) > COLUMN_CHANCE)
         else:
             holds = concepts[:, None] == torch.arange(values.shape[1])
             holds &= strengths[:, None] > (LEAST_CHANCE if model.reads_clauses else ACTIVE)
@@ -103,9 +104,8 @@ class Reading:
 def of_texts(model: ConceptModel, clauses: Clauses, values: Tensor, n_texts: int) -> Tensor:
     """Each text's activations, from 0 to 1, given those of its clauses."""
     codes = clauses.largest(values, n_texts)
-    for group in model.columns.values():
-        for index in set(group) & set(model.absent):
-            codes[:, index] = 1 - codes[:, [other for other in group if other != index]].amax(1)
+    for silence, others in model.silences.items():
+        codes[:, silence] = 1 - codes[:, others].amax(1)
     return codes
 
 
