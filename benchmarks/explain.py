@@ -2,7 +2,8 @@
 
     python benchmarks/explain.py DATA [MODEL ...]
 
-A language model is prompted. DATA is the folder of classifiers.py, and the texts are CEBaB's reviews.
+A language model is prompted. With shap installed, its default explainer is timed on a few of the same texts.
+DATA is the folder of classifiers.py, and the texts are CEBaB's reviews.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import statistics
 import sys
 import time
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -20,14 +22,14 @@ import hf_concepts as hc
 from hf_concepts.classifier.loading import is_causal_checkpoint
 
 MODELS = ["distilbert/distilbert-base-uncased-finetuned-sst-2-english", "EleutherAI/pythia-160m"]
-LIMIT = 5
+LIMIT, N_SHAP = 5, 6
 N_FITTED, N_TIMED, REPEATS = 200, 40, 2
 
 
-def seconds(call, text):
+def seconds(call, text, repeats=REPEATS):
     """The quickest of a few runs. CPU time, which other programs do not disturb, unless there is a GPU to wait for."""
     clock, times = time.perf_counter if torch.cuda.is_available() else time.process_time, []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = clock()
         call(text)
         times.append(clock() - start)
@@ -56,6 +58,13 @@ def measure(name, texts):
     print(
         f"{name}, layer {classifier.layer}: {ratio:.2f} passes (worst text {worst:.2f}), {active:.1f} concepts a text"
     )
+    if not prompted and find_spec("shap"):
+        import shap
+
+        peer = shap.Explainer(transformers.pipeline("text-classification", name, top_k=None, batch_size=32))
+        peer(["Good food."])  # compiles
+        spent = sum(seconds(peer, [text], 1) for text in timed[:N_SHAP])
+        print(f"SHAP {shap.__version__}: {spent / sum(plain for _, plain in times[:N_SHAP]):.0f} passes")
     return ratio
 
 

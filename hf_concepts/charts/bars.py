@@ -1,7 +1,7 @@
 """Results as bar charts, with matplotlib. None of them touches pyplot or its global state."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class Chart(Figure):
 
 
 def bar_chart(
-    title: str, panels: dict[str, Sequence[Bar]], keys: dict[str, str], style: str = "{:+.3g}", width: int = 40
+    title: str, panels: Mapping[str, Sequence[Bar]], keys: dict[str, str], style: str = "{:+.3g}", width: int = 40
 ) -> Figure:
     """Panels side by side, whose bars have the same names. Each is keyed by what its axis measures.
 

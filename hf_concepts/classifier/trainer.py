@@ -155,7 +155,9 @@ class _Collator:
         self._side = "left" if classifier.site.position is Position.LAST_COLUMN else "right"
 
     def __call__(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
-        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in examples]
+        rows: list[dict[str, Any]] = [
+            inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in examples
+        ]
         targets = torch.stack([row.pop("targets") for row in rows])
         batch = {
             name: pad_sequence(

@@ -103,8 +103,8 @@ def _clauses(text: str) -> list[Span]:
     spans: list[Span] = []
     sizes: list[int] = []
     for start, end in pairwise(breaks):
-        first = _PADDING.match(text, start, end).end()  # type: ignore[union-attr]
-        last = _PADDING_BACK.match(text, first, end).start()  # type: ignore[union-attr]
+        first = _PADDING.match(text, start, end).end()
+        last = _PADDING_BACK.match(text, first, end).start()
         if first == last:
             continue
         size = len(_WORD.findall(text, first, last))

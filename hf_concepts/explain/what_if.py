@@ -184,14 +184,14 @@ def _runs(text: Text, gone: list[Change]) -> list[Change]:
 
 def _closed(text: str, run: Change) -> Change:
     """A deletion that leaves its full stop to the clause before, in place of that one's comma."""
-    before = _CLOSING.search(text, 0, run.start).start()  # type: ignore[union-attr]
+    before = _CLOSING.search(text, 0, run.start).start()
     if _ENDED.search(text, 0, run.start) or not _ENDED.search(text, 0, run.end):
         return run
     return Change(before, run.end, _closing(text, run.start, run.end))
 
 
 def _closing(text: str, start: int, end: int) -> str:
-    return str(_CLOSING.search(text, start, end)[0])  # type: ignore[index]
+    return str(_CLOSING.search(text, start, end)[0])
 
 
 def _capitalised(words: str) -> str:

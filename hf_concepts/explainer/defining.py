@@ -135,7 +135,7 @@ def _detection(
     assert clauses is not None
     codes = of_texts(model, clauses, model.detect(clauses), len(test))
     worded = clauses.largest(model.worded(clauses).float(), len(test))
-    found = []
+    found: list[float | None] = []
     for index, words in enumerate(model.config.words):
         has = worded[:, index] if words else known[:, index]
         has, values = has[~has.isnan()], codes[~has.isnan(), index]

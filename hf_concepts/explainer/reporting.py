@@ -51,6 +51,7 @@ def _sample(
     labels: Any,
 ) -> Sample | None:
     """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
+    sample: Sample | None
     if texts is not None:
         sample = Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.reads_clauses else None)
     elif not (sample := Sample.of_fit(*sides, pool=not model.reads_clauses or all(s and s.clauses for s in sides))):

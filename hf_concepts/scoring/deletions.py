@@ -55,9 +55,9 @@ class Deletions:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        tables = {name: np.where(np.isnan(v), None, v.round(6)) for name, v in vars(self).items() if name[0] == "e"}
+        tables = {"effect": self.effect, "error": self.error}
         known = {"classes": self.classes, "unit": self.unit, "n": self.n.tolist()}
-        return known | {name: v.tolist() for name, v in tables.items()}
+        return known | {name: np.ma.masked_invalid(v.round(6)).tolist() for name, v in tables.items()}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Deletions":
