@@ -67,7 +67,7 @@ def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
 
 
 def test_a_card_names_the_one_base_of_its_shares_and_its_doubts(case):
-    case.model.config.concepts[1] |= {"name_score": 0.1, "stability": 0.2}
+    case.model.config.concepts[1] |= {"coherence": 0.1, "stability": 0.2}
     card = read(markup := case.html(), "concept-1")
     assert "+30 points towards LABEL_1 (likely +28 to +32, by deleting it from 40 texts)" in card
     assert "60 texts of 420 have it. Of those, 100% get LABEL_1; 30 are mistakes." in card
