@@ -101,10 +101,11 @@ def _useful_axes(centred: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tens
     scores = [centred @ basis]
     pull = targets - scores[0] @ torch.linalg.lstsq(scores[0], targets, driver="gelsd").solution
     for _ in range(min(32, max(2, _SEARCHED // targets.shape[1]))):
-        block = _new_directions(centred.T @ pull, basis)
+        # With the thin factor on the left, these products are several times as fast.
+        block = _new_directions((pull.T.contiguous() @ centred).T, basis)
         if not block.shape[1] or basis.shape[1] + block.shape[1] > min(n, width):
             break
-        basis, pull = torch.cat([basis, block], 1), centred @ block
+        basis, pull = torch.cat([basis, block], 1), (block.T.contiguous() @ centred.T).T
         scores.append(pull)
     variances, axes = _principal_axes(torch.cat(scores, 1))
     left = sum(chunk.square().sum().double() for chunk in centred.split(1024)) / n - variances.sum()
