@@ -76,6 +76,8 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
     assert listed[0][3:6] == [f"{top.activation_rate:.0%}", f"{100 * top.effect:+.0f} pts", f"{top.name_score:.2f}"]
     assert ["n_concepts", "8"] in rows and ["layer", "2"] in rows
     assert "(reliance.svg)" in card.text and ElementTree.parse(folder / "reliance.svg").getroot().tag.endswith("svg")
+    drawn = [node.text for node in ElementTree.parse(folder / "reliance.svg").iterfind(".//{*}g[@transform]/{*}text")]
+    assert drawn[:4] == [str(top.index), top.name, top.label, top.if_deleted]
     exec(snippet(card), {})
     assert explainer.concepts[0].name in capsys.readouterr().out
 

@@ -19,7 +19,7 @@ from ..modeling.auto import AutoConceptModel
 from ..modeling.files import take_location
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.saving import ADAPTER_FOLDER
-from ..report.figures import reliance_svg
+from ..report.figures import effects_svg, reliance_svg
 from ..scoring.evaluation import Evaluation
 
 logger = logging.getLogger(__name__)
@@ -100,6 +100,8 @@ def _source(model: ConceptModel, classifier: Classifier) -> Source:
 def _figure(model: ConceptModel) -> str | None:
     if model.config.concepts is None:
         return None
+    if any(concept.effect is not None for concept in model.concepts):
+        return effects_svg(model.concepts)
     scores = model.config.scores
     return reliance_svg(model.concepts, None if scores is None else Evaluation.from_dict(scores))
 

@@ -8,7 +8,7 @@ from ..charts.style import NEUTRAL, class_colours
 from ..data.activations import Activations
 from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
-from ..modeling.records import Concept
+from ..modeling.records import Concept, Concepts
 from ..scoring.evaluation import Evaluation
 from .contents import ranked
 from .maps import project
@@ -80,3 +80,10 @@ def reliance_svg(concepts: Sequence[Concept], evaluation: Evaluation | None) -> 
         evaluation=evaluation,
         colours=class_colours(concepts),
     )
+
+
+def effects_svg(concepts: Concepts) -> str:
+    """A standalone SVG of the concepts whose deletion from texts moves the classifier most."""
+    rows = [concept for concept in concepts.ranked() if concept.effect is not None][:_BARS]
+    widest = max((abs(concept.effect or 0) for concept in rows), default=0) or 1
+    return render("effects.svg", rows=rows, total=len(concepts), widest=widest, colours=class_colours(concepts))
