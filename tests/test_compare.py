@@ -15,7 +15,7 @@ import torch
 from typer.testing import CliRunner
 
 import hf_concepts as hc
-from hf_concepts.classifier import classifier as classifier_module
+from hf_concepts.classifier import reading
 from hf_concepts.cli import app
 from hf_concepts.data.texts import split_rows
 from hf_concepts.explainer.comparison import QUICK
@@ -46,8 +46,8 @@ def compared(classifier_folder):
 @pytest.fixture
 def passes(monkeypatch):
     """The number of texts in each pass that reads states."""
-    sizes, extract = [], classifier_module.extract
-    monkeypatch.setattr(classifier_module, "extract", lambda *args: sizes.append(len(args[2])) or extract(*args))
+    sizes, extract = [], reading.extract
+    monkeypatch.setattr(reading, "extract", lambda *args: sizes.append(len(args[2])) or extract(*args))
     return sizes
 
 
@@ -113,7 +113,7 @@ def test_a_row_equals_what_discover_gives(compared, classifier):
     rows = comparison.to_frame().set_index(["name", "seed"])
     for name, scores in (("classifsae (steps=20)", alone.scores.summary), ("random control", alone.scores.control)):
         assert rows.loc[(name, 0), list(scores)].to_dict() == pytest.approx(scores)
-    unmeasured = {name: [None] * 6 for name in ("effect", "name_score")}
+    unmeasured = {name: [None] * 6 for name in ("effect", "name_score", "coherence")}
     assert comparison.model("classifsae (steps=20)").concepts == alone.concepts.having(**unmeasured)
     curve = segment_ablation(alone.model, alone.held_out, classifier).mean(axis=1).tolist()
     assert comparison.runs[2].segment_curve == curve and curve[-1] < 0

@@ -12,6 +12,7 @@ from ..data.progress import progress
 from ..data.texts import joined
 from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
+from ..modeling.reading import Reading
 
 MAX_NAME = 80  # characters
 N_EXAMPLES = 12
@@ -45,17 +46,14 @@ def name_with(model: ConceptModel, data: Activations, namer: Namer, chosen: Sequ
     """Have `namer` name the `chosen` concepts from their texts in `data`; by default all that no user has named."""
     if not callable(namer):
         raise TypeError(f"namer is {namer!r:.60}. Pass a function from a list of texts to a name, or hc.ChatNamer().")
-    concepts, (codes, member) = model.concepts, membership(model, data)
-    if data.texts is None:
-        raise ValueError("A namer reads texts. Put them in the Activations.")
+    concepts, pools = model.concepts, _pools(model, data)
     if chosen is None:
         chosen = [concept.index for concept in concepts if concept.alive and concept.named_by != "user"]
     indices = list(dict.fromkeys(map(model.index_of, chosen)))
     names, current, skipped = {}, [concept.name for concept in concepts], []
     with progress("Naming concepts", len(indices), "concept") as bar:
         for index in indices:
-            rows = np.flatnonzero(member[:, index])
-            pool = list(dict.fromkeys(joined(data.texts[row]) for row in rows[np.argsort(-codes[rows, index])]))[:_POOL]
+            pool = pools[index]
             examples = pool[:: max(1, len(pool) // N_EXAMPLES)][:N_EXAMPLES]
             if examples and (name := _tidied(namer(examples))):
                 while name in current[:index] + current[index + 1 :]:
@@ -67,6 +65,18 @@ def name_with(model: ConceptModel, data: Activations, namer: Namer, chosen: Sequ
     rename(model, names, "model")
     if skipped:
         warnings.warn(f"Concepts {skipped} keep their names: no text has them, or the namer gave none.", stacklevel=3)
+
+
+def _pools(model: ConceptModel, data: Activations) -> list[list[str]]:
+    """Each concept's strongest texts or, where it is read from those, its most typical clauses."""
+    if data.texts is None:
+        raise ValueError("A namer reads texts. Put them in the Activations.")
+    if model.reads_clauses and data.clauses is not None:
+        reading = Reading.of(model, data, data.clauses)
+        return [[reading.texts[i] for i in reading.typical(c.index, 2 * N_EXAMPLES)] for c in model.concepts]
+    codes, member = membership(model, data)
+    ranked = (np.flatnonzero(own)[np.argsort(-column[own])] for column, own in zip(codes.T, member.T, strict=True))
+    return [list(dict.fromkeys(joined(data.texts[row]) for row in rows))[:_POOL] for rows in ranked]
 
 
 def _tidied(name: object) -> str:
