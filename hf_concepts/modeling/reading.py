@@ -1,6 +1,7 @@
 """Which concept each clause of a text has."""
 
 import os
+import re
 from dataclasses import dataclass
 
 import pandas as pd
@@ -33,6 +34,7 @@ class Reading:
         concepts: Each clause's strongest concept `[m]`, or -1 if none is strong enough.
         holds: Whether each clause has each concept, `[m, concepts]`. Only defined concepts can share a clause.
         member: Whether each text has each concept, `[n, concepts]`.
+        words: Those of each concept's name, if it was made of keywords.
     """
 
     codes: Tensor
@@ -44,6 +46,7 @@ class Reading:
     concepts: Tensor
     holds: Tensor
     member: Tensor
+    words: list[list[str]]
 
     @classmethod
     def of(cls, model: ConceptModel, data: Activations, clauses: Clauses) -> "Reading":
@@ -60,7 +63,9 @@ class Reading:
         concepts[~holds.any(1)] = -1
         codes = of_texts(model, clauses, values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
         member = of_texts(model, clauses, holds.to(torch.uint8), len(data)).bool()
-        return cls(codes, clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts, holds, member)
+        words = [re.split("[,:] ", c.name) if c.named_by == "keywords" else [] for c in model.concepts]
+        read = clauses.rows, clauses.spans, clauses.texts, clauses.logits
+        return cls(codes, *read, values, concepts, holds, member, words)
 
     @property
     def strengths(self) -> Tensor:
@@ -90,11 +95,13 @@ class Reading:
         return pd.DataFrame(rows, columns=["text", "span", "strength"])
 
     def typical(self, concept: int, count: int) -> list[int]:
-        """The concept's most typical clauses, with no wording twice. Those of a few words come before long ones."""
+        """The concept's most typical clauses, with no wording twice. Short ones that show its name come first."""
         own = self.holds[:, concept].nonzero()[:, 0].tolist()
         sizes = torch.tensor([len(self.texts[index]) for index in own])
         # Under a dozen characters a clause seldom says what it is about.
         merit = self.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
+        shown = torch.tensor([sum(word in self.texts[i].lower() for word in self.words[concept]) for i in own])
+        merit *= 1 + 0.15 * shown.clamp(max=2)
         distinct: dict[str, int] = {}
         for _, text, index in sorted(zip((-merit).tolist(), (self.texts[i] for i in own), own, strict=True)):
             distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)

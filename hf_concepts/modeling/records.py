@@ -9,7 +9,7 @@ import pandas as pd
 from ..data.display import inert, plain
 from ..data.task import SCORE_CLASSES
 
-COHERENT = 0.25  # the least coherence
+COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
 
