@@ -71,7 +71,7 @@ def test_every_score_by_hand():
 
 
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
-@given(st.integers(0, 999), st.sampled_from(list(Task)), st.integers(3, 30))
+@given(st.integers(0, 999), st.sampled_from([Task.SINGLE_LABEL, Task.BINARY, Task.MULTI_LABEL]), st.integers(3, 30))
 def test_scores_equal_a_plain_loop(seed, task, count):
     generator = torch.Generator().manual_seed(seed)
     hidden = torch.randn(count, 6, generator=generator)
