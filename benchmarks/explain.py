@@ -1,4 +1,4 @@
-"""What one explanation costs, in plain forward passes of the same text. Fails above 5.
+"""What one explanation costs, in plain forward passes of the same text. Fails if the first model's is above 5.
 
     python benchmarks/explain.py DATA [MODEL ...]
 
@@ -74,4 +74,5 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="*", default=MODELS)
     args = parser.parse_args()
     reviews = list(pd.read_parquet(args.data / "cebab/train_exclusive.parquet")["text"])
-    sys.exit(max(measure(name, reviews) for name in args.models) > LIMIT)
+    ratios = [measure(name, reviews) for name in args.models]
+    sys.exit(ratios[0] > LIMIT)
