@@ -133,3 +133,12 @@ def test_the_commands(run, classifier_folder, tmp_path):  # noqa: F811
     result = json.loads(run("what-if", out, data, "--remove", 0, "--json", "--out", tmp_path / "edits.csv")[1])
     assert not any("gate" in text for text in result["texts"]) and len(result["after"]) == len(TEXTS)
     assert list(pd.read_csv(tmp_path / "edits.csv")["text"]) == TEXTS
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_example_finds_some_spans(classifier):
+    found = hc.define(classifier, TEXTS, examples={"meals": "pizza soup pasta was great"})
+    assert 0 < found.concepts["meals"].activation_rate < 0.1
+    assert all(found.what_if(NEW[:3], add=np.int64(0)).changed)
+    assert found.what_if(NEW[:3], remove=[]).texts == NEW[:3]
+    assert len(found.examples(found.concepts["meals"], n=2)) == 2

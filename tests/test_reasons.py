@@ -182,3 +182,11 @@ def test_pairs_have_reasons_in_both_texts(classifier):
 def test_a_prompt_is_no_part_of_a_clause():
     classifier = KINDS["prompted"]()
     assert read_clauses(classifier, [MIXED]).sizes.tolist() == [6, 6]
+
+
+def test_with_fewer_distinct_clauses_than_concepts_the_rest_are_dead(classifier):
+    said = [f"{topic[0]} was {mood[0]}." for topic in tiny.TOPICS for mood in tiny.MOODS]
+    texts = [f"{a} {b} {c}" for a in said for b in said for c in said[:4]]
+    explainer = discover(classifier, texts, n_concepts=12)
+    assert len(explainer.concepts) == 12 and 2 <= sum(concept.alive for concept in explainer.concepts) <= 8
+    assert explainer.model.encode(explainer.held_out.hidden).isfinite().all()

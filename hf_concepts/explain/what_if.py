@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import regex
 import torch
+from pandas.api.types import is_list_like
 from torch import Tensor
 
 from ..classifier.rewriting import Rewriter
@@ -83,11 +84,11 @@ class WhatIf:
 
 def request(model: ConceptModel, remove: Any, add: Any) -> tuple[list[int], list[int]]:
     """The concepts whose clauses go, and those that get one. A column's name removes every value of it."""
-    remove, add = ([] if c is None else [c] if isinstance(c, str | int) else list(c) for c in (remove, add))
-    if not remove and not add:
+    if remove is None and add is None:
         raise ValueError("Say what the texts should have said otherwise: pass remove=[...], add=[...] or both.")
+    remove, add = ([] if c is None else list(c) if is_list_like(c) else [c] for c in (remove, add))
     groups = {name: group for name, group in model.columns.items() if name not in model.concepts.names}
-    removed = {i for concept in remove for i in groups.get(concept) or [model.index_of(concept)]}
+    removed = {i for c in remove for i in (groups[c] if isinstance(c, str) and c in groups else [model.index_of(c)])}
     added = list(dict.fromkeys(map(model.index_of, add)))
     removed.update(*(model.silences.get(index, ()) for index in added))  # to add a silence is to remove the rest
     return sorted(removed), [index for index in added if index not in model.absent]

@@ -18,7 +18,7 @@ from .subjects import MARGIN, WHITENING
 AXES = 128
 PENALTY = 0.1  # on the squared weights, beside a loss that is summed over the texts
 SHARPNESS = 2.0  # of the soft maximum that takes a text's logit from those of its clauses
-LIKE_EXAMPLES = 0.002, 0.08  # the least and the most of the clauses that count as like a concept's examples
+LIKE_EXAMPLES = 0.005, 0.08  # the least and the most of the clauses that count as like a concept's examples
 
 _SAMPLE = 5000  # rows, for the principal axes and for the state's estimate
 
@@ -70,6 +70,9 @@ def learn(model: DefinedModel, data: Activations, known: Tensor, examples: dict[
             bags = torch.arange(len(points))
         wanted = F.pad(has.float(), (0, int(bags[-1]) + 1 - len(has)), value=1.0)
         weights[index] = _detectors(torch.cat([points, own]), bags, wanted[:, None])[0]
+        if index in examples:  # the penalty would leave a handful of clauses below a half
+            logits = F.linear(points, weights[index, :-1])
+            weights[index, -1] = 1e-3 - logits.topk(int(has.sum())).values[-1]
     model.detectors.copy_(weights[:, :-1] @ axes.projection)
     model.detector_bias.copy_(weights[:, -1] - model.detectors @ axes.mean)
     _estimate(model, data.hidden[:_SAMPLE], Reading.of(model, data, clauses).member[:_SAMPLE].float())

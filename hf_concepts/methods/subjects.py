@@ -99,25 +99,20 @@ class SubjectReader(nn.Module):
     @torch.no_grad()
     def learn(self, data: Activations, generator: torch.Generator) -> list[float]:
         """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
-        points, groups, logits = self.learn_space(data, len(self.centres))
-        found = _concepts(
-            points, groups, logits, _are_shared(points, groups), len(self.centres), _Runs(_RUNS, generator)
-        )
-        self.centres.copy_(found.centres)
-        self.classes.copy_(found.classes)
-        return found.stability.tolist()
+        points, groups, logits = self.learn_space(data)
+        count = min(len(self.centres), len(points))  # with fewer distinct clauses, the other concepts stay dead
+        found = _concepts(points, groups, logits, _are_shared(points, groups), count, _Runs(_RUNS, generator))
+        self.centres[:count], self.classes[:count] = found.centres, found.classes
+        return found.stability.tolist() + [0.0] * (len(self.centres) - count)
 
     @torch.no_grad()
-    def learn_space(self, data: Activations, n_concepts: int) -> tuple[Tensor, Tensor, Tensor]:
+    def learn_space(self, data: Activations) -> tuple[Tensor, Tensor, Tensor]:
         """Fit the verdicts and the projection. Returns the distinct clauses' subjects, classes and log verdicts."""
         assert data.clauses is not None
         first = {(text.casefold(), *row): i for i, (text, row) in enumerate(_keyed(data.clauses))}
         clauses = data.clauses.chosen(torch.tensor(list(first.values())[:_MAX_CLAUSES], dtype=torch.long))
-        if len(clauses) < n_concepts:
-            raise ValueError(
-                f"The texts have only {len(clauses)} distinct clauses, too few for {n_concepts} concepts. "
-                "Pass more varied texts, lower n_concepts, or use preset='fast'."
-            )
+        if len(clauses) < 2:
+            raise ValueError("The texts all say the same, so there is nothing to find. Pass more varied texts.")
         self.verdict_scale.fill_(MARGIN / typical_margin(self.task, clauses.logits))
         self._balance(clauses.logits, decision_groups(self.task, data.logits))
         inputs, width = self.inputs(clauses), clauses.pooled.shape[1]
@@ -166,7 +161,7 @@ def choose_count(data: Activations, least: int) -> int:
     """The largest number of concepts, from `least` up, at which they still come back from run to run."""
     runs = _Runs(_TRIAL_RUNS, torch.Generator().manual_seed(0))  # it belongs to the data, not to a fit's seed
     shape = data.hidden.shape[1], data.logits.shape[1], data.task
-    points, groups, logits = SubjectReader(*shape, max(least, *COUNTS)).learn_space(data, least)
+    points, groups, logits = SubjectReader(*shape, max(least, *COUNTS)).learn_space(data)
     best, shared = least, _are_shared(points, groups)
     for count in (count for count in COUNTS if least < count <= min(len(points), len(data)) / _TEXTS_PER_CONCEPT):
         subjects = F.normalize(points[:, : n_axes(shape[0], count)])

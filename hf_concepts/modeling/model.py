@@ -131,8 +131,9 @@ class ConceptModel(PreTrainedModel):
     def set_concepts(self, concepts: list[Concept]) -> None:
         self.config.concepts = [asdict(concept) for concept in concepts]
 
-    def index_of(self, concept: int | str) -> int:
-        """The index of a concept that is given by index or by name."""
+    def index_of(self, concept: int | str | Concept) -> int:
+        """The index of a concept that is given by index, by name or by its record."""
+        concept = concept.index if isinstance(concept, Concept) else concept
         if isinstance(concept, str):
             found = [record.index for record in self.concepts if record.name == concept]
             if len(found) != 1:
