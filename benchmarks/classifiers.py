@@ -1,6 +1,6 @@
 """Tune the small classifiers that the other benchmarks explain and repair.
 
-    python benchmarks/classifiers.py DATA OUT [clinc stars offensive news]
+    python benchmarks/classifiers.py DATA OUT [clinc stars offensive news more-news]
 
 DATA holds a folder for each data set, with its splits as Parquet files. Each classifier is all-MiniLM-L6-v2,
 tuned on the first rows of `shuffled`, and is saved in OUT under its name. One that is there is not tuned again.
@@ -19,8 +19,9 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RECIPES = {
     "clinc": ("clinc", "domain", None, 4000, 2),
     "stars": ("cebab", "stars", ["1", "2", "3", "4", "5"], 10_000, 2),
-    "offensive": ("tweeteval_offensive", "label", ["not offensive", "offensive"], 8000, 1),
+    "offensive": ("tweeteval_offensive", "label", ["not offensive", "offensive"], 8000, 2),
     "news": ("ag_news", "label", ["World", "Sports", "Business", "Sci/Tech"], 2000, 1),
+    "more-news": ("ag_news", "label", ["World", "Sports", "Business", "Sci/Tech"], 7000, 1),
 }
 
 
