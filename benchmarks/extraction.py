@@ -1,6 +1,6 @@
 """Reading states, exactly and in int8, against a sorted, padded transformers loop with batches of 32.
 
-    python benchmarks/extraction.py NAME TEXTS --batches 12
+    python benchmarks/extraction.py NAME TEXTS --batches 60 --turns 12
 
 TEXTS is a file of texts. The loop's batches are cut from all of them in order of length, and an even sample of those
 is timed, so the loop pads as little as it would on the whole file. The self-check, the proof of padding
@@ -10,6 +10,7 @@ and the check of the rounding, which a first read makes, are not timed.
 import argparse
 import copy
 import json
+import math
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from timing import record, seconds
 import hf_concepts as hc
 from hf_concepts.classifier.extraction import read_batch
 from hf_concepts.classifier.shortcuts import try_padding
-from hf_concepts.data.cache import shard_rows
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name")
@@ -40,15 +40,14 @@ batches = [ordered[start : start + 32] for start in starts]
 
 
 def gpu_batches() -> dict[str, int]:
-    """The batches for the whole file at a GPU's budget, without padding and as far as it proves exact."""
-    runner, counts = copy.copy(exact.runner), {"unpadded": 0, "padded": 0}
+    """The batches for the first 2,000 texts at a GPU's budget, without padding and as far as it proves exact."""
+    runner, job = copy.copy(exact.runner), tokens[:2000]
     runner.batch_tokens = 16384
-    for rows in shard_rows(len(tokens)):
-        try_padding(runner, [exact.site], tokens[rows], read_batch)
-        counts["unpadded"] += len(runner.batches(tokens[rows], 0))
-        counts["padded"] += len(runner.batches(tokens[rows]))
+    try_padding(runner, [exact.site], job, read_batch)
     exact.runner.pad_up_to = rounded.runner.pad_up_to = runner.pad_up_to
-    return counts
+    fewest = math.ceil(sum(len(inputs["input_ids"]) for inputs in job) / runner.batch_tokens)
+    counts = {"unpadded": len(runner.batches(job, 0)), "padded": len(runner.batches(job))}
+    return counts | {"fewest_possible": fewest, "texts": len(job)}
 
 
 rounded = hc.Classifier(copy.deepcopy(model), tokenizer, precision=args.precision)
@@ -84,6 +83,6 @@ found = {
     "precision": args.precision,
     "rounded_speedup": spent["plain"] / spent["rounded"],
     "decisions_kept": int(exact.task.agree(plain, fast).sum()),
-    "gpu_batches": counts | {"texts": len(tokens)},
+    "gpu_batches": counts,
 }
 record("extraction", (json.loads(file.read_text()) if file.exists() else {}) | {args.name: found})

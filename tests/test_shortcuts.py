@@ -46,7 +46,7 @@ def test_a_language_model_answers_after_its_last_real_token(soft_prompt):
         network = peft.get_peft_model(network, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3))
     runner = checked(network, True, layer=-1)
     names = {name.rpartition(".")[2] for name, layer in network.named_modules() if layer in runner.narrowed[1]}
-    assert runner.pad_up_to and names == {"q_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
+    assert runner.pad_up_to and names == {"q_proj", "o_proj", "mlp"}
 
 
 @pytest.mark.parametrize(("family", "causal"), [("bert", False), ("bart", False), ("llama", True)])

@@ -96,7 +96,7 @@ class Classifier:
         else:
             frame, self.n_outputs, self.task, self.classes = kinds.head_of(given)
         self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame)
-        self.runner.rounding = None if precision is None else Rounding(model, precision)
+        self.runner.rounding = None if precision is None else Rounding(model, precision, self.task)
         self.site = self._framed(site)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
         # Where the weights can be loaded from again and, once known, the fingerprint of those that are there.

@@ -1,8 +1,7 @@
 """Reading the states of many texts, at one or several sites, into memory or a cache."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from ..data.progress import progress
 from ..data.texts import Text
 from . import anatomy
 from .processes import any_process, share_out
-from .rounding import N_CHECKED
+from .rounding import CLOSE_CALLS, N_CHECKED
 from .runner import Runner, Tokens
 from .shortcuts import narrowed, try_padding
 from .site import Passing, Site
@@ -52,10 +51,28 @@ def extract(
         for rows in shard_rows(len(texts)):
             if any_process(not all(store.has(rows) for store in stores)):
                 tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
-                hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar))
+                hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar.update))
+                if runner.rounding is not None:
+                    _settle_close_calls(runner, sites, texts[rows], hidden, logits)
                 for store, states in zip(stores, hidden, strict=True):
                     store.put(rows, states, logits, math.ceil(n_truncated / frame.fan))
             bar.update(rows.stop - bar.n)
+
+
+def _settle_close_calls(
+    runner: Runner, sites: Sequence[Site], texts: Sequence[Text], hidden: list[Tensor], logits: Tensor
+) -> None:
+    """Put exact results in place of the rounded ones whose decision the rounding is likeliest to have changed."""
+    assert runner.rounding is not None
+    task, frame = runner.rounding.task, runner.frame
+    if task.is_score or not (count := int(CLOSE_CALLS * len(texts))):
+        return
+    rows = task.leads(logits).topk(count, largest=False).indices
+    close = [texts[row] for row in rows.tolist()]
+    tokens, _ = runner.tokenize(frame.inputs(close))
+    exact, logits[rows] = frame.outputs(close, *_read_shard(runner.exact(), sites, tokens, lambda _: None))
+    for states, own in zip(hidden, exact, strict=True):
+        states[rows] = own
 
 
 def check_rounding(runner: Runner, site: Site, data: Activations) -> None:
@@ -63,15 +80,14 @@ def check_rounding(runner: Runner, site: Site, data: Activations) -> None:
     if runner.rounding is None or data.texts is None or (wanted := N_CHECKED - runner.rounding.n_checked) <= 0:
         return
     rows = torch.linspace(0, len(data) - 1, min(wanted, len(data))).round().long()
-    exact, store = copy.copy(runner), MemoryStore(len(rows), site.width, data.logits.shape[1])
-    exact.rounding = None
-    extract(exact, [site], [data.texts[row] for row in rows.tolist()], [store])
+    store = MemoryStore(len(rows), site.width, data.logits.shape[1])
+    extract(runner.exact(), [site], [data.texts[row] for row in rows.tolist()], [store])
     task, ours, theirs = data.task, data.logits[rows], store.read()[1]
     runner.rounding.record(task.agree(ours, theirs), task.outcomes(ours) - task.outcomes(theirs))
 
 
 def _read_shard(
-    runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], bar: Any
+    runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], count: Callable[[int], Any]
 ) -> tuple[list[Tensor], Tensor]:
     def read(rows: list[int]) -> list[tuple[list[int], list[Tensor], Tensor]]:
         parts: list[tuple[list[int], list[Tensor], Tensor]] = []
@@ -80,7 +96,7 @@ def _read_shard(
             parts += runner.fitting(
                 lambda part: (part, *read_batch(runner, sites, [tokens[row] for row in part])), chosen, length
             )
-            bar.update(len(batch) // runner.frame.fan)
+            count(len(batch) // runner.frame.fan)
         return parts
 
     by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))

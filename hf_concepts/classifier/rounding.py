@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from ..data.task import Task
 from . import anatomy, private
 from .twins import twin_of
 
@@ -20,7 +21,9 @@ logger = logging.getLogger(__name__)
 Product = Callable[[Tensor], Tensor]
 
 N_CHECKED = 100  # texts that are read both ways
+CLOSE_CALLS = 0.025  # the share of texts, nearest to another decision, that are read again exactly
 _LEAST_AGREEMENT = 0.99
+_CACHED = 2**18  # values that are rounded at once by each thread, so that they stay in its cache
 
 
 def _int8(weight: Tensor, bias: Tensor) -> Product:
@@ -29,9 +32,14 @@ def _int8(weight: Tensor, bias: Tensor) -> Product:
     product = private.int8_product((weight / scales[:, None]).round().to(torch.int8), scales)
 
     def run(states: Tensor) -> Tensor:
-        step = torch.maximum(states.amax(-1, keepdim=True), -states.amin(-1, keepdim=True)).clamp(min=1e-12) / 127
-        result = product((states / step).add_(128.5).to(torch.uint8).contiguous())
-        return torch.addcmul(bias, result, step, out=result)
+        rows = states.flatten(0, -2)
+        codes, steps = rows.new_empty(rows.shape, dtype=torch.uint8), rows.new_empty(len(rows), 1)
+        size = max(1, _CACHED * torch.get_num_threads() // rows.shape[1])
+        for part, code, step in zip(rows.split(size), codes.split(size), steps.split(size), strict=True):
+            torch.maximum(part.amax(1, keepdim=True), -part.amin(1, keepdim=True), out=step).clamp_(min=1e-12).div_(127)
+            code.copy_((part / step).add_(128.5).short())  # torch takes six times as long from float32 to uint8
+        result = product(codes)
+        return torch.addcmul(bias, result, steps, out=result).unflatten(0, states.shape[:-1])
 
     return run
 
@@ -54,10 +62,10 @@ class Rounding:
             decision, and the most that a probability or a score moved.
     """
 
-    def __init__(self, model: Any, precision: str) -> None:
+    def __init__(self, model: Any, precision: str, task: Task) -> None:
         if precision not in _PRODUCTS:
             raise ValueError(f"Unknown precision {precision!r}. Choose {' or '.join(_PRODUCTS)}, or leave it unset.")
-        self.model, self.precision = model, precision
+        self.model, self.precision, self.task = model, precision, task
         self.n_checked, self.n_same, self.largest_gap = 0, 0, 0.0
         self._products: dict[nn.Module, tuple[Tensor, Product]] = {}
         forms = {(layer.weight.dtype, layer.weight.device.type) for layer in self._layers()}

@@ -173,6 +173,12 @@ class Runner:
     def rounded(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.rounding is None else self.rounding.applied()
 
+    def exact(self) -> "Runner":
+        """This runner without its rounding."""
+        exact = copy.copy(self)
+        exact.rounding = None
+        return exact
+
     def logits(self, **inputs: Any) -> Tensor:
         with anatomy.borrowed(self.model), self.labels_only(True):
             return self.class_logits(self.forward(self.model, **inputs))

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import torch
@@ -84,7 +83,7 @@ def narrowed(runner: Runner, n_tokens: int) -> ExitStack:
     hooks, read = _watching(last)
 
     def one_token(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        read.narrow = bool(args) and args[0].shape[:-1] == read.where.shape
+        read.narrow = len(args) == 1 and not kwargs and _is_of_tokens(args[0], read)
         if not read.narrow:
             return None
         columns = read.where.int().argmax(1).to(args[0].device)
@@ -122,20 +121,45 @@ def _watching(last: Site) -> tuple[ExitStack, _Read]:
 
 
 def _unread_elsewhere(runner: Runner, last: Site) -> list[nn.Module]:
-    """The linear layers whose output for the other tokens can be NaN without reaching the logits."""
+    """The linear layers whose input for the other tokens can be NaN without reaching the logits.
+
+    A part that holds no others and passes the same test, as a feed-forward network does, stands for them.
+    """
     if last.position is Position.MEAN or last.time_first or last.n_calls > 1:
         return []
     hooks, read = _watching(last)
 
-    def is_unread(layer: nn.Module) -> bool:
-        spoilt: list[bool] = []
-        with anatomy.hooked(layer, partial(spoil, spoilt)), anatomy.skipping(last.upstream[:-1], last.n_extras):
-            logits = runner.logits(**probe(last.model))
-        return spoilt == [True] and bool(logits.isfinite().all())
+    def is_unread(part: nn.Module) -> bool:
+        fits: list[bool] = []
 
-    def spoil(spoilt: list[bool], _: nn.Module, args: tuple[Any, ...], output: Tensor) -> Tensor:
-        spoilt.append(bool(args) and args[0].shape[:-1] == output.shape[:-1] == read.where.shape)
-        return output.masked_fill(~read.where[..., None].to(output.device), torch.nan) if spoilt[-1] else output
+        def spoil(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            fits.append(len(args) == 1 and not kwargs and _is_of_tokens(args[0], read))
+            return (
+                ((args[0].masked_fill(~read.where[..., None].to(args[0].device), torch.nan),), {}) if fits[-1] else None
+            )
+
+        with (
+            anatomy.hooked(part, spoil, before=True),
+            anatomy.hooked(part, lambda _, __, output: fits.append(_is_of_tokens(output, read))),
+            anatomy.skipping(last.upstream[:-1], last.n_extras),
+        ):
+            logits = runner.logits(**probe(last.model))
+        return fits == [True, True] and bool(logits.isfinite().all())
+
+    def within(part: nn.Module) -> list[nn.Module]:
+        if isinstance(part, nn.Linear | Conv1D):
+            return [part] if is_unread(part) else []
+        found = list(dict.fromkeys(inner for child in part.children() for inner in within(child)))
+        whole = found and _linear_layers([part]) == _linear_layers(found) and not list(part.parameters(recurse=False))
+        return [part] if whole and part is not last.module and is_unread(part) else found
 
     with hooks:
-        return [layer for layer in last.module.modules() if isinstance(layer, nn.Linear | Conv1D) and is_unread(layer)]
+        return within(last.module)
+
+
+def _is_of_tokens(value: Any, read: _Read) -> bool:
+    return isinstance(value, Tensor) and value.shape[:-1] == read.where.shape
+
+
+def _linear_layers(parts: list[nn.Module]) -> set[nn.Module]:
+    return {layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear | Conv1D)}

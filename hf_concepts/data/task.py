@@ -83,6 +83,12 @@ class Task(StrEnum):
         """Class indices `[n]`, or for a multi-label head 0 and 1 in `[n, classes]`."""
         return (logits > 0).long() if self is Task.MULTI_LABEL else self.class_logits(logits).argmax(-1)
 
+    def leads(self, logits: Tensor) -> Tensor:
+        """How far each decision is from another, in logits, `[n]`."""
+        if self is Task.MULTI_LABEL:
+            return logits.abs().amin(-1)
+        return -self.class_logits(logits).topk(2).values.diff()[:, 0]
+
     def membership(self, logits: Tensor) -> Tensor:
         """Whether each text is given each class, `[n, classes]`."""
         if self is Task.MULTI_LABEL:

@@ -23,8 +23,7 @@ def decision_groups(task: Task, logits: Tensor) -> Tensor:
 
 def typical_margin(task: Task, logits: Tensor) -> float:
     """The median distance of a text's logits from a change of decision."""
-    single = task is Task.SINGLE_LABEL
-    margins = -logits.topk(2).values.diff()[:, 0] if single else (logits - task.pivot).abs().amin(1)
+    margins = task.leads(logits)
     return float(margins[margins > 0].median()) if margins.any() else 1.0
 
 
