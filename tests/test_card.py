@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 import tiny
+import torch
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
@@ -122,7 +123,7 @@ def test_texts_are_quoted_only_on_request(explainer, tmp_path):
     assert "words from the texts" in saved(explainer, tmp_path).text
     assert not any(b"text number" in file.read_bytes() for file in tmp_path.iterdir())
     rows = Page(saved(explainer, tmp_path, examples=2)).rows
-    strongest = explainer.model.encode(explainer.train.hidden)[:, 0].topk(2).indices.tolist()
+    strongest = torch.tensor(explainer.transform(explainer.train).iloc[:, 0].to_numpy()).topk(2).indices.tolist()
     assert [row[2] for row in rows if len(row) == 3 and row[0] == "0"] == [f"text number {row}." for row in strongest]
     assert b"text number" not in (tmp_path / "config.json").read_bytes()
     with pytest.raises(ValueError, match="no texts to quote"):

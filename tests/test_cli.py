@@ -7,9 +7,10 @@ from functools import partial
 import pytest
 import tiny
 from test_saves import left_by_a_kill
+from typer.main import get_command
 
 import hf_concepts as hc
-from hf_concepts.cli import main
+from hf_concepts.cli import app, main
 from hf_concepts.data.display import inert
 
 
@@ -132,3 +133,20 @@ def test_the_sample_is_varied():
     data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
     assert len(set(data["text"])) == len(data) == 1500
     assert set(data["label"]) == {"negative", "positive"}
+
+
+def test_the_task_and_the_precision_reach_the_classifier(run, classifier_folder, reviews, tmp_path):
+    options = ["--words", "soup=soup", "--label-column", "", "--task", "multi_label", "--precision", "int8"]
+    assert run("define", classifier_folder, reviews, "--out", tmp_path / "out", *options)[0] == 0
+    config = hc.AutoConceptModel.from_pretrained(tmp_path / "out").config
+    assert (
+        config.task == "multi_label"
+        and "precision" not in hc.Explainer.from_pretrained(tmp_path / "out").classifier.source
+    )
+    assert config.source["precision"] == "int8"
+
+
+def test_every_command_that_loads_a_classifier_can_load_every_kind():
+    flags = {name: {flag for p in own.params for flag in p.opts} for name, own in get_command(app).commands.items()}
+    loading = {name for name, own in flags.items() if "--dtype" in own} - {"tune"}
+    assert len(loading) == 13 and all({"--allow-pickle", "--trust-remote-code"} <= flags[name] for name in loading)

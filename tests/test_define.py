@@ -142,3 +142,12 @@ def test_one_example_finds_some_spans(classifier):
     assert all(found.what_if(NEW[:3], add=np.int64(0)).changed)
     assert found.what_if(NEW[:3], remove=[]).texts == NEW[:3]
     assert len(found.examples(found.concepts["meals"], n=2)) == 2
+
+
+def test_confusions_show_the_spans_of_each_concept_that_shares_a_clause(classifier):
+    with warnings.catch_warnings(action="ignore"):
+        twice = hc.define(classifier, TEXTS, words={"one": tiny.TOPICS[2], "same": tiny.TOPICS[2]})
+    given = classifier.read(NEW).predictions.numpy()
+    found = twice.confusions(NEW, np.where(NEW_TABLE["flight"] != "unsaid", 1 - given, given))
+    spans = found.groupby("name")["spans"].sum()
+    assert spans["one"] and spans["one"] == spans["same"]

@@ -16,6 +16,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from test_cli import reviews, run  # noqa: F401
 from torch import nn
 
 import hf_concepts as hc
@@ -55,16 +56,22 @@ def test_multi_label_and_regression_estimators(body):
         hc.Classifier.from_embeddings(body, LogisticRegression().fit(fitted[:, :5], NAMES))
 
 
-def test_a_setfit_folder_is_unpickled_only_when_asked(classifier_folder, tmp_path, monkeypatch):
+def test_a_setfit_folder_is_unpickled_only_when_asked(classifier_folder, tmp_path, monkeypatch, run, reviews):  # noqa: F811
     model = kinds.setfit_model(classifier_folder)
     monkeypatch.setattr(model, "create_model_card", lambda **_: (tmp_path / "setfit" / "README.md").touch())
     model.save_pretrained(tmp_path / "setfit")
     classifier = hc.Classifier.from_pretrained(tmp_path / "setfit", allow_pickle=True)
     assert classifier.classes == tiny.CLASSES and classifier.source["id"] is None
     assert outcomes(classifier) == pytest.approx(model.predict_proba(FEW, as_numpy=True), abs=1e-5)
+    swaps = ["swap-test", tmp_path / "setfit", reviews, "--term", "soup", "--max-texts", 5, "--json"]
+    assert json.loads(run(*swaps, "--allow-pickle")[1])[0]["n"] == 5
+    hc.fit(classifier.activations(TEXTS), n_concepts=4, steps=5).save_pretrained(tmp_path / "concepts")
+    explain = ["explain", tmp_path / "concepts", FEW[0], "--no-words", "--classifier", tmp_path / "setfit"]
+    assert run(*explain, "--allow-pickle")[0] == 0
     monkeypatch.setattr("joblib.load", lambda *_: pytest.fail("unpickled"))
     with pytest.raises(ValueError, match="allow_pickle=True"):
         hc.Classifier.from_pretrained(tmp_path / "setfit")
+    assert "--allow-pickle" in run(*swaps)[2] and "--allow-pickle" in run(*explain)[2]
     classifier.save_pretrained(tmp_path / "plain")
     assert not list((tmp_path / "plain").rglob("*.pkl"))
     again = hc.Classifier.from_pretrained(tmp_path / "plain")
@@ -207,7 +214,7 @@ class Model(transformers.BertForSequenceClassification):
 """
 
 
-def test_a_models_own_code_runs_only_when_the_user_says(classifier, tmp_path, monkeypatch):
+def test_a_models_own_code_runs_only_when_the_user_says(classifier, tmp_path, monkeypatch, run, reviews):  # noqa: F811
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.syspath_prepend(tmp_path / "modules")
     classifier.save_pretrained(folder := tmp_path / "own")
@@ -222,6 +229,8 @@ def test_a_models_own_code_runs_only_when_the_user_says(classifier, tmp_path, mo
     hc.Explainer(hc.fit(own.activations(TEXTS), n_concepts=4, steps=5), own).save_pretrained(tmp_path / "saved")
     with pytest.raises(ValueError, match="trust_remote_code"):
         hc.Explainer.from_pretrained(tmp_path / "saved")
+    suspects = ["suspect-labels", tmp_path / "saved", reviews]
+    assert "trust_remote_code" in run(*suspects)[2] and run(*suspects, "--trust-remote-code")[0] == 0
     assert (
         type(hc.Explainer.from_pretrained(tmp_path / "saved", trust_remote_code=True).classifier.model).__name__
         == "Model"

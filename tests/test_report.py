@@ -127,6 +127,13 @@ def test_a_checkpoint_without_effects_gets_them_from_the_texts(explainer, tmp_pa
         assert row["effect"] == pytest.approx(effects[index, row["label"]], abs=1e-4)
 
 
+def test_a_report_without_probing_says_so(explainer, tmp_path, monkeypatch):
+    for name in ("swap_test", "all_hints"):
+        monkeypatch.setattr(f"hf_concepts.report.attention.{name}", lambda *_, **__: pytest.fail("probed"))
+    checks = read(explainer.report(tmp_path / "report.html", probe=False).read_text(), "checks")
+    assert checks.count("made without probing") == 2 and "No single word" not in checks
+
+
 @pytest.mark.parametrize("biased", [True, False])
 def test_a_bias_is_named_unasked(explainer, classifier, tmp_path, monkeypatch, biased):
     # To this classifier "Muslim" is a string of insults, or else nothing, like the other terms.

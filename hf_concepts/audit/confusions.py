@@ -132,8 +132,9 @@ def _spans(
     found = defaultdict(list)
     if rows:
         reading = read(model, classifier, data.select(rows))
-        for row, span, concept, strength in zip(
-            reading.rows, reading.spans, reading.concepts, reading.strengths, strict=True
-        ):
-            found[rows[int(row)], int(concept)].append((float(strength), (int(span[0]), int(span[1]))))
+        for clause, concept in reading.holds.nonzero().tolist():
+            start, end = reading.spans[clause].tolist()
+            found[rows[int(reading.rows[clause])], concept].append(
+                (float(reading.values[clause, concept]), (start, end))
+            )
     return found

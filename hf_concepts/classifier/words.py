@@ -7,15 +7,13 @@ from typing import Any
 
 import regex
 
+from ..data.spans import UNSPACED, Span
 from ..data.texts import Text, joined
 from .prompts import Prompt
 from .runner import Runner, Tokens
 
-Span = tuple[int, int]
-
 # In scripts without spaces a word is whatever the tokenizer makes one token of.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_LETTER = rf"[\w--{_UNSPACED}]"
+_LETTER = rf"[\w--{UNSPACED}]"
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|(?=\S)\X")
 _STAND_INS = ("\U000f0000", "\U000f0001")  # private characters that mark the texts' places in a prompt
 

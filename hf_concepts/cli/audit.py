@@ -10,15 +10,15 @@ import hf_concepts as hc
 
 from ..data.display import plain
 from . import common as c
+from . import options as o
 
 Terms = Annotated[list[str] | None, Option("--term", help="A word or phrase; repeatable. By default, identity terms.")]
 TermsFile = Annotated[Path | None, Option(help="A file with a term on each line.")]
-Table = Annotated[Path | None, Option(help="Also write the whole table here: .csv, .tsv, .jsonl or .parquet.")]
 
 _SHOWN = 40  # rows in a terminal
 
 
-@c.app.command("swap-test")
+@c.command(o.TEXTS, o.MODEL, o.PRECISION)
 def swap_test(
     ctx: Context,
     model: c.Model,
@@ -28,26 +28,14 @@ def swap_test(
     max_texts: Annotated[int, Option(help="How many texts are sampled.")] = 200,
     max_words: Annotated[int | None, Option(help="Keep only so many words around the term.")] = None,
     seed: c.Seed = 42,
-    out: Table = None,
+    out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Put each term in the same places in DATA, and show how MODEL's predictions move."""
-    _check_table(out, overwrite)
-    given, texts = listed(terms, terms_file), _unlabelled(data, ctx)
-    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    c.check_table(out, overwrite)
+    given, texts = listed(terms, terms_file), c.read_data(data, ctx)[0]
+    classifier = c.load_classifier(model, ctx)
     table = hc.swap_test(classifier, texts, given, max_texts=max_texts, max_words=max_words, seed=seed)
     if _given_whole(table, out, as_json):
         return
@@ -69,27 +57,18 @@ def swap_test(
     c.say("This shows what these words do in these texts. It cannot show that the classifier is fair.")
 
 
-@c.app.command()
+@c.command(o.TEXTS, o.CHECKPOINT)
 def shortcuts(
     ctx: Context,
     checkpoint: c.Checkpoint,
     data: c.Data,
-    out: Table = None,
+    out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """List the words and patterns of DATA that move the label of CHECKPOINT's classifier."""
-    _check_table(out, overwrite)
-    texts = _unlabelled(data, ctx)
+    c.check_table(out, overwrite)
+    texts = c.read_data(data, ctx)[0]
     table = c.load_explainer(checkpoint, ctx).shortcuts(texts)
     if _given_whole(table, out, as_json):
         return
@@ -107,27 +86,17 @@ def shortcuts(
     c.say("A hint is no verdict: a word may rightly decide a text.")
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.CHECKPOINT)
 def confusions(
     ctx: Context,
     checkpoint: c.Checkpoint,
     data: c.Data,
-    out: Table = None,
+    out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Show the concepts and spans behind the mistakes that CHECKPOINT's classifier makes on labelled DATA."""
-    _check_table(out, overwrite)
+    c.check_table(out, overwrite)
     texts, labels = _labelled(data, ctx)
     table = c.load_explainer(checkpoint, ctx).confusions(texts, labels)
     if _given_whole(table.assign(rows=[file_rows(texts, rows) for rows in table["rows"]]), out, as_json):
@@ -148,27 +117,17 @@ def confusions(
     _show("What the mistakes have in common", header, rows, ["Mistakes", "Right if deleted"])
 
 
-@c.app.command("suspect-labels")
+@c.command(o.LABELLED, o.CHECKPOINT)
 def suspect_labels(
     ctx: Context,
     checkpoint: c.Checkpoint,
     data: c.Data,
-    out: Table = None,
+    out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """List the rows of DATA whose label is probably wrong, the likeliest first."""
-    _check_table(out, overwrite)
+    c.check_table(out, overwrite)
     texts, labels = _labelled(data, ctx)
     table = c.load_explainer(checkpoint, ctx).suspect_labels(texts, labels)
     table["row"] = file_rows(texts, table["row"])
@@ -197,24 +156,11 @@ def records(table: Any) -> list[dict[str, Any]]:
     return list(json.loads(table.to_json(orient="records", double_precision=15)))
 
 
-def _unlabelled(data: str, ctx: Context) -> Any:
-    ctx.params["label_column"] = ""
-    return c.read_data(data, ctx)[0]
-
-
 def _labelled(data: str, ctx: Context) -> tuple[Any, Any]:
     texts, labels = c.read_data(data, ctx)
     if labels is None:
         raise ValueError(f"{data} has no labels that could be found. Name their column with --label-column.")
     return texts, labels
-
-
-def _check_table(out: Path | None, overwrite: bool) -> None:
-    from ..data.export import table_suffix
-
-    if out is not None:
-        c.check_output(out, overwrite)
-        table_suffix(out)
 
 
 def _given_whole(table: Any, out: Path | None, as_json: bool) -> bool:

@@ -1,12 +1,14 @@
 """What the commands share: their options, the reading of data, and the two output streams."""
 
+import inspect
 import json
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +18,7 @@ from typer import Argument, Option
 import hf_concepts as hc
 
 from ..data.display import inert
+from . import options
 
 app = typer.Typer(
     help="See which concepts a text classifier decides by.",
@@ -23,8 +26,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-_DATA, _MODEL = "Data", "Classifier"
 
 Model = Annotated[str, Argument(help="A classifier, language model or PEFT adapter: a Hub id or a folder.")]
 Checkpoint = Annotated[str, Argument(help="A concept checkpoint: a folder or a Hub id.")]
@@ -37,69 +38,56 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A field of the method's config; repeatable.")
 ]
 
-TextColumn = Annotated[str | None, Option(help="The column of texts, if not obvious.", rich_help_panel=_DATA)]
-LabelColumn = Annotated[str | None, Option(help="The column of labels; '' for none.", rich_help_panel=_DATA)]
-PairColumn = Annotated[str | None, Option(help="The column of second texts.", rich_help_panel=_DATA)]
-DataConfig = Annotated[str | None, Option("--config", help="A Hub data set's config.", rich_help_panel=_DATA)]
-Split = Annotated[str | None, Option(help="A data set's split, or a workbook's sheet.", rich_help_panel=_DATA)]
-Encoding = Annotated[str, Option(help="A text file's encoding.", rich_help_panel=_DATA)]
+CacheDir = Annotated[Path | None, Option(help="Keep the states here, so that another run resumes from them.")]
+Table = Annotated[Path | None, Option(help="Write the whole table here: .csv, .tsv, .jsonl or .parquet.")]
 
-Layer = Annotated[str | None, Option(help="A block, from 0 or from the end, or a module path.", rich_help_panel=_MODEL)]
-Classes = Annotated[
-    str | None, Option(help="Class names, with commas between. A language model needs them.", rich_help_panel=_MODEL)
-]
-Template = Annotated[
-    str | None,
-    Option(help=r"A prompt with {text}, or a zero-shot hypothesis with {}; \n is a new line.", rich_help_panel=_MODEL),
-]
-Chat = Annotated[bool, Option("--chat", help="Put the prompt in the chat format.", rich_help_panel=_MODEL)]
-MaxLength = Annotated[int | None, Option(help="Tokens kept of each text.", rich_help_panel=_MODEL)]
-Device = Annotated[str | None, Option(help="cpu, cuda or mps; by default the best.", rich_help_panel=_MODEL)]
-Dtype = Annotated[str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)]
-DeviceMap = Annotated[str | None, Option(help="'auto' spreads a model over devices.", rich_help_panel=_MODEL)]
-Task = Annotated[
-    str | None, Option(help="binary, multi_label or regression, if the model does not say.", rich_help_panel=_MODEL)
-]
-Precision = Annotated[
-    str | None, Option(help="int8 or bfloat16: faster on a CPU, and not exact.", rich_help_panel=_MODEL)
-]
-AllowPickle = Annotated[
-    bool | None, Option("--allow-pickle", help="Unpickle a SetFit head, which may run code.", rich_help_panel=_MODEL)
-]
-RemoteCode = Annotated[
-    bool | None, Option("--trust-remote-code", help="Run the model's own code.", rich_help_panel=_MODEL)
-]
-OtherClassifier = Annotated[
-    str | None, Option("--classifier", help="Use this classifier, not the one named.", rich_help_panel=_MODEL)
-]
-CacheDir = Annotated[
-    Path | None, Option(help="Keep the states here, so that another run resumes from them.", rich_help_panel=_MODEL)
-]
+
+def command(*groups: options.Group) -> Callable[[Callable[..., None]], None]:
+    """Register a command that also takes the options of `groups`, which it finds in its context's `params`."""
+
+    def register(function: Callable[..., None]) -> None:
+        own = inspect.signature(function).parameters
+        shared = [parameter for group in groups for parameter in group.values()]
+
+        @wraps(function)
+        def run(**given: Any) -> None:
+            function(**{name: given[name] for name in own})
+
+        run.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own.values(), *shared)}
+        app.command()(run)
+
+    return register
 
 
 def read_data(data: str, ctx: typer.Context) -> tuple[Any, Any]:
-    """The data set and its labels or None, read with whichever data options the command has."""
-    names = ("text_column", "label_column", "pair_column", "config", "split", "encoding")
-    dataset = hc.load_texts(data, **{name: ctx.params[name] for name in names if name in ctx.params})
+    """The data set and its labels or None. A command with no `--label-column` reads no labels."""
+    dataset = hc.load_texts(data, **{"label_column": ""} | _given(ctx, options.LABELLED))
     return dataset, dataset["label"] if "label" in dataset.column_names else None
 
 
 def classifier_options(ctx: typer.Context) -> dict[str, Any]:
     """Arguments for `Classifier.from_pretrained`, from whichever classifier options the command has."""
-    names: tuple[str, ...] = ("layer", "classes", "template", "chat", "max_length", "device", "dtype", "device_map")
-    names += ("task", "precision", "allow_pickle", "trust_remote_code")
-    options = {name: ctx.params[name] for name in names if ctx.params.get(name) is not None}
-    if re.fullmatch(r"-?\d+", options.get("layer", "")):
-        options["layer"] = int(options["layer"])
-    if "classes" in options:
-        options["classes"] = [name.strip() for name in options["classes"].split(",")]
-    if "template" in options:
-        options["template"] = options["template"].replace(r"\n", "\n")
-    return options
+    given = {name: value for name, value in _given(ctx, options.STATES).items() if value is not None}
+    if re.fullmatch(r"-?\d+", given.get("layer", "")):
+        given["layer"] = int(given["layer"])
+    if "classes" in given:
+        given["classes"] = [name.strip() for name in given["classes"].split(",")]
+    if "template" in given:
+        given["template"] = given["template"].replace(r"\n", "\n")
+    return given
+
+
+def load_classifier(model: str, ctx: typer.Context) -> Any:
+    return hc.Classifier.from_pretrained(model, **classifier_options(ctx))
 
 
 def load_explainer(checkpoint: str, ctx: typer.Context) -> Any:
-    return hc.Explainer.from_pretrained(checkpoint, ctx.params.get("classifier"), **classifier_options(ctx))
+    return hc.Explainer.from_pretrained(checkpoint, **_given(ctx, options.CHECKPOINT))
+
+
+def _given(ctx: typer.Context, group: options.Group) -> dict[str, Any]:
+    return {name: ctx.params[name] for name in group if name in ctx.params}
 
 
 def encoder_option(encoder: str | None) -> str | bool | None:
@@ -108,16 +96,16 @@ def encoder_option(encoder: str | None) -> str | bool | None:
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     """`--set` values as keyword arguments: JSON where they parse as it, and otherwise text."""
-    options = {}
+    parsed = {}
     for setting in settings or []:
         name, equals, value = setting.partition("=")
         if not equals:
             raise ValueError(f"--set {setting} has no value. Write it as NAME=VALUE.")
         try:
-            options[name.replace("-", "_")] = json.loads(value)
+            parsed[name.replace("-", "_")] = json.loads(value)
         except ValueError:
-            options[name.replace("-", "_")] = value
-    return options
+            parsed[name.replace("-", "_")] = value
+    return parsed
 
 
 def check_output(path: Path, overwrite: bool, folder: bool = False) -> None:
@@ -130,6 +118,15 @@ def check_output(path: Path, overwrite: bool, folder: bool = False) -> None:
     nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise PermissionError(f"{path} cannot be written, because of {nearest}. Choose another place.")
+
+
+def check_table(out: Path | None, overwrite: bool) -> None:
+    """`check_output` for a table, if one is asked for."""
+    from ..data.export import table_suffix
+
+    if out is not None:
+        check_output(out, overwrite)
+        table_suffix(out)
 
 
 def check_checkpoint_output(path: Path, overwrite: bool) -> None:

@@ -10,6 +10,7 @@ from typer import Context, Option
 import hf_concepts as hc
 
 from . import common as c
+from . import options as o
 
 Methods = Annotated[
     list[str] | None,
@@ -24,7 +25,7 @@ Methods = Annotated[
 Seeds = Annotated[str, Option("--seeds", "--seed", help="Seeds with commas between. Two or more measure stability.")]
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.STATES)
 def compare(
     ctx: Context,
     model: c.Model,
@@ -37,24 +38,6 @@ def compare(
     encoder: c.Encoder = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    layer: c.Layer = None,
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    task: c.Task = None,
-    precision: c.Precision = None,
-    allow_pickle: c.AllowPickle = None,
-    trust_remote_code: c.RemoteCode = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
     cache_dir: c.CacheDir = None,
 ) -> None:
     """Fit several concept methods for MODEL on DATA, and score them side by side with a random control."""
@@ -65,7 +48,7 @@ def compare(
     entries = [_entry(given) for given in ",".join(methods).split(",")] if methods else None
     options: dict[str, Any] = {"n_concepts": n_concepts, "encoder": c.encoder_option(encoder), "context": context}
     texts, labels = c.read_data(data, ctx)
-    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    classifier = c.load_classifier(model, ctx)
     numbers = [int(seed) for seed in seeds.split(",")]
     _finish(hc.compare(classifier, texts, labels, entries, numbers, cache_dir=cache_dir, **options), out, as_json)
 

@@ -1,6 +1,5 @@
 """The commands for the user's own concepts: define, and what-if."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
@@ -8,12 +7,13 @@ from typer import Argument, Context, Option
 import hf_concepts as hc
 
 from . import common as c
+from . import options as o
 from .fit import Out, finish
 
 Concepts = Annotated[list[str] | None, Option(help="A concept's name or index; repeatable.")]
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.STATES)
 def define(
     ctx: Context,
     model: c.Model,
@@ -24,20 +24,6 @@ def define(
     column: Annotated[list[str] | None, Option(help="A column of DATA whose values are concepts; repeatable.")] = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    layer: c.Layer = None,
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
     cache_dir: c.CacheDir = None,
 ) -> None:
     """Fit detectors for your own concepts on DATA, and write a checkpoint and a report."""
@@ -50,11 +36,11 @@ def define(
     for name in column or []:
         ctx.params["label_column"] = name
         given.setdefault("columns", {})[name] = _values(c.read_data(data, ctx)[0])
-    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    classifier = c.load_classifier(model, ctx)
     finish(hc.define(classifier, texts, labels, **given), out, as_json)
 
 
-@c.app.command("what-if")
+@c.command(o.TEXTS, o.CHECKPOINT)
 def what_if(
     ctx: Context,
     checkpoint: c.Checkpoint,
@@ -62,26 +48,14 @@ def what_if(
     remove: Concepts = None,
     add: Concepts = None,
     donors: Annotated[str | None, Option(help="A file of texts to take added spans from; by default DATA.")] = None,
-    out: Annotated[Path | None, Option(help="Write a table here: .csv, .tsv, .jsonl or .parquet.")] = None,
+    out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Remove concepts of CHECKPOINT from the texts of DATA, add others, and show what the classifier then says."""
-    from ..data.export import table_suffix, write_table
+    from ..data.export import write_table
 
-    if out is not None:
-        c.check_output(out, overwrite)
-        table_suffix(out)
-    ctx.params["label_column"] = ""  # true labels play no part
+    c.check_table(out, overwrite)
     texts, others = c.read_data(data, ctx)[0], None if donors is None else c.read_data(donors, ctx)[0]
     explainer = c.load_explainer(checkpoint, ctx)
     names = explainer.concepts.names

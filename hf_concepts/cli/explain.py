@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from . import common as c
+from . import options as o
 
 
-@c.app.command()
+@c.command(o.TEXTS, o.CHECKPOINT)
 def explain(
     ctx: Context,
     checkpoint: c.Checkpoint,
@@ -18,7 +19,7 @@ def explain(
     data: Annotated[
         str | None, Option("--data", "--file", help="Explain every text of this file or data set instead.")
     ] = None,
-    out: Annotated[Path | None, Option(help="Write a table here: .csv, .tsv, .jsonl or .parquet.")] = None,
+    out: c.Table = None,
     label: Annotated[str | None, Option(help="The class to explain; by default the predicted one.")] = None,
     words: Annotated[
         bool | None,
@@ -26,28 +27,15 @@ def explain(
     ] = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    trust_remote_code: c.RemoteCode = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Show why the classifier of CHECKPOINT labels TEXT as it does, or explain a whole file into a table."""
-    from ..data.export import table_suffix, write_table
+    from ..data.export import write_table
 
     _check(text, pair, data, out, as_json)
-    if out is not None:
-        c.check_output(out, overwrite)
-        table_suffix(out)
+    c.check_table(out, overwrite)
     if data is None:
         texts: Any = [text if pair is None else (text, pair)]
     else:
-        ctx.params["label_column"] = ""  # true labels play no part
         texts, _ = c.read_data(data, ctx)
     with_words = data is None if words is None else words
     explanations = c.load_explainer(checkpoint, ctx).explain(texts, label=label, words=with_words)

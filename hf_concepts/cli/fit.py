@@ -13,6 +13,7 @@ from typer import Context, Option
 import hf_concepts as hc
 
 from . import common as c
+from . import options as o
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 REPORT = "report.html"
@@ -20,20 +21,18 @@ REPORT = "report.html"
 Out = Annotated[Path, Option(help="The folder for the checkpoint and the report.")]
 
 
-@c.app.command()
-def demo(
-    out: Out = Path("out/demo"), overwrite: c.Overwrite = False, device: c.Device = None, as_json: c.AsJson = False
-) -> None:
+@c.command({"device": o.PLACEMENT["device"]})
+def demo(ctx: Context, out: Out = Path("out/demo"), overwrite: c.Overwrite = False, as_json: c.AsJson = False) -> None:
     """Explain a sentiment classifier on 1,500 model-written reviews that come with the package."""
     c.check_checkpoint_output(out, overwrite)
     note = "The demo's reviews and labels are model-written. They show the tool; they are no measure of quality."
     c.say(note)
     data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
-    classifier = hc.Classifier.from_pretrained(DEMO_MODEL, device=device)
+    classifier = c.load_classifier(DEMO_MODEL, ctx)
     finish(hc.discover(classifier, data, data["label"]), out, as_json, note)
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.STATES)
 def fit(
     ctx: Context,
     model: c.Model,
@@ -47,24 +46,6 @@ def fit(
     encoder: c.Encoder = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    layer: c.Layer = None,
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    task: c.Task = None,
-    precision: c.Precision = None,
-    allow_pickle: c.AllowPickle = None,
-    trust_remote_code: c.RemoteCode = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
     cache_dir: c.CacheDir = None,
 ) -> None:
     """Find, name and score the concepts of MODEL on DATA, and write a checkpoint and a report."""
@@ -72,29 +53,18 @@ def fit(
     options: dict[str, Any] = {"preset": preset, "n_concepts": n_concepts, "seed": seed}
     options |= c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
-    classifier = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+    classifier = c.load_classifier(model, ctx)
     options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}
     finish(hc.discover(classifier, texts, labels, method, **options), out, as_json)
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.CHECKPOINT)
 def score(
     ctx: Context,
     checkpoint: c.Checkpoint,
     data: c.Data,
     encoder: c.Encoder = None,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classifier: c.OtherClassifier = None,
-    trust_remote_code: c.RemoteCode = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Score the concepts of CHECKPOINT on DATA, which they should not have been fitted on."""
     from ..classifier.processes import is_main_process

@@ -9,12 +9,13 @@ from typer import Argument, Context, Exit, Option
 import hf_concepts as hc
 
 from . import common as c
+from . import options as o
 from .audit import Terms, TermsFile, file_rows, listed
 
 WORSE = 3  # the status of a failed check, apart from those of a mistake and of a malformed command
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.MODEL)
 def repair(
     ctx: Context,
     model: Annotated[str, Argument(help="A classifier, or with --edit a concept checkpoint: a Hub id or a folder.")],
@@ -35,19 +36,6 @@ def repair(
     seed: c.Seed = 42,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Save a copy of MODEL that ignores some terms, as plain weights, and show before and after on part of DATA."""
     from ..classifier.processes import is_main_process
@@ -63,7 +51,7 @@ def repair(
     if edit:
         fixed = c.load_explainer(model, ctx).repair(texts, labels, **options)
     else:
-        original = hc.Classifier.from_pretrained(model, **c.classifier_options(ctx))
+        original = c.load_classifier(model, ctx)
         fixed = hc.repair(original, texts, terms, labels, stand_in=stand_in, **options)
     if not is_main_process():
         return
@@ -75,7 +63,7 @@ def repair(
     c.say(f"Classifier: {out}")
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.MODEL)
 def diff(
     ctx: Context,
     old: c.Model,
@@ -91,16 +79,6 @@ def diff(
     ] = False,
     seed: c.Seed = 42,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    max_length: c.MaxLength = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Show where OLD and NEW disagree on DATA, by concept, and what NEW fixed and broke."""
     given = listed(terms, terms_file)
@@ -109,9 +87,8 @@ def diff(
     texts, labels = c.read_data(data, ctx)
     if fail_on_worse and labels is None and not swaps:
         raise ValueError("With neither labels nor swaps nothing can be worse. Name the labels with --label-column.")
-    first, second = (hc.Classifier.from_pretrained(name, **c.classifier_options(ctx)) for name in (old, new))
-    placement: dict[str, Any] = {"device": device, "dtype": dtype, "device_map": device_map}
-    explainer = None if concepts is None else hc.Explainer.from_pretrained(concepts, **placement)
+    first, second = (c.load_classifier(name, ctx) for name in (old, new))
+    explainer = None if concepts is None else c.load_explainer(concepts, ctx)
     tried = given if swaps else False
     result = hc.diff(first, second, texts, labels, explainer=explainer, terms=tried, tolerance=tolerance, seed=seed)
     if as_json:

@@ -8,9 +8,10 @@ from typer import Argument, Context, Option
 import hf_concepts as hc
 
 from . import common as c
+from . import options as o
 
 
-@c.app.command()
+@c.command(o.LABELLED, o.PROMPT, o.PLACEMENT)
 def tune(
     ctx: Context,
     model: Annotated[str, Argument(help="A pretrained model: a Hub id or a folder.")],
@@ -26,19 +27,6 @@ def tune(
     seed: c.Seed = 42,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
-    text_column: c.TextColumn = None,
-    label_column: c.LabelColumn = None,
-    pair_column: c.PairColumn = None,
-    config: c.DataConfig = None,
-    split: c.Split = None,
-    encoding: c.Encoding = "utf-8",
-    classes: c.Classes = None,
-    template: c.Template = None,
-    chat: c.Chat = False,
-    max_length: c.MaxLength = None,
-    device: c.Device = None,
-    dtype: c.Dtype = None,
-    device_map: c.DeviceMap = None,
 ) -> None:
     """Train a classifier from MODEL on labelled DATA, and report its held-out accuracy and macro-F1."""
     from ..classifier.processes import is_main_process

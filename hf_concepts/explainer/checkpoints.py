@@ -6,6 +6,8 @@ import warnings
 from functools import partial
 from typing import Any
 
+import torch
+
 from ..classifier import loading
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.identity import same_weights
@@ -17,6 +19,7 @@ from ..modeling import saving
 from ..modeling.attachment import check_match
 from ..modeling.auto import AutoConceptModel
 from ..modeling.files import take_location
+from ..modeling.membership import membership
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.saving import ADAPTER_FOLDER
 from ..report.figures import effects_svg, reliance_svg
@@ -116,7 +119,7 @@ def _examples(model: ConceptModel, data: Activations | None, count: int) -> dict
         raise ValueError(
             "This explainer holds no texts to quote. Set explainer.train = explainer.classifier.activations(texts)."
         )
-    values, rows = model.encode_all(data.hidden).T.topk(min(int(count), len(data)))
+    values, rows = torch.from_numpy(membership(model, data)[0]).T.topk(min(int(count), len(data)))
     return {
         index: [joined(data.texts[row]) for row in rows[index][values[index] > ACTIVE].tolist()]
         for index in range(len(rows))
@@ -131,6 +134,7 @@ def load(
     dtype: Any = None,
     device_map: Any = None,
     trust_remote_code: bool = False,
+    allow_pickle: bool = False,
     **hub: Any,
 ) -> tuple[ConceptModel, Any]:
     """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
@@ -155,7 +159,7 @@ def load(
         }
     else:
         raise ValueError(f"The checkpoint {name} names no classifier. Pass it as classifier=.")
-    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "allow_pickle": allow_pickle}
     options |= {key: hub[key] for key in _SHARED if key in hub}
     options |= {key: source[key] for key in ("layer", *loading.SETTINGS) if key in source}
     try:

@@ -307,14 +307,21 @@ class Explainer:
         self._score_names()
 
     def report(
-        self, path: str | os.PathLike[str], texts: Any = None, labels: Any = None, *, note: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        texts: Any = None,
+        labels: Any = None,
+        *,
+        note: str | None = None,
+        probe: bool = True,
     ) -> Path:
         """Write the report as one HTML file: each class's reasons, what needs attention, and the texts.
 
         Examples and mistakes come from `texts`, or else from those of `discover`. A `note` stands under the title.
+        `probe=False` leaves out the tests for bias and shortcuts, which read about 1,200 short texts.
         """
         sides = self.train, self.held_out
-        return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, note)
+        return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, note, probe)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload the checkpoint in one commit, and return the commit's address.
@@ -338,7 +345,8 @@ class Explainer:
         """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
 
         The options are `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`, and for the
-        classifier `device`, `dtype`, `device_map` and `trust_remote_code`, which no checkpoint can turn on.
+        classifier `device`, `dtype`, `device_map`, `trust_remote_code` and `allow_pickle`. No checkpoint can turn
+        the last two on.
         """
         return cls(*checkpoints.load(name, classifier, **options))
 

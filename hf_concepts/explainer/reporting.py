@@ -27,6 +27,7 @@ def write_report(
     texts: Any,
     labels: Any,
     note: str | None = None,
+    probe: bool = True,
 ) -> Path:
     """Write the report on `texts`, or on those of the fit if the explainer still has them."""
     if texts is None and labels is not None:
@@ -36,7 +37,7 @@ def write_report(
         with progress("Writing the report", 2) as bar:
             sample = _sample(model, classifier, sides, texts, labels)
             bar.update()
-            contents = report_contents(model, sample, scores, classifier, note)  # every process takes part in a pass
+            contents = report_contents(model, sample, scores, classifier, note, probe)  # on every process
             bar.update()
         if stage is not None:
             stage.write_text(report_html(contents), encoding="utf-8")

@@ -67,11 +67,6 @@ class Reading:
         read = clauses.rows, clauses.spans, clauses.texts, clauses.logits
         return cls(codes, *read, values, concepts, holds, member, words)
 
-    @property
-    def strengths(self) -> Tensor:
-        """Each clause's activation of its concept, `[m]`."""
-        return self.values.amax(1) * (self.concepts >= 0)
-
     def sides(self, shares: Tensor, task: Task) -> Tensor:
         """Whether each clause, read alone, gets one of each concept's classes, `[m, concepts]`.
 

@@ -9,10 +9,12 @@ from itertools import pairwise
 import regex
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from ..data.spans import UNSPACED
+
 N_KEYWORDS = 20
 _READ = 5000  # characters of a text; a classifier seldom sees more
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_UNSPACED = rf"[{UNSPACED}ー]"  # Unicode gives the long vowel's mark to no script
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
 _JOINER = r"[\u200c\u200d]"  # part of the spelling in Persian and in Indic scripts
 _EMOJI = r"(?:\p{Regional_Indicator}{2}|\p{Emoji_Presentation}\p{Emoji_Modifier}?)"

@@ -45,6 +45,7 @@ def report_contents(
     evaluation: Evaluation | None,
     classifier: Classifier | None = None,
     note: str | None = None,
+    probe: bool = True,
 ) -> Record:
     """Dicts, lists, strings and numbers for `page.report_html`. What cannot be measured is None.
 
@@ -56,10 +57,11 @@ def report_contents(
     rows, classes = ranked(concepts, evaluation), _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
     errors = find_errors(model, data) if data else None
-    shortcuts = find_shortcuts(model, classifier, data, evaluation) if data and listing and evaluation else None
+    probed = data if listing and probe else None
+    shortcuts = find_shortcuts(model, classifier, probed, evaluation) if probed and evaluation else None
     flagged = shortcuts["concepts"] if shortcuts else []
     carded = _chosen(rows, [*flagged, *(errors["significant"] if errors else ())])
-    bias = find_bias(classifier, data) if classifier and data and listing else None
+    bias = find_bias(classifier, probed) if classifier and probed else None
     return {
         "title": _public(source.get("id") or source.get("base_model")),
         "notes": [line for line in (note, caveat(model.config.source)) if line],
@@ -81,6 +83,7 @@ def report_contents(
         "errors": errors,
         "shortcuts": shortcuts,
         "bias": bias,
+        "probe": probe,
         "alerts": alerts(bias, shortcuts, errors),
         "edit": {int(index): factor for index, factor in (model.config.edit or {}).items()},
         "colours": colours,
