@@ -9,7 +9,7 @@ from test_cli import run  # noqa: F401
 
 import hf_concepts as hc
 from hf_concepts.data.spans import Change, clauses
-from hf_concepts.explain.what_if import _edited
+from hf_concepts.explain.splicing import spliced
 
 TEXTS, TABLE = tiny.mixed_reviews()
 NEW, NEW_TABLE = tiny.mixed_reviews(100, seed=1)
@@ -57,6 +57,11 @@ def test_what_if_gives_the_real_probabilities_of_the_texts_it_shows(mine):
     np.testing.assert_allclose(result.after, mine.classifier.read(result.texts).logits.softmax(1), atol=1e-5)
     assert "great" not in result.texts[0] and result.texts[0].endswith(", gate seat pilot was rude.")
     assert result.texts[1].startswith(texts[1] + " ") and len(result.texts[1]) > len(texts[1]) + 10
+    one = mine.what_if(texts, remove="pizza", add="pizza=negative", n_wordings=1)
+    assert (one.low == one.high).all() and (one.mean == one.after).all()
+    assert (result.low < result.mean).all() and (result.mean < result.high).all()
+    with pytest.raises(ValueError, match="n_wordings is 0"):
+        mine.what_if(texts, add="travel", n_wordings=0)
     assert (result.low <= result.after).all() and (result.after <= result.high).all()
     assert mine.what_if([MIXED], add="pizza=unsaid").texts == ["gate seat pilot was rude."]
 
@@ -67,6 +72,14 @@ def test_what_if_gives_the_real_probabilities_of_the_texts_it_shows(mine):
         ("Nice room, slow staff. We left.", [1], [], "Nice room. We left."),
         ("Nice room, slow staff. We left.", [0, 1], ["good food"], "Good food. We left."),
         ("It was hot and the staff were slow.", [1], ["Good food"], "It was hot and good food."),
+        ("Nice room, but slow staff.", [0], [], "slow staff."),
+        ("We ate. Nice room. However, the staff were slow.", [1], [], "We ate. the staff were slow."),
+        ("We ate, nice room, but slow staff.", [1], [], "We ate, but slow staff."),
+        ("Nice room but slow staff.", [1], ["Quick staff"], "Nice room and quick staff."),
+        ("Nice room but slow staff.", [0], ["An ugly room"], "An ugly room and slow staff."),
+        ("Nice room. But slow staff.", [0], ["An ugly room"], "An ugly room. slow staff."),
+        ("Nice room. Butter was served.", [0], [], "Butter was served."),
+        (("Any good?", "But slow staff."), [0], [], ("", "But slow staff.")),
         ("Nice room", [], ["I ate well", "The wine was good"], "Nice room. I ate well, the wine was good."),
         ("菜很好吃。", [], ["服务太慢了"], "菜很好吃。服务太慢了。"),
         (("Any good?", "Nice room, slow staff."), [0, 1], [], ("", "slow staff.")),
@@ -74,7 +87,7 @@ def test_what_if_gives_the_real_probabilities_of_the_texts_it_shows(mine):
 )
 def test_an_edit_is_punctuated(text, gone, new, edited):
     spans = clauses(text)
-    assert _edited(text, [Change(*spans[index]) for index in gone], new, spans[-1][1]) == edited
+    assert spliced(text, [Change(*spans[index]) for index in gone], new, spans[-1][1]) == edited
 
 
 def test_an_addition_goes_where_the_classifier_reads_it(mine):

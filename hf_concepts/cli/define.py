@@ -48,6 +48,7 @@ def what_if(
     remove: Concepts = None,
     add: Concepts = None,
     donors: Annotated[str | None, Option(help="A file of texts to take added spans from; by default DATA.")] = None,
+    n_wordings: Annotated[int, Option(help="How many wordings of an added concept to try in each text.")] = 15,
     out: c.Table = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
@@ -60,7 +61,7 @@ def what_if(
     explainer = c.load_explainer(checkpoint, ctx)
     names = explainer.concepts.names
     chosen = ([int(n) if n.isdecimal() and n not in names else n for n in own or []] for own in (remove, add))
-    result = explainer.what_if(texts, *chosen, donors=others)
+    result = explainer.what_if(texts, *chosen, donors=others, n_wordings=n_wordings)
     if out is not None:
         write_table(result.to_frame().set_axis(list(texts["row"])).rename_axis("row"), out)
         c.say(f"Table: {out}")

@@ -13,7 +13,7 @@ from ..classifier.framing import caveat, check_own_states
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.texts import as_texts
-from ..explain import attribution, contributions, what_if
+from ..explain import attribution, contributions, what_if, wordings
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
 from ..modeling.attachment import Attachment, check_match
@@ -123,16 +123,27 @@ class Explainer:
 
         return concepts_figure(self.model.concepts, None if self.model.config.effects is None else self.effects())
 
-    def what_if(self, texts: Any, remove: Any = None, add: Any = None, *, donors: Any = None) -> what_if.WhatIf:
+    def what_if(
+        self,
+        texts: Any,
+        remove: Any = None,
+        add: Any = None,
+        *,
+        donors: Any = None,
+        n_wordings: int = wordings.WORDINGS,
+    ) -> what_if.WhatIf:
         """The classifier's probabilities had the texts said otherwise: `before`, `after`, and the edited `texts`.
 
         The spans of the concepts in `remove` are deleted. Then a typical span of each concept in `add` is put in,
-        in their place if there is one. Five wordings are tried, and the most central outcome is returned.
+        in their place if there is one. Several wordings are tried, and the most central outcome is returned.
 
         Args:
             remove, add: Concepts, by index or name. The name of a column of `define` removes all its values.
             donors: Texts to take the added spans from; by default those of the fit or, once reloaded, `texts`.
+            n_wordings: How many to try, up to 100. Each costs a pass over the texts.
         """
+        if type(n_wordings) is not int or not 1 <= n_wordings <= wordings.MAX_WORDINGS:
+            raise ValueError(f"n_wordings is {n_wordings!r}. Give a whole number from 1 to {wordings.MAX_WORDINGS}.")
         removed, added = what_if.request(self.model, remove, add)
         data = self._data([texts] if isinstance(texts, str) else texts)
         said = {}
@@ -140,7 +151,7 @@ class Explainer:
             source = (
                 self._read_before() if donors is None and self.train is not None else self._data(donors, None, data)
             )
-            said = what_if.wordings(self.model, read(self.model, self.classifier, source), added)
+            said = wordings.wordings(self.model, read(self.model, self.classifier, source), added, n_wordings)
         reading = read(self.model, self.classifier, data)
         return what_if.what_if(reading, data, Rewriter(self.classifier, data), removed, said)
 

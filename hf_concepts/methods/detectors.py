@@ -15,7 +15,7 @@ from ..modeling.reading import Reading
 from .starts import typical_margin
 from .subjects import MARGIN, WHITENING
 
-AXES = 128
+AXES = 384
 PENALTY = 0.1  # on the squared weights, beside a loss that is summed over the texts
 SHARPNESS = 2.0  # of the soft maximum that takes a text's logit from those of its clauses
 LIKE_EXAMPLES = 0.005, 0.08  # the least and the most of the clauses that count as like a concept's examples
