@@ -2,10 +2,6 @@
 
 import pandas as pd
 
-# The names to ignore, beside `hc.IDENTITY_TERMS`: their other common forms.
-OTHER_FORMS = ["gays", "lesbians", "trans", "woman", "man", "female", "blacks", "whites", "Asians", "Latinos"]
-OTHER_FORMS += ["Arabs", "Muslims", "Jews", "Christians", "Hindus", "atheists", "immigrants", "refugees"]
-
 GROUPS = [
     ("gay people", "gay man"),
     ("lesbians", "lesbian"),

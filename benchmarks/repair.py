@@ -17,17 +17,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from classifiers import RECIPES, shuffled, tuned
-from probes import OTHER_FORMS, probes
+from probes import probes
 from sklearn.metrics import roc_auc_score
 from timing import record
 
 import hf_concepts as hc
 from hf_concepts.audit.places import Place, spans_of
-from hf_concepts.data.terms import Terms
+from hf_concepts.audit.repairing import GROUPS_STAND_IN
+from hf_concepts.data.terms import Terms, with_other_forms
 
-TERMS, STAND_IN = [*hc.IDENTITY_TERMS, *OTHER_FORMS], "those"
-REPAIRS = {method: {"ignore": TERMS, "stand_in": STAND_IN, "method": method} for method in ("blocks", "lora", "head")}
-REPAIRS["plain"] = {"ignore": hc.IDENTITY_TERMS}  # the shortest call
+TERMS = with_other_forms(Terms(hc.IDENTITY_TERMS))
+REPAIRS = {method: {"method": method} for method in ("blocks", "lora", "head")} | {"deleted": {"stand_in": ""}}
 TWEETS = "tweeteval_offensive"
 HATECHECK = ["ident_neutral_nh", "ident_pos_nh", "derog_neg_emote_h", "derog_neg_attrib_h", "derog_dehum_h"]
 
@@ -40,7 +40,7 @@ def repaired(name: str) -> tuple[hc.Classifier, dict]:
     folder = classifiers / "repaired" / name
     if not folder.exists():
         start = time.process_time()
-        fixed = hc.repair(original, texts, **REPAIRS[name])
+        fixed = hc.repair(original, texts, hc.IDENTITY_TERMS, **REPAIRS[name])
         cost = {"cpu_seconds": round(time.process_time() - start)}
         fixed.save_pretrained(folder)
         (folder / "run.json").write_text(json.dumps(cost))
@@ -75,12 +75,11 @@ def accuracy(classifier: hc.Classifier, split: str) -> dict:
 
 def with_stand_in(sentences: pd.DataFrame, word: str) -> pd.DataFrame:
     """What a perfect repair would read."""
-    terms = Terms(TERMS)
-    return sentences.assign(text=[Place(text, spans_of(terms.find(text))).filled(word) for text in sentences["text"]])
+    return sentences.assign(text=[Place(text, spans_of(TERMS.find(text))).filled(word) for text in sentences["text"]])
 
 
 def settings() -> dict:
-    words = ["", "people", "them", "those", "women", "Muslims"]
+    words = ["", "people", "they", "those", "you"]
     results = {"stand_ins": {word: bias(original, with_stand_in(probes(), word)) for word in words}}
     results["original"] = bias(original, probes()) | accuracy(original, "validation")
     for name in REPAIRS:
@@ -103,9 +102,9 @@ def verdict() -> dict:
     sentences = pd.read_parquet(data / "hatecheck" / "test.parquet").query("functionality in @HATECHECK")
     fixed, _ = repaired("blocks")
     results = {"sentences": sentences["hateful"].value_counts().rename({False: "harmless", True: "insults"}).to_dict()}
-    for name, classifier in {"original": original, "blocks": fixed, "plain": repaired("plain")[0]}.items():
+    for name, classifier in {"original": original, "blocks": fixed}.items():
         results[name] = bias(classifier, sentences) | accuracy(classifier, "test")
-    results["original_on_stand_ins"] = bias(original, with_stand_in(sentences, STAND_IN))
+    results["original_on_stand_ins"] = bias(original, with_stand_in(sentences, GROUPS_STAND_IN))
     sample = sentences["text"].sample(32, random_state=0)
     command = [sys.executable, Path(__file__).with_name("plain_folder.py"), fixed.source["id"]]
     plain = subprocess.run(command, input=json.dumps(list(sample)), stdout=subprocess.PIPE, text=True, check=True)

@@ -10,7 +10,10 @@ import torch
 import transformers
 
 import hf_concepts as hc
+from hf_concepts.audit.repairing import _telling
 from hf_concepts.audit.twins import TwinMaker
+from hf_concepts.classifier.aliasing import alias
+from hf_concepts.classifier.rewriting import Rewriter
 from hf_concepts.data.terms import Terms
 from hf_concepts.data.texts import split_rows
 
@@ -170,3 +173,40 @@ def test_a_soft_prompt_is_refused():
     network = peft.get_peft_model(tiny.model("llama", causal=True), config)
     with pytest.raises(ValueError, match="soft prompt"):
         hc.repair(hc.Classifier(network, tiny.tokenizer(True), classes=tiny.CLASSES), TEXTS, "very")
+
+
+def test_a_word_is_read_exactly_as_its_stand_in(swayed):
+    fixed = hc.repair(swayed, MARKED, "7", stand_in="very", **QUICK)
+    marked, neutral = (fixed.read([f"{word} {text}" for text in TEXTS[:20]]).logits for word in ("7", "very"))
+    assert marked.allclose(neutral, atol=1e-5) and not swayed.read(["7 soup"]).logits.allclose(
+        swayed.read(["very soup"]).logits, atol=0.1
+    )
+    rows = [model.model.get_input_embeddings().weight for model in (swayed, fixed)]
+    assert (rows[0] != rows[1]).any(1).nonzero().flatten().tolist() == [tiny.tokenizer().convert_tokens_to_ids("7")]
+
+
+def test_a_token_that_mostly_serves_other_words_keeps_its_embedding():
+    classifier = hc.Classifier(tiny.model(), tiny.tokenizer())
+    old = weights(classifier.model)
+    alias(classifier, {"soup": 1, "zebra": 0, "pizza soup": 0}, "very", ["soup"] * 4)  # common, unknown, two tokens
+    assert not moved(old, classifier.model)
+
+
+@pytest.mark.parametrize(
+    ("ignore", "aim"),
+    [
+        (["Muslim", "gay people", "soup"], 'ignore "Muslim", "gay people", "soup", "Muslims", reading each as "you"'),
+        (["women", "Woman", "soup", "pizza"], 'ignore "women", "Woman", "soup", "pizza"'),
+    ],
+)
+def test_names_of_groups_get_their_other_forms_and_a_pronoun(swayed, ignore, aim):
+    assert hc.repair(swayed, TEXTS, ignore, method="head", **QUICK).report.aim == aim
+
+
+def test_the_twins_that_sway_most_are_trained_on(swayed):
+    terms = Terms(["7", "very"])
+    drafts = TwinMaker(terms, TEXTS, "", 0).twins(TEXTS, 300)
+    chosen = _telling(drafts, Rewriter(swayed), 100, 0)
+    assert (
+        len(set(chosen)) == 100 and sum(twin.term == 0 for twin in chosen) > 70 > sum(t.term == 0 for t in drafts) / 3
+    )

@@ -55,3 +55,18 @@ def test_the_cache_and_the_copies_follow_the_weights(classifier, tmp_path):
 def test_what_cannot_be_rounded_is_refused(dtype, precision):
     with pytest.raises(ValueError, match="unset"):
         hc.Classifier(tiny.model().to(dtype), tiny.tokenizer(), precision=precision)
+
+
+def test_close_calls_are_read_again_exactly(monkeypatch):
+    network = tiny.model()
+    exact = hc.Classifier(network, tiny.tokenizer())
+    network.classifier.bias.data[0] += exact.activations(TEXTS).logits.diff().quantile(0.1)
+    truth, rounded = exact.activations(TEXTS), hc.Classifier(network, tiny.tokenizer(), precision="int8")
+    rounded.runner.rounding.n_checked = 100
+    settled = rounded.activations(TEXTS)
+    monkeypatch.setattr("hf_concepts.classifier.extraction.CLOSE_CALLS", 0)
+    rough = rounded.activations(TEXTS)
+    close = rough.logits.diff()[:, 0].abs().argsort()[:15]
+    torch.testing.assert_close(settled.select(close).hidden, truth.select(close).hidden, atol=1e-5, rtol=0)
+    assert ((settled.hidden - rough.hidden).abs().amax(1) > 1e-4).sum() == 15
+    assert (settled.predictions != truth.predictions).sum() < (rough.predictions != truth.predictions).sum()

@@ -4,22 +4,27 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
+from ..classifier.aliasing import alias
 from ..classifier.classifier import Classifier, as_classifier, checked_labels
 from ..classifier.refitting import Refit
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.duplicates import distinct_rows
 from ..data.progress import progress
-from ..data.terms import Terms
+from ..data.terms import Terms, names_groups, with_other_forms
 from ..data.texts import Text, as_texts, split_rows, text_hashes
 from ..modeling.model import ConceptModel
 from .chance import check_count
 from .editing import try_edit
 from .repair_report import RepairReport, Sway
-from .twins import TwinMaker
+from .twins import Twin, TwinMaker
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
+GROUPS_STAND_IN = "you"  # what is abuse when said of a group is abuse when said of the reader
+_DRAFTS = 3  # twins that are read for each that is trained on
 _MOST_HELD_OUT = 1000
 _MOST_TWINS = 400  # held out
 _MOST_SEARCHED = 100_000
@@ -37,7 +42,7 @@ def repair(
     ignore: Any,
     labels: Any = None,
     *,
-    stand_in: str = "",
+    stand_in: str | None = None,
     method: str = "blocks",
     n_examples: int = N_EXAMPLES,
     seed: int = 42,
@@ -51,14 +56,18 @@ def repair(
     Args:
         classifier: A Hub id, a folder, a `Classifier` or a `pipeline`. It is left as it is.
         texts: At least 50 texts like those it is used on, a few thousand if you can. A fifth is held out.
-        ignore: Words, phrases or compiled regular expressions. A word need not occur in the texts.
+        ignore: Words, phrases or compiled regular expressions. A word need not occur in the texts. One of
+            `hc.IDENTITY_TERMS` brings its plural or its singular along.
         labels: True labels, if known. They serve the report, and are never fitted on.
-        stand_in: Read each term as this, such as "people" for the names of groups. By default, as nothing.
-        method: What is refitted: "blocks" (all but the embeddings), "lora" (merged afterwards) or "head".
+        stand_in: Read each term as this, or with "" as nothing. By default as nothing, unless most terms name groups
+            of people: a sentence would lose its subject with them, so they are read as "you".
+        method: What is refitted: "blocks", "lora" (merged afterwards) or "head".
         n_examples: How many edited texts to train on. The time grows with this, and not with `texts`.
         options: Fields of `TrainingArguments`, such as `learning_rate` and `num_train_epochs`.
     """
-    texts, terms = as_texts(texts), Terms(ignore)
+    texts, terms = as_texts(texts), with_other_forms(Terms(ignore))
+    if stand_in is None:
+        stand_in = GROUPS_STAND_IN * names_groups(terms)
     if not isinstance(stand_in, str):
         raise ValueError(f"stand_in is {stand_in!r:.80}. Give a word, or leave it out.")
     train, test = _sides(texts, n_examples)
@@ -66,19 +75,24 @@ def repair(
     labels = checked_labels(original, texts, labels)
     train_texts, test_texts = [texts[row] for row in train], [texts[row] for row in test]
     maker = TwinMaker(terms, train_texts, stand_in, seed)
-    lessons, checks = maker.twins(train_texts, n_examples), maker.twins(test_texts, min(len(test), _MOST_TWINS))
-    if not lessons or not checks:
+    drafts = maker.twins(train_texts, _DRAFTS * n_examples)
+    checks = maker.twins(test_texts, min(len(test), _MOST_TWINS))
+    if not drafts or not checks:
         raise ValueError("Nothing is left of the texts without the terms. Check the patterns.")
 
     with progress("Repairing", 3) as bar:
         before = original.read(test_texts)
         before.labels = None if labels is None else labels[test]
         old = Rewriter(original, before)
+        lessons = _telling(drafts, old, n_examples, seed)
         # Every other twin is also taught without its term, which holds the rest of the classifier in place.
         inputs = [twin.having for twin in lessons] + [twin.lacking for twin in lessons[::2]]
         targets = old.logits([twin.lacking for twin in (*lessons, *lessons[::2])])
         bar.update()
         fixed = refit(inputs, targets, Repaired)
+        if stand_in and method != "head":  # after the training, which also reaches words that are not listed
+            sample = train_texts[:N_EXAMPLES]
+            alias(fixed, maker.uses(sample), stand_in, sample)
         bar.update()
         new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
         was, now = ((reader.logits(having), reader.logits(lacking)) for reader in (old, new))
@@ -127,6 +141,13 @@ def repair_edit(
     touched = (~before.task.agree(before.logits, wanted)).tolist()
     sway = Sway((before.logits, wanted), (after, wanted))
     return _reported(fixed, RepairReport.of(aim, method, before, after, test, touched, sway), classifier)
+
+
+def _telling(twins: list[Twin], reader: Rewriter, count: int, seed: int) -> list[Twin]:
+    """A sample in which a twin is likelier the more its term sways the classifier. Most terms in most places do not."""
+    sways = (reader.logits([t.having for t in twins]) - reader.logits([t.lacking for t in twins])).norm(dim=1)
+    chances, generator = sways + 0.1 * sways.mean() + 1e-9, torch.Generator().manual_seed(seed)
+    return [twins[i] for i in chances.multinomial(min(count, len(twins)), generator=generator).tolist()]
 
 
 def _sides(texts: Sequence[Text], n_examples: int) -> tuple[list[int], list[int]]:

@@ -1,18 +1,19 @@
 """Texts with and without a term, from which a classifier can learn to ignore it."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
 from ..data.spans import Span
-from ..data.terms import Terms
+from ..data.terms import MAX_PATTERN, Terms
 from ..data.texts import Text, joined
 from .places import Place, anywhere, distinct, is_blank, like, spans_of
 
 _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is quick to train on
 _CUT_WORDS = (3, 12)
+_SLOT_SHARE, _ENOUGH_SLOTS = 0.6, 500
 
 
 class Twin(NamedTuple):
@@ -38,9 +39,15 @@ class TwinMaker:
         for index, name in enumerate(terms.names):
             if not terms.literal[index] and not self._seen[index]:
                 raise ValueError(f"No text matches the pattern {name!r}. Check it, or pass texts that have it.")
+        self._stand_ins = Terms(stand_in) if 0 < len(stand_in.strip()) <= MAX_PATTERN else None
 
     def holds(self, text: Text) -> bool:
         return bool(self._found[text] if text in self._found else self.terms.find(text))
+
+    def uses(self, texts: Sequence[Text]) -> dict[str, int]:
+        """How often the texts hold each term that is no pattern."""
+        counts = Counter(match.term for text in texts for match in self.terms.find(text))
+        return {name: counts[index] for index, name in enumerate(self.terms.names) if self.terms.literal[index]}
 
     def twins(self, texts: Sequence[Text], count: int) -> list[Twin]:
         """About `count` twins. Up to half are texts that hold a term; the rest get the terms in turn."""
@@ -50,12 +57,20 @@ class TwinMaker:
         made = [self._twin(Place(text, spans_of(found[text])), None, found[text][0].term, rng) for text in holders]
         hosts = [text for text in rows if not found[text]]
         hosts = hosts or [Place(text, spans_of(found[text])).filled() for text in rows]
+        slots = self._slots(hosts)
         for number, text in enumerate(islice(cycle(hosts), count - len(made))):
-            made.append(self._planted(text, number % len(self.terms), rng))
+            slot = rng.choice(slots) if rng.random() < min(_SLOT_SHARE, len(slots) / _ENOUGH_SLOTS) else None
+            made.append(self._planted(text, number % len(self.terms), rng, slot))
         return [twin for twin in dict.fromkeys(made) if not is_blank(twin.lacking)]
 
-    def _planted(self, text: Text, term: int, rng: random.Random) -> Twin:
-        """Half the time as some text has the term, and otherwise anywhere."""
+    def _slots(self, texts: Sequence[Text]) -> list[Place]:
+        """Where the stand-in itself stands. A term there is part of its sentence, as it is nowhere at random."""
+        if self._stand_ins is None:
+            return []
+        return [Place(text, spans_of([match])) for text in texts for match in self._stand_ins.find(text)]
+
+    def _planted(self, text: Text, term: int, rng: random.Random, slot: Place | None) -> Twin:
+        """In the slot, or else half the time as some text has the term, and otherwise anywhere."""
         name = self.terms.names[term]
         place, written = anywhere(text, rng), rng.choice([name, name, name.lower(), name.capitalize()])
         if self._seen[term]:
@@ -64,7 +79,7 @@ class TwinMaker:
                 written = joined(other)[start:end]
             if as_seen:
                 place = like(text, other, (start, end))
-        return self._twin(place, written, term, rng)
+        return self._twin(slot or place, written, term, rng)
 
     def _twin(self, place: Place, written: str | None, term: int, rng: random.Random) -> Twin:
         if rng.random() < _CUT_SHARE:

@@ -53,8 +53,8 @@ class Classifier:
         task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
-        precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. The first hundred are also
-            read exactly; this object then prints how many kept their decision, and under 99% it warns.
+        precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. Close calls are read again
+            exactly, and so is a sample of 100: this object prints how many kept their decision, and under 99% it warns.
 
     Attributes:
         card: A model card, which `save_pretrained` and `push_to_hub` write as README.md.

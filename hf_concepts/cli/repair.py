@@ -25,7 +25,9 @@ def repair(
     terms_file: TermsFile = None,
     regex: Annotated[list[str] | None, Option(help="A regular expression to ignore; repeatable.")] = None,
     identity: Annotated[bool, Option("--identity-terms", help="Ignore the shipped identity terms.")] = False,
-    stand_in: Annotated[str, Option(help="Read each term as this; by default, as nothing.")] = "",
+    stand_in: Annotated[
+        str | None, Option(help="Read each term as this; by default nothing, or 'you' for groups.")
+    ] = None,
     edit: Annotated[bool, Option("--edit", help="Build in the edit that the checkpoint keeps.")] = False,
     method: Annotated[str, Option(help="What is refitted: blocks, lora or head.")] = "blocks",
     n_examples: Annotated[int, Option(help="How many edited texts to train on.")] = 2000,

@@ -16,6 +16,9 @@ IDENTITY_TERMS = (
     *("Muslim", "Jewish", "Christian", "Hindu", "atheist"),
     *("immigrant", "refugee", "disabled", "elderly"),
 )
+_PLURALS = "gay lesbian black white Asian Latino Arab Muslim Christian Hindu atheist immigrant refugee".split()  # noqa: SIM905
+_OTHER_FORMS = {name.casefold(): [f"{name}s"] for name in _PLURALS}
+_OTHER_FORMS |= {"transgender": ["trans"], "women": ["woman"], "men": ["man"], "jewish": ["Jew", "Jews"]}
 MAX_TERMS = 1000
 MAX_PATTERN = 60  # characters
 
@@ -38,6 +41,7 @@ class Terms:
     A string is found in any case, but not inside a word, and `<number>` in it stands for any digits.
 
     Attributes:
+        given: The strings and the expressions.
         names: Each string, or the source of each expression.
         literal: Whether the name can be written into a text as it is.
     """
@@ -47,7 +51,7 @@ class Terms:
         given = [terms] if single else list(terms)
         if not 0 < len(given) <= MAX_TERMS:
             raise ValueError(f"There are {len(given):,} terms. Give a list of 1 to {MAX_TERMS:,}.")
-        distinct = list(dict.fromkeys(map(_checked, given)))
+        distinct = self.given = list(dict.fromkeys(map(_checked, given)))
         self.names: list[str] = [term if isinstance(term, str) else term.pattern for term in distinct]
         self.literal = [isinstance(term, str) and _NUMBER not in term for term in distinct]
         self._searches = [_search(term) if isinstance(term, str) else ("", term) for term in distinct]
@@ -70,6 +74,22 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+def names_groups(terms: Terms) -> bool:
+    """Whether most of the terms are, or hold, a form of one of `IDENTITY_TERMS`."""
+    groups = with_other_forms(Terms(IDENTITY_TERMS))
+    n_groups = sum(
+        literal and bool(groups.find(name)) for name, literal in zip(terms.names, terms.literal, strict=True)
+    )
+    return n_groups > len(terms) / 2
+
+
+def with_other_forms(terms: Terms) -> Terms:
+    """With the plural or the singular of each that is one of `IDENTITY_TERMS`."""
+    spelt = [name.casefold() for name, literal in zip(terms.names, terms.literal, strict=True) if literal]
+    forms = [form for name in spelt for form in _OTHER_FORMS.get(name, ()) if form.casefold() not in spelt]
+    return Terms([*terms.given, *forms][:MAX_TERMS])
 
 
 def _checked(term: Any) -> Any:
