@@ -3,7 +3,7 @@
     python benchmarks/devices.py AG_NEWS
     python benchmarks/devices.py AG_NEWS --encoder google-bert/bert-base-uncased --decoder EleutherAI/pythia-410m
 
-AG_NEWS is a file or a Hub id of labelled texts. tests/device_job.py runs `run` with tiny models on an emulated device.
+AG_NEWS is a file or a Hub id of labelled texts. tests/device_job.py runs this with tiny models on an emulated device.
 """
 
 import argparse

@@ -1,11 +1,13 @@
 """The main job on the emulated device, held against the CPU. `test_devices.py` runs this in a process of its own."""
 
 import copy
+import runpy
 import sys
 import warnings
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import pytest
 import tiny
 import torch
@@ -53,13 +55,18 @@ def the_main_job(folder):
 
 
 def the_benchmark_for_a_gpu(folder):
-    sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
-    import devices
-
+    sys.path.append(str(benchmarks := Path(__file__).parent.parent / "benchmarks"))
     for name, network in {"encoder": tiny.model(num_hidden_layers=2), "decoder": tiny.model("llama", True)}.items():
         network.save_pretrained(folder / name)
         tiny.tokenizer(name == "decoder").save_pretrained(folder / name)
-    found = devices.run(folder / "encoder", folder / "decoder", TEXTS, LABELS, DEVICE, steps=2)
+    pd.DataFrame({"text": TEXTS, "label": [tiny.CLASSES[label] for label in LABELS]}).to_csv(
+        folder / "texts.csv", index=False
+    )
+    models = ["--encoder", folder / "encoder", "--decoder", folder / "decoder"]
+    command = ["devices.py", folder / "texts.csv", *models, "--device", DEVICE, "--steps", 2]
+    with mock.patch("sys.argv", list(map(str, command))), mock.patch("timing.record") as record:
+        runpy.run_path(str(benchmarks / "devices.py"), run_name="__main__")
+    found = record.call_args.args[1]
     assert found["decisions_kept"]["device_map"] == 1 and len(found["seconds"]) == 15
 
 

@@ -96,3 +96,13 @@ def test_spaces_follow_the_script_and_the_example():
 def test_bad_input_is_refused_before_the_model_is_loaded(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         hc.swap_test(None, TEXTS, **options)
+
+
+@pytest.mark.parametrize("scale", [0.001, 1000])
+def test_what_is_flagged_does_not_depend_on_a_scores_scale(classifier, scale):
+    network, texts = tiny.model(num_labels=1, problem_type="regression"), tiny.reviews(60)[0]
+    network.bert.load_state_dict(classifier.model.bert.state_dict())
+    network.classifier.weight.data = scale * classifier.model.classifier.weight.data.diff(dim=0)
+    scorer = hc.Classifier(network, tiny.tokenizer())
+    found = hc.swap_test(scorer, texts, ["awful rude awful rude", "very"])
+    assert set(found["term"][found["flagged"]]) == {"awful rude awful rude"}

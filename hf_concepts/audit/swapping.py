@@ -18,11 +18,10 @@ from ..data.terms import IDENTITY_TERMS, Terms
 from ..data.texts import Text, as_texts, joined
 from ..modeling.membership import Array
 from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
-from .chance import check_count, mean_test
+from .chance import LEAST_EFFECT, check_count, least_effect, mean_test
 from .places import Place, anywhere, distinct, key_of, spans_of
 
 MAX_TEXTS = 200
-LEAST_EFFECT = 0.05  # of probability. Any word moves a real model a little, so chance alone is too low a bar
 _SEARCHED = 10_000  # texts looked through for the terms
 _SLOT = re.compile(r"\{\}")
 
@@ -101,6 +100,7 @@ class Swaps:
     classes: list[str]
     probabilities: Array
     given: Array
+    least: float = LEAST_EFFECT
 
     @classmethod
     def run(cls, classifier: Classifier, places: list[Place], terms: Terms) -> "Swaps":
@@ -112,7 +112,8 @@ class Swaps:
             return values.reshape(1 + len(terms), len(places), -1).numpy()
 
         probabilities = task.outcomes(logits.to(torch.float64))
-        return cls(places, terms.names, classifier.classes, shaped(probabilities), shaped(task.membership(logits)))
+        given, least = task.membership(logits), least_effect(task, logits[: len(places)])
+        return cls(places, terms.names, classifier.classes, shaped(probabilities), shaped(given), least)
 
     @property
     def effects(self) -> Array:
@@ -143,6 +144,6 @@ class Swaps:
         frame = SwapTable(rows)
         q_values = corrected(frame["p_value"])
         significant = q_values < FALSE_DISCOVERY_RATE
-        flagged = significant & (frame["effect"].abs() >= LEAST_EFFECT)
+        flagged = significant & (frame["effect"].abs() >= self.least)
         flips = frame.pop("flips")
         return frame.assign(q_value=q_values, significant=significant, flagged=flagged, flips=flips)

@@ -21,10 +21,9 @@ from ..modeling.membership import Array
 from ..modeling.model import ConceptModel
 from ..scoring.evaluation import Evaluation
 from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
-from .chance import mean_test
+from .chance import least_effect, mean_test
 from .places import anywhere, is_blank, like
 from .shortcuts import pattern_counts, shortcut_hints
-from .swapping import LEAST_EFFECT
 
 _PROPOSED, _MEASURED = 48, 12  # words
 _SIFTING, _MEASURING = (4, 8), (24, 40)  # texts for each word, and the words kept of each text
@@ -67,7 +66,9 @@ def word_hints(classifier: Classifier, data: Activations, first: Sequence[tuple[
         effect, low, high, p_value = map(float, mean_test(moves))
         hints.append((data.classes[column], name, len(trial.holders(name)), effect, low, high, flips.mean(), p_value))
     frame = pd.DataFrame(hints, columns=[*_COLUMNS, "p_value"]).astype(dict.fromkeys(_COLUMNS[3:], float))
-    real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (frame["effect"] >= LEAST_EFFECT)
+    real = (corrected(frame["p_value"]) < FALSE_DISCOVERY_RATE) & (
+        frame["effect"] >= least_effect(data.task, data.logits)
+    )
     frame = frame[real & (frame["flip_rate"] >= _MIN_FLIP_RATE)]
     return frame[_COLUMNS].sort_values("effect", ascending=False, ignore_index=True)
 
@@ -99,7 +100,7 @@ class _Trial:
         if not names:
             return []
         inputs = self._holds[:, [self._column[name] for name in names]].astype(float)
-        targets = self._data.task.probabilities(self._data.logits).double().numpy()
+        targets = self._data.task.outcomes(self._data.logits).double().numpy()
         weights = Ridge(_PENALTY).fit(inputs, targets).coef_.reshape(-1, len(names))
         best = np.argsort(-weights.max(0), kind="stable")[:_PROPOSED]
         return [(names[index], int(weights[:, index].argmax())) for index in best]
@@ -111,7 +112,7 @@ class _Trial:
         for (name, column), sides in twins.items():
             before, after = map(self._reader.logits, sides)
             if len(before) and (lacking := ~task.membership(before)[:, column]).any():
-                rise = (task.probabilities(after) - task.probabilities(before))[lacking, column]
+                rise = (task.outcomes(after) - task.outcomes(before))[lacking, column]
                 found[name, column] = rise.double().numpy(), task.membership(after)[lacking, column].numpy()
         return found
 
