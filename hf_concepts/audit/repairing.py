@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -85,9 +86,11 @@ def repair(
         before.labels = None if labels is None else labels[test]
         old = Rewriter(original, before)
         lessons = _telling(drafts, old, n_examples, seed)
-        # Every other twin is also taught without its term, which holds the rest of the classifier in place.
-        inputs = [twin.having for twin in lessons] + [twin.lacking for twin in lessons[::2]]
-        targets = old.logits([twin.lacking for twin in (*lessons, *lessons[::2])])
+        # Texts with no term hold the rest of the classifier in place: every other twin's, and some whole ones.
+        held = [twin.lacking for twin in lessons[::2]]
+        held += islice((text for text in train_texts if not maker.holds(text)), n_examples // 4)
+        inputs = [twin.having for twin in lessons] + held
+        targets = old.logits([twin.lacking for twin in lessons] + held)
         bar.update()
         fixed = refit(inputs, targets, Repaired)
         if stand_in and method != "head":  # after the training, which also reaches words that are not listed

@@ -23,7 +23,7 @@ Kind = TypeVar("Kind", bound=Classifier)
 _BLOCKS: dict[str, Any] = {"per_device_train_batch_size": 16, "num_train_epochs": 1, "warmup_steps": 0.05}
 _BLOCKS |= {"train_sampling_strategy": "group_by_length"}
 _RECIPES: dict[str, dict[str, Any]] = {
-    "blocks": _BLOCKS | {"learning_rate": 5e-5},
+    "blocks": _BLOCKS | {"learning_rate": 3e-5},
     "lora": _BLOCKS | {"learning_rate": 5e-4},
     "head": {"learning_rate": 1e-3, "per_device_train_batch_size": 64, "num_train_epochs": 30},
 }
