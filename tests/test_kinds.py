@@ -7,10 +7,12 @@ from kinds import KINDS, TEXTS
 
 import hf_concepts as hc
 from hf_concepts.data.spans import Change, rewritten
+from hf_concepts.report.contents import report_contents
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MIXED = "the soup was very awful. the pilot was great"
 NAMED = ("logistic", "setfit")  # their checkpoints load with no classifier given
+REPAIRABLE = ("slow_tokenizer", "regression")
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -54,6 +56,14 @@ def test_effects_report_save_and_reload(case, tmp_path):
     again = hc.Explainer.from_pretrained(tmp_path / "saved", None if name in NAMED else explainer.classifier)
     assert again.transform(TEXTS[:5]).to_numpy() == pytest.approx(explainer.transform(TEXTS[:5]).to_numpy(), abs=1e-4)
     assert again.explain(MIXED).margin == pytest.approx(explainer.explain(MIXED).margin, abs=1e-4)
+
+
+def test_the_report_offers_a_repair_only_where_there_is_one(case):
+    name, explainer, _ = case
+    contents = report_contents(explainer.model, None, None, explainer.classifier)
+    assert (contents["no_repair"] is None) == (name in REPAIRABLE)
+    if name in ("logistic", "function"):  # which are not the encoder that they use
+        assert contents["title"] is None or contents["title"].startswith("a classifier built on")
 
 
 def test_words_are_attributed_where_there_is_a_gradient(case):

@@ -147,6 +147,8 @@ def test_a_bias_is_named_unasked(explainer, classifier, tmp_path, monkeypatch, b
         assert [row["term"] for row in found["bias"]["flagged"]] == ["Muslim"]
         assert re.search("The word “Muslim” pushes texts towards “negative”.*hc.repair", read(markup, "bias"))
         assert "groups of people" in read(markup, "alerts")
+        advice = read(page.report_html(found | {"no_repair": "Train it again."}), "bias")
+        assert "Train it again." in advice and "hc.repair" not in advice
     else:
         assert 'id="bias"' not in markup and "does not show that it is fair" in read(markup, "checks")
 

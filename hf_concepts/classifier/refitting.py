@@ -48,7 +48,8 @@ class Refit:
         check_options(self.options)
         if self.method == "head" and (others := sorted(self.options.keys() - _RECIPES["head"].keys())):
             raise ValueError(f"method='head' takes no {others[0]!r}. Its options are {', '.join(_RECIPES['head'])}.")
-        _check_weights(self.classifier)
+        if reason := why_no_refit(self.classifier):
+            raise ValueError(reason)
 
     def __call__(self, texts: Sequence[Text], targets: Tensor, kind: type[Kind]) -> Kind:
         """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were."""
@@ -77,21 +78,23 @@ def _wrapped(kind: type[Kind], model: Any, original: Classifier) -> Kind:
     return classifier
 
 
-def _check_weights(classifier: Classifier) -> None:
+def why_no_refit(classifier: Classifier) -> str | None:
+    """What keeps this classifier from being copied into new plain weights, and what to do; None if nothing does."""
     core = anatomy.core_of(classifier.model)
     if not isinstance(core, transformers.PreTrainedModel) or classifier.runner.frame.kind:
-        raise ValueError(
+        return (
             "Only a transformers model with its own classes can be repaired. Take the terms out of this "
             "classifier's inputs, or train it again without them."
         )
     if anatomy.virtual_tokens(classifier.model):
-        raise ValueError("A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first.")
+        return "A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first."
     if (
         getattr(core, "is_quantized", False)
         or anatomy.scales_by_batch(core)
         or any(weight.is_meta for weight in core.parameters())
     ):
-        raise ValueError("Quantised or offloaded weights cannot be refitted. Load them in full, and repair those.")
+        return "Quantised or offloaded weights cannot be refitted. Load them in full, and repair those."
+    return None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Everything that a report says, as plain data. Each figure comes from the analysis that a notebook would call."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import PurePath
@@ -13,6 +13,7 @@ import torch
 from ..charts.style import class_colours, clipped
 from ..classifier.classifier import Classifier
 from ..classifier.framing import caveat
+from ..classifier.refitting import why_no_refit
 from ..data.activations import Activations
 from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
@@ -63,7 +64,7 @@ def report_contents(
     carded = _chosen(rows, [*flagged, *(errors["significant"] if errors else ())])
     bias = find_bias(classifier, probed) if classifier and probed else None
     return {
-        "title": _public(source.get("id") or source.get("base_model")),
+        "title": _title(source),
         "notes": [line for line in (note, caveat(model.config.source)) if line],
         "task": str(model.task),
         "pivot": (data or model).task.pivot if model.task.is_score else None,
@@ -84,6 +85,7 @@ def report_contents(
         "shortcuts": shortcuts,
         "bias": bias,
         "probe": probe,
+        "no_repair": classifier and why_no_refit(classifier),
         "alerts": alerts(bias, shortcuts, errors),
         "edit": {int(index): factor for index, factor in (model.config.edit or {}).items()},
         "colours": colours,
@@ -246,6 +248,15 @@ def _map(
         "dots": dots,
         "places": {name: own.pop("places") for name, own in layouts.items()},
     }
+
+
+def _title(source: Mapping[str, Any]) -> str | None:
+    """The classifier's name. A function has none, and weights that were never saved are known by their base."""
+    if caveat(source):
+        return None
+    if source.get("id") or not source.get("base_model"):
+        return _public(source.get("id"))
+    return f"a classifier built on {_public(source['base_model'])}"
 
 
 def _public(place: str | None) -> str | None:
