@@ -88,6 +88,16 @@ def test_effects_are_the_real_change_when_spans_are_deleted(found):
     assert list(found.effects()["concept"].unique()) == [concept.index for concept in found.concepts.ranked()]
 
 
+def test_a_concept_that_few_held_out_texts_have_is_measured_on_those_of_the_fit(found):
+    explainer = discover(found.classifier, held_out=0.03)
+    held, saved = (explainer.effects(texts).groupby("concept").first() for texts in (explainer.held_out.texts, None))
+    rare = held["n"] < 5
+    assert rare.any() and (saved["n"] >= 5).all()
+    assert all(concept.effect is not None for concept in explainer.concepts)
+    fitted = explainer.effects(explainer.train.texts).groupby("concept").first()
+    assert saved["effect"][rare].corr(fitted["effect"][rare]) > 0.9
+
+
 def test_examples_are_spans_of_their_texts(found):
     examples = found.examples(found.concepts[2].name, n=4)
     assert len(examples) == 4 and all(

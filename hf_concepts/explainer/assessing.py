@@ -12,7 +12,7 @@ from ..data.texts import joined
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, read
 from ..naming.clauses import name_scores
-from ..scoring.deletions import deletions
+from ..scoring.deletions import FEWEST_TEXTS, deletions
 from ..scoring.scores import score
 
 _EFFECTS_SHARE = 0.4  # of a read of all the texts, that measuring the effects may cost
@@ -33,6 +33,10 @@ def assess(
     texts = [text for side in (train, held_out) if side is not None for text in side.texts or ()]
     budget = math.inf if train is None else _EFFECTS_SHARE * sum(min(len(joined(text)), longest) for text in texts)
     measured = deletions(reading, held_out, Rewriter(classifier, held_out), budget)
+    if train is not None and train.clauses is not None and (rare := measured.n < FEWEST_TEXTS).any():
+        # A rare concept may be the strongest, and without an effect it would be listed last.
+        fitted = read(model, classifier, train)
+        measured = measured.topped_up(deletions(fitted, train, Rewriter(classifier, train), budget / 4, rare))
     model.config.effects = measured.to_dict()
     model.set_concepts(measured.applied(model.concepts))
     score_names(model, reading, held_out)

@@ -105,8 +105,8 @@ class Explainer:
 
         There is a row for each `concept` and class (`label`), the strongest concept first. A concept that speaks
         for a class has a negative `effect` on it. `low` and `high` bound that at 95%, over `n` distinct texts:
-        up to 200 of `texts`, or else the sample of held-out texts that `discover` measured. For a regression head
-        the rows of "high score" hold the change in the score itself.
+        up to 200 of `texts`, or else those that `discover` measured, held out for all but rare concepts. For a
+        regression head the rows of "high score" hold the change in the score itself.
         """
         if texts is None and self.model.config.effects is not None:
             return Deletions.from_dict(self.model.config.effects).table(self.model.concepts)

@@ -30,7 +30,7 @@ class Concept:
         threshold: The natural break above which a text is a member; None if it never varies.
         keyword_weights: A weight for each keyword, the first being 1.
         named_by: "keywords", "user" or "model".
-        effect: The mean change in its class's probability when its clauses are deleted from held-out texts.
+        effect: The mean change in its class's probability when its clauses are deleted from texts that have it.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
         coherence: The same for its name and all its keywords together.
         stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.

@@ -1,6 +1,6 @@
 """What happens to the real classifier's probabilities when a concept's clauses are deleted from texts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,12 @@ class Deletions:
         ]
         return concepts.having(effect=effects, unit=[self.unit] * len(effects))
 
+    def topped_up(self, other: "Deletions") -> "Deletions":
+        """With `other`'s figures for the concepts that it measured on more texts."""
+        more = other.n > self.n
+        effect, error = (np.where(more[:, None], getattr(other, a), getattr(self, a)) for a in ("effect", "error"))
+        return replace(self, n=np.maximum(self.n, other.n), effect=effect, error=error)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
         tables = {"effect": self.effect, "error": self.error}
@@ -66,16 +72,18 @@ class Deletions:
         return cls(classes, np.array(values["n"], dtype=int), effect, error, values.get("unit", cls.unit))
 
 
-def deletions(reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf) -> Deletions:
+def deletions(
+    reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf, wanted: Array | bool = True
+) -> Deletions:
     """Delete each concept's clauses from the distinct texts that have it, or from a sample of them.
 
     The sample is as large as reading about `characters` allows, within the bounds above, and does not depend on
-    the order of the texts.
+    the order of the texts. Concepts outside the mask `wanted` are left unmeasured.
     """
     assert data.texts is not None
     rows = np.flatnonzero(distinct_rows(data))
     rows = rows[text_hashes(data.texts)[rows].argsort()]
-    member = (reading.member & reading.holds.any(0)).numpy()[rows]  # a text's silence has no spans to delete
+    member = (reading.member & reading.holds.any(0)).numpy()[rows] & wanted  # a silence has no spans to delete
     place = member.cumsum(0) * member  # of a text among its concept's, from 1
     longest = 5 * rewriter.classifier.runner.max_length
     lengths = np.array([min(len(joined(data.texts[row])), longest) for row in rows])
