@@ -220,3 +220,9 @@ def test_other_weights_warn_and_another_shape_is_an_error(explainer, tmp_path):
         model.attach(tiny.model()).remove()
     with pytest.raises(ValueError, match="width 32"):
         model.attach(tiny.model(hidden_size=16))
+
+
+@pytest.mark.parametrize("load", [hc.Classifier.from_pretrained, lambda name: hc.tune(name, [*"abcdef"], [0, 1] * 3)])
+def test_a_mistyped_classifier_folder_is_named(tmp_path, load):
+    with pytest.raises(FileNotFoundError, match="missing is neither a folder nor a Hub id"):
+        load(tmp_path / "missing")

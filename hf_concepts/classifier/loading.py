@@ -10,6 +10,7 @@ import transformers
 from transformers.utils.hub import resolve_revision
 
 from ..data.atomic import whole
+from ..data.hub import check_location
 from . import private
 from .processes import default_device
 
@@ -25,6 +26,7 @@ def place(name: str | os.PathLike[str]) -> str:
 
 def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
     """The commit that a Hub id points to now."""
+    check_location(name)
     resolved = resolve_revision(name, revision, **{k: v for k, v in hub.items() if k != "subfolder"})
     return getattr(resolved, "resolved", revision)
 

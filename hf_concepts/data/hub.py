@@ -1,5 +1,6 @@
 """Uploading a folder to the Hub in one commit, with failures that say what to do."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,12 @@ def is_hub_id(name: Any) -> bool:
     except errors.HFValidationError:
         return False
     return name is not None
+
+
+def check_location(name: str | os.PathLike[str]) -> None:
+    """Refuse a mistyped path, which the Hub's client would call a malformed repo id."""
+    if not os.path.isdir(name) and not is_hub_id(str(name)):
+        raise FileNotFoundError(f"{name} is neither a folder nor a Hub id. Give the folder that holds {CONFIG}.")
 
 
 def upload(

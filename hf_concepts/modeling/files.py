@@ -13,7 +13,7 @@ from transformers.utils.hub import cached_file, resolve_revision
 
 from ..data.activations import Source
 from ..data.atomic import whole
-from ..data.hub import is_hub_id
+from ..data.hub import check_location
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _WHERE = ("revision", "subfolder", "token", "cache_dir", "local_files_only", "force_download", "proxies")
@@ -42,8 +42,7 @@ def write(model: Any, folder: Path, source: Source | None) -> Any:
 
 def take_location(name: str | os.PathLike[str], options: dict[str, Any]) -> dict[str, Any]:
     """Remove from `options` those that say where the files are, and return them pinned to one commit."""
-    if not os.path.isdir(name) and not is_hub_id(str(name)):
-        raise FileNotFoundError(f"{name} is neither a folder nor a Hub id. Give the folder that holds {CONFIG}.")
+    check_location(name)
     where = {key: value for key in _WHERE if (value := options.pop(key, None)) is not None}
     if subfolder := whole(name, where.get("subfolder", "")):
         where["subfolder"] = subfolder
