@@ -1,4 +1,4 @@
-"""Reading states, exactly and in int8, against a sorted, padded transformers loop with batches of 32.
+"""Reading states, exactly and at lower precisions, against a sorted, padded transformers loop with batches of 32.
 
     python benchmarks/extraction.py NAME TEXTS --batches 60 --turns 12
 
@@ -27,7 +27,7 @@ parser.add_argument("data")
 parser.add_argument("--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
 parser.add_argument("--batches", type=int, default=12)
 parser.add_argument("--turns", type=int, default=3)
-parser.add_argument("--precision", default="int8")
+parser.add_argument("--precisions", nargs="+", default=["int8", "bfloat16"])
 args = parser.parse_args()
 
 exact = hc.Classifier.from_pretrained(args.model, device="cpu")
@@ -44,26 +44,30 @@ def gpu_batches() -> dict[str, int]:
     runner, job = copy.copy(exact.runner), tokens[:2000]
     runner.batch_tokens = 16384
     try_padding(runner, [exact.site], job, read_batch)
-    exact.runner.pad_up_to = rounded.runner.pad_up_to = runner.pad_up_to
+    for reader in readers.values():
+        reader.runner.pad_up_to = runner.pad_up_to
     fewest = math.ceil(sum(len(inputs["input_ids"]) for inputs in job) / runner.batch_tokens)
     counts = {"unpadded": len(runner.batches(job, 0)), "padded": len(runner.batches(job))}
     return counts | {"fewest_possible": fewest, "texts": len(job)}
 
 
-rounded = hc.Classifier(copy.deepcopy(model), tokenizer, precision=args.precision)
+rounded = {name: hc.Classifier(copy.deepcopy(model), tokenizer, precision=name) for name in args.precisions}
+readers = {"exact": exact} | rounded
 with torch.no_grad():
     counts = gpu_batches()
-rounded.runner.rounding.n_checked = 10**9  # every text is compared below
-for classifier in (exact, rounded):
+for classifier in rounded.values():
+    classifier.runner.rounding.n_checked = 10**9  # every text is compared below
+for classifier in readers.values():
     classifier.activations(ordered[-3:])
 
-spent, logits = dict.fromkeys(("plain", "exact", "rounded"), 0.0), {"plain": [], "exact": [], "rounded": []}
+spent = dict.fromkeys(("plain", *readers), 0.0)
+logits = {way: [] for way in spent}
 
 
 @torch.no_grad()
 def read(way: str, turn: list[list[str]]) -> None:
     if way != "plain":
-        logits[way].append({"exact": exact, "rounded": rounded}[way].activations(sum(turn, [])).logits)  # noqa: RUF017
+        logits[way].append(readers[way].activations(sum(turn, [])).logits)  # noqa: RUF017
     for batch in turn * (way == "plain"):
         inputs = tokenizer(batch, padding=True, truncation=True, max_length=cut, return_tensors="pt")
         logits[way].append(model(**inputs).logits)
@@ -73,16 +77,15 @@ def read(way: str, turn: list[list[str]]) -> None:
 for first in range(args.turns):
     for way in spent:
         spent[way] += seconds(partial(read, way, batches[first :: args.turns]))
-plain, ours, fast = (torch.cat(parts) for parts in logits.values())
-file = Path(__file__).parent / "results" / "extraction.json"
+logits = {way: torch.cat(parts) for way, parts in logits.items()}
 found = {
     "model": Path(args.model).name,
-    "texts": len(plain),
-    "exact_speedup": spent["plain"] / spent["exact"],
-    "largest_gap": float((plain - ours).abs().max()),
-    "precision": args.precision,
-    "rounded_speedup": spent["plain"] / spent["rounded"],
-    "decisions_kept": int(exact.task.agree(plain, fast).sum()),
+    "texts": len(logits["plain"]),
+    "speedup": {way: round(spent["plain"] / spent[way], 3) for way in readers},
+    "largest_exact_gap": float((logits["plain"] - logits["exact"]).abs().max()),
+    "decisions_kept": {way: int(exact.task.agree(logits["plain"], logits[way]).sum()) for way in rounded},
     "gpu_batches": counts,
 }
-record("extraction", (json.loads(file.read_text()) if file.exists() else {}) | {args.name: found})
+file = Path(__file__).parent / "results" / "extraction.json"
+kept = json.loads(file.read_text()) if file.exists() else {}
+record("extraction", kept | {f"{args.name}, {torch.backends.cpu.get_cpu_capability()}": found})
