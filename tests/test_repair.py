@@ -89,7 +89,7 @@ def test_what_got_worse_is_told(classifier):
 
 
 def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):
-    with pytest.warns(UserWarning, match="did little"):
+    with pytest.warns(UserWarning, match=r"did little.* or num_train_epochs\.$"):
         fixed = hc.repair(swayed, TEXTS, ["7", "<b>[x](y)|\x1b"], learning_rate=1e-9, **QUICK)
     assert "<b>" not in fixed.card and "\x1b" not in fixed.card + repr(fixed.report)
     assert fixed.report.fixed is None and "no labels" in fixed.card
