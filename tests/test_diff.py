@@ -124,6 +124,15 @@ def test_the_repair_command(run, reviews, classifier_folder, tmp_path):  # noqa:
         assert status == 1 and message in error
 
 
+def test_the_repair_command_builds_in_an_edit_and_names_unused_options(run, reviews, explainer, tmp_path):  # noqa: F811
+    explainer.set_edit({0: 0.0})
+    explainer.save_pretrained(concepts := tmp_path / "concepts")
+    options = ["--edit", "--method", "head", "--max-length", 9, "--device", "cpu", "--out", tmp_path / "fixed"]
+    status, out, error = run("repair", concepts, reviews, *options)
+    assert status == 0 and "times 0" in out and "Not used: --max-length. " in error
+    assert hc.Classifier.from_pretrained(tmp_path / "fixed").classes == explainer.classifier.classes
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", KINDS)
 def test_every_kind_is_swapped_and_compared_and_repaired_or_refused(name, classifier_folder):

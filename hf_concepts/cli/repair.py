@@ -51,6 +51,9 @@ def repair(
     options: dict[str, Any] = {"method": method, "n_examples": n_examples, "seed": seed} | c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
     if edit:
+        if unused := [name for name in o.MODEL if name not in o.CHECKPOINT and ctx.params[name]]:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
+            c.say(f"Not used: {flags}. With --edit, the classifier keeps the checkpoint's settings.")
         fixed = c.load_explainer(model, ctx).repair(texts, labels, **options)
     else:
         original = c.load_classifier(model, ctx)
