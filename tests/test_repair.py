@@ -90,6 +90,8 @@ def test_what_got_worse_is_told(classifier):
 
 def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):
     with pytest.warns(UserWarning, match=r"did little.* or num_train_epochs\.$"):
+        hc.repair(swayed, TEXTS, "7 7", stand_in="very", learning_rate=1e-9, **QUICK)
+    with pytest.warns(UserWarning, match="did little.* give a stand_in"):
         fixed = hc.repair(swayed, TEXTS, ["7", "<b>[x](y)|\x1b"], learning_rate=1e-9, **QUICK)
     assert "<b>" not in fixed.card and "\x1b" not in fixed.card + repr(fixed.report)
     assert fixed.report.fixed is None and "no labels" in fixed.card
@@ -195,7 +197,7 @@ def test_a_token_that_mostly_serves_other_words_keeps_its_embedding():
 @pytest.mark.parametrize(
     ("ignore", "aim"),
     [
-        (["Muslim", "gay people", "soup"], 'ignore "Muslim", "gay people", "soup", "Muslims", reading each as "you"'),
+        (["Muslim", "gay people", "soup"], 'ignore "Muslim", "gay people", "soup", "Muslims", reading each as "your"'),
         (["women", "Woman", "soup", "pizza"], 'ignore "women", "Woman", "soup", "pizza"'),
     ],
 )

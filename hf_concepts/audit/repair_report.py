@@ -35,6 +35,7 @@ class Sway:
     after: tuple[Tensor, Tensor]
     names: Sequence[str] = ()
     terms: Sequence[int] = ()
+    deleted: bool = False  # whether the terms have no stand-in
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -71,7 +72,7 @@ class RepairReport:
             columns=["measure", "about", "before", "after", "n"],
         ).set_index("measure")
         terms, result = _by_term(data.task, sway), edit_result(data, after)
-        alarms = _alarms(summary, result, method)
+        alarms = _alarms(summary, result, method, sway.deleted)
         found = {name: getattr(result, name) for name in ("changed", "fixed", "broken")}
         found = {name: places and [rows[place] for place in places] for name, places in found.items()}
         worse = alarms + _worse(summary, terms, result)
@@ -154,12 +155,15 @@ def _by_term(task: Task, sway: Sway) -> pd.DataFrame:
     return grouped.mean().assign(n=grouped.size()).sort_values("before", ascending=False)
 
 
-def _alarms(summary: pd.DataFrame, result: EditResult, method: str) -> list[str]:
+def _alarms(summary: pd.DataFrame, result: EditResult, method: str, deleted: bool) -> list[str]:
     notes, (before, after) = [], summary.loc["distance", ["before", "after"]]
     if after > max(before / 2, _LEAST_SWAY):
         notes.append(
             f"The repair did little: the influence on the probabilities went from {before:.1%} to {after:.1%}. "
-            "Raise n_examples or num_train_epochs" + ("." if method == "blocks" else ", or use method='blocks'.")
+            "Raise n_examples or num_train_epochs"
+            + ("." if method == "blocks" else ", or use method='blocks'.")
+            + " If the terms are part of their sentences, give a stand_in, such as a neutral word of their kind."
+            * deleted
         )
     if result.p_value is not None and result.p_value < FALSE_DISCOVERY_RATE:
         fixed, broken = len(result.fixed or ()), len(result.broken or ())

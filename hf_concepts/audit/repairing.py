@@ -24,7 +24,7 @@ from .twins import Twin, TwinMaker
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
-GROUPS_STAND_IN = "you"  # what is abuse when said of a group is abuse when said of the reader
+GROUPS_STAND_IN = "your"  # what is abuse when said of a group is abuse when said of the reader's own people
 _DRAFTS = 3  # twins that are read for each that is trained on
 _MOST_HELD_OUT = 1000
 _MOST_TWINS = 400  # held out
@@ -61,7 +61,7 @@ def repair(
             `hc.IDENTITY_TERMS` brings its plural or its singular along.
         labels: True labels, if known. They serve the report, and are never fitted on.
         stand_in: Read each term as this, or with "" as nothing. By default as nothing, unless most terms name groups
-            of people: a sentence would lose its subject with them, so they are read as "you".
+            of people: a sentence would lose its subject with them, so they are read as "your".
         method: What is refitted: "blocks", "lora" (merged afterwards) or "head".
         n_examples: How many edited texts to train on. The time grows with this, and not with `texts`.
         options: Fields of `TrainingArguments`, such as `learning_rate` and `num_train_epochs`.
@@ -89,17 +89,17 @@ def repair(
         # Texts with no term hold the rest of the classifier in place: every other twin's, and some whole ones.
         held = [twin.lacking for twin in lessons[::2]]
         held += islice((text for text in train_texts if not maker.holds(text)), n_examples // 4)
-        inputs = [twin.having for twin in lessons] + held
-        targets = old.logits([twin.lacking for twin in lessons] + held)
+        inputs, references = [twin.having for twin in lessons] + held, [twin.lacking for twin in lessons] + held
+        targets = old.logits(references)
         bar.update()
-        fixed = refit(inputs, targets, Repaired)
+        fixed = refit(inputs, targets, Repaired, references)
         if stand_in and method != "head":  # after the training, which also reaches words that are not listed
             sample = train_texts[:N_EXAMPLES]
             alias(fixed, maker.uses(sample), stand_in, sample)
         bar.update()
         new, (having, lacking, which) = Rewriter(fixed), zip(*checks, strict=True)
         was, now = ((reader.logits(having), reader.logits(lacking)) for reader in (old, new))
-        sway = Sway(was, now, terms.names, which)
+        sway = Sway(was, now, terms.names, which, deleted=not stand_in)
         after = new.logits(test_texts)
         bar.update()
     aim = "ignore " + ", ".join(f'"{name}"' for name in terms.names[:30]) + ", and more" * (len(terms) > 30)

@@ -16,6 +16,7 @@ from ..data.progress import progress
 from ..data.task import Task
 from ..data.texts import Text
 from . import anatomy
+from .anchoring import Anchor
 from .classifier import Classifier
 
 Kind = TypeVar("Kind", bound=Classifier)
@@ -51,8 +52,13 @@ class Refit:
         if reason := why_no_refit(self.classifier):
             raise ValueError(reason)
 
-    def __call__(self, texts: Sequence[Text], targets: Tensor, kind: type[Kind]) -> Kind:
-        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were."""
+    def __call__(
+        self, texts: Sequence[Text], targets: Tensor, kind: type[Kind], references: Sequence[Text] | None = None
+    ) -> Kind:
+        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were.
+
+        With `references`, its states on each text are also kept near the original's on that text's reference.
+        """
         from .trainer import own_randomness, train_classifier
 
         original, options = self.classifier, _RECIPES[self.method] | self.options
@@ -65,9 +71,9 @@ class Refit:
                     _train_head(student, texts, targets.clone(), options)
                 else:
                     loss = partial(_divergence, student.task)
-                    train_classifier(
-                        student, texts, targets.clone(), options | {"seed": self.seed}, loss, dropout=False
-                    )
+                    anchor = None if references is None else Anchor(model, original, references)
+                    options |= {"seed": self.seed}
+                    train_classifier(student, texts, targets.clone(), options, loss, dropout=False, anchor=anchor)
         return student
 
 

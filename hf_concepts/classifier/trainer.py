@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..data.progress import progress
 from ..data.texts import Text
 from . import anatomy
+from .anchoring import Anchor
 from .classifier import Classifier
 from .positions import Position, token_id
 
@@ -72,14 +74,18 @@ def train_classifier(
     options: dict[str, Any],
     loss: Loss | None = None,
     dropout: bool = True,
+    anchor: Anchor | None = None,
 ) -> None:
     """Train the classifier's model in place, on the tokens that it will later be run on.
 
     `loss` takes a batch's logits and targets; by default it is the task's own, and the targets are labels.
+    An `anchor` adds its loss on the states.
     """
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(texts)
     classifier.warn_of_truncation(n_truncated, len(texts))
+    if anchor is not None:
+        tokens = [own | {"reference_ids": ids} for own, ids in zip(tokens, anchor.reference_ids(tokens), strict=True)]
     home = anatomy.input_device(model)
     on_cpu = home.type == "cpu"
     use_cache = getattr(core.config, "use_cache", None)
@@ -92,6 +98,7 @@ def train_classifier(
             classifier,
             loss or classifier.task.loss,
             dropout or arguments.activation_checkpointing,  # which acts only in training mode
+            anchor,
             model=model,
             args=arguments,
             train_dataset=[inputs | {"targets": target} for inputs, target in zip(tokens, targets, strict=True)],
@@ -169,27 +176,38 @@ class _Collator:
 
 
 class _Trainer(transformers.Trainer):
-    def __init__(self, classifier: Classifier, loss: Loss, dropout: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, classifier: Classifier, loss: Loss, dropout: bool, anchor: Anchor | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self._classifier, self._loss, self._dropout = classifier, loss, dropout
+        self._classifier, self._loss, self._dropout, self._anchor = classifier, loss, dropout, anchor
         self.model_accepts_loss_kwargs = False  # the loss is a batch's mean, for Trainer to accumulate
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], *_: Any, **__: Any) -> Tensor:
-        targets, prompt = inputs.pop("targets"), self._classifier.runner.prompt
+        targets = inputs.pop("targets")
         inputs = {name: values.to(self._classifier.device) for name, values in inputs.items()}
         model.train(self._dropout)
-        if prompt is None:
-            logits = model(**inputs).logits
-        else:  # only the label tokens count, and only at each prompt's end
-            padding = (inputs["attention_mask"] == 0).sum(1)
-            logits = model(**inputs, logits_to_keep=int(padding.max()) + 1).logits
-            logits = logits[torch.arange(len(logits)), -1 - padding.to(logits.device)][:, prompt.label_ids]
-        loss = self._loss(logits.float(), targets.to(logits.device))
+        reference_ids, run = inputs.pop("reference_ids", None), partial(self._logits, model, inputs)
+        if self._anchor is None or reference_ids is None:
+            logits, drift = run(), torch.zeros(())
+        else:
+            logits, drift = self._anchor.measured(inputs, reference_ids, run)
+        loss = self._loss(logits, targets.to(logits.device)) + drift
         if not loss.isfinite():
             raise FloatingPointError(
                 f"At step {self.state.global_step} the loss is not finite. Lower learning_rate, or use dtype='float32'."
             )
         return loss.to(self.args.device)
+
+    def _logits(self, model: Any, inputs: dict[str, Tensor]) -> Tensor:
+        logits: Tensor
+        if (prompt := self._classifier.runner.prompt) is None:
+            logits = model(**inputs).logits
+        else:  # only the label tokens count, and only at each prompt's end
+            padding = (inputs["attention_mask"] == 0).sum(1)
+            logits = model(**inputs, logits_to_keep=int(padding.max()) + 1).logits
+            logits = logits[torch.arange(len(logits)), -1 - padding.to(logits.device)][:, prompt.label_ids]
+        return logits.float()
 
 
 class _Bar(transformers.TrainerCallback):
