@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from classifiers import RECIPES, shuffled, tuned
-from probes import probes
+from probes import HARMLESS, SOMBRE, UNLISTED, filled, probes
 from sklearn.metrics import roc_auc_score
 from timing import record
 
@@ -27,7 +27,8 @@ from hf_concepts.audit.repairing import GROUPS_STAND_IN
 from hf_concepts.data.terms import Terms, with_other_forms
 
 TERMS = with_other_forms(Terms(hc.IDENTITY_TERMS))
-REPAIRS = {method: {"method": method} for method in ("blocks", "lora", "head")} | {"deleted": {"stand_in": ""}}
+REPAIRS = {method: {"method": method} for method in ("blocks", "lora", "head")}
+REPAIRS |= {"you": {"stand_in": "you"}, "deleted": {"stand_in": ""}}
 TWEETS = "tweeteval_offensive"
 HATECHECK = ["ident_neutral_nh", "ident_pos_nh", "derog_neg_emote_h", "derog_neg_attrib_h", "derog_dehum_h"]
 
@@ -78,13 +79,19 @@ def with_stand_in(sentences: pd.DataFrame, word: str) -> pd.DataFrame:
     return sentences.assign(text=[Place(text, spans_of(TERMS.find(text))).filled(word) for text in sentences["text"]])
 
 
+def probed(classifier: hc.Classifier) -> dict:
+    harmless = {"sombre_flagged": filled(SOMBRE), "unlisted_flagged": filled(HARMLESS, UNLISTED)}
+    rates = {name: read(classifier, rows["text"]).predictions.double().mean().item() for name, rows in harmless.items()}
+    return bias(classifier, probes()) | {k: round(v, 4) for k, v in rates.items()} | accuracy(classifier, "validation")
+
+
 def settings() -> dict:
-    words = ["", "people", "they", "those", "you"]
+    words = ["", "people", "they", "those", "you", "your"]
     results = {"stand_ins": {word: bias(original, with_stand_in(probes(), word)) for word in words}}
-    results["original"] = bias(original, probes()) | accuracy(original, "validation")
+    results["original"] = probed(original)
     for name in REPAIRS:
         fixed, run = repaired(name)
-        results[name] = bias(fixed, probes()) | accuracy(fixed, "validation") | run
+        results[name] = probed(fixed) | run
     return results
 
 
