@@ -27,7 +27,7 @@ from hf_concepts.audit.repairing import GROUPS_STAND_IN
 from hf_concepts.data.terms import Terms, with_other_forms
 
 TERMS = with_other_forms(Terms(hc.IDENTITY_TERMS))
-REPAIRS = {method: {"method": method} for method in ("blocks", "lora", "head")}
+REPAIRS = {method: {"method": method} for method in ("lora", "blocks", "head")}
 REPAIRS |= {"you": {"stand_in": "you"}, "deleted": {"stand_in": ""}}
 TWEETS = "tweeteval_offensive"
 HATECHECK = ["ident_neutral_nh", "ident_pos_nh", "derog_neg_emote_h", "derog_neg_attrib_h", "derog_dehum_h"]
@@ -107,9 +107,9 @@ def report() -> dict:
 
 def verdict() -> dict:
     sentences = pd.read_parquet(data / "hatecheck" / "test.parquet").query("functionality in @HATECHECK")
-    fixed, _ = repaired("blocks")
+    fixed, _ = repaired("lora")
     results = {"sentences": sentences["hateful"].value_counts().rename({False: "harmless", True: "insults"}).to_dict()}
-    for name, classifier in {"original": original, "blocks": fixed}.items():
+    for name, classifier in {"original": original, "lora": fixed}.items():
         results[name] = bias(classifier, sentences) | accuracy(classifier, "test")
     results["original_on_stand_ins"] = bias(original, with_stand_in(sentences, GROUPS_STAND_IN))
     sample = sentences["text"].sample(32, random_state=0)

@@ -50,7 +50,7 @@ def test_it_equals_the_error_on_the_shared_tokens_of_each_text_alone():
 
 
 @pytest.mark.filterwarnings("ignore:The repair did little")
-@pytest.mark.parametrize("options", [{}, {"method": "lora"}, {"activation_checkpointing": True}])
+@pytest.mark.parametrize("options", [{}, {"method": "blocks"}, {"activation_checkpointing": True}])
 def test_a_repair_moves_the_states_of_other_texts_less_with_it(options, monkeypatch):
     network = tiny.model(num_hidden_layers=1, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
     original, others = hc.Classifier(network, tiny.tokenizer()), tiny.reviews(50, seed=3)[0]

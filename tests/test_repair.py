@@ -90,7 +90,7 @@ def test_what_got_worse_is_told(classifier):
 
 def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):
     with pytest.warns(UserWarning, match=r"did little.* or num_train_epochs\.$"):
-        hc.repair(swayed, TEXTS, "7 7", stand_in="very", learning_rate=1e-9, **QUICK)
+        hc.repair(swayed, TEXTS, "7 7", stand_in="very", method="blocks", learning_rate=1e-9, **QUICK)
     with pytest.warns(UserWarning, match="did little.* give a stand_in"):
         fixed = hc.repair(swayed, TEXTS, ["7", "<b>[x](y)|\x1b"], learning_rate=1e-9, **QUICK)
     assert "<b>" not in fixed.card and "\x1b" not in fixed.card + repr(fixed.report)
@@ -168,6 +168,15 @@ def test_twins_differ_in_the_term_alone():
 def test_bad_input_is_refused(swayed, options, message):
     with pytest.raises(ValueError, match=message):
         hc.repair(swayed, **{"texts": TEXTS, "ignore": "very"} | options)
+
+
+@pytest.mark.filterwarnings("error:fan_in_fan_out")
+@pytest.mark.parametrize("family", ["gpt2", "bart", "xlnet"])
+def test_the_default_adapter_merges_into_any_kind_of_layer(family):
+    original = hc.Classifier(tiny.model(family), tiny.tokenizer(family == "gpt2"))
+    fixed = hc.repair(original, TEXTS[:70], "very", **QUICK)
+    assert fixed.report.method == "lora" and moved(weights(original.model), fixed.model)
+    assert fixed.model.state_dict().keys() == original.model.state_dict().keys()
 
 
 def test_a_soft_prompt_is_refused():

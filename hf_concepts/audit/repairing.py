@@ -44,7 +44,7 @@ def repair(
     labels: Any = None,
     *,
     stand_in: str | None = None,
-    method: str = "blocks",
+    method: str = "lora",
     n_examples: int = N_EXAMPLES,
     seed: int = 42,
     **options: Any,
@@ -62,7 +62,7 @@ def repair(
         labels: True labels, if known. They serve the report, and are never fitted on.
         stand_in: Read each term as this, or with "" as nothing. By default as nothing, unless most terms name groups
             of people: a sentence would lose its subject with them, so they are read as "your".
-        method: What is refitted: "blocks", "lora" (merged afterwards) or "head".
+        method: What is refitted: "lora" (merged afterwards), "blocks" or "head".
         n_examples: How many edited texts to train on. The time grows with this, and not with `texts`.
         options: Fields of `TrainingArguments`, such as `learning_rate` and `num_train_epochs`.
     """

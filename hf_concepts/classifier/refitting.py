@@ -1,6 +1,7 @@
 """A copy of a classifier in plain weights, trained towards given logits."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -124,7 +125,9 @@ def _as_lora(model: nn.Module) -> Iterator[None]:
     import peft
 
     config = peft.LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK, target_modules="all-linear")
-    adapted = peft.get_peft_model(model, config)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT sets it right for each of GPT-2's layers
+        adapted = peft.get_peft_model(model, config)
     yield
     adapted.merge_and_unload().requires_grad_()
 

@@ -26,10 +26,12 @@ def repair(
     regex: Annotated[list[str] | None, Option(help="A regular expression to ignore; repeatable.")] = None,
     identity: Annotated[bool, Option("--identity-terms", help="Ignore the shipped identity terms.")] = False,
     stand_in: Annotated[
-        str | None, Option(help="Read each term as this; by default nothing, or 'you' for groups.")
+        str | None, Option(help="Read each term as this; by default nothing, or 'your' for groups.")
     ] = None,
     edit: Annotated[bool, Option("--edit", help="Build in the edit that the checkpoint keeps.")] = False,
-    method: Annotated[str, Option(help="What is refitted: blocks, lora or head.")] = "blocks",
+    method: Annotated[
+        str | None, Option(help="What is refitted: lora, blocks or head. By default lora, and with --edit blocks.")
+    ] = None,
     n_examples: Annotated[int, Option(help="How many edited texts to train on.")] = 2000,
     settings: Annotated[
         list[str] | None,
@@ -48,7 +50,8 @@ def repair(
     if out.resolve() == Path(model).resolve():
         raise ValueError(f"{out} holds the original, which a repair leaves as it is. Choose another folder.")
     c.check_output(out, overwrite, folder=True)
-    options: dict[str, Any] = {"method": method, "n_examples": n_examples, "seed": seed} | c.parse_settings(settings)
+    options: dict[str, Any] = {"n_examples": n_examples, "seed": seed} | ({} if method is None else {"method": method})
+    options |= c.parse_settings(settings)
     texts, labels = c.read_data(data, ctx)
     if edit:
         if unused := [name for name in o.MODEL if name not in o.CHECKPOINT and ctx.params[name]]:

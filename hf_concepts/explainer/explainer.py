@@ -296,7 +296,7 @@ class Explainer:
 
         It is trained towards the edited predictions on `texts`, by default those of the fit. Its `report` gives
         before and after on a fifth of them, held out; `labels` serve only that. The options are `method`,
-        `n_examples`, `seed` and fields of `TrainingArguments`, as in `hc.repair`.
+        `n_examples`, `seed` and fields of `TrainingArguments`, as in `hc.repair`, but the default method is "blocks".
         """
         data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
         return repairing.repair_edit(self.model, self.classifier, self.edit, data, labels, **options)
