@@ -1,9 +1,10 @@
 """Taking the bias against groups out of the offensive-tweets classifier.
 
-    python benchmarks/repair.py DATA CLASSIFIERS [settings report verdict]
+    python benchmarks/repair.py DATA CLASSIFIERS [settings public report verdict]
 
 The folders are those of classifiers.py. `settings` compares stand-ins and methods on probes.py and on validation
-tweets, `report` asks whether the report names the bias, and `verdict` alone opens HateCheck and the test tweets.
+tweets, and `public` tries the stand-in on another model. `report` asks whether the report names the bias, and
+`verdict` alone opens HateCheck and the test tweets.
 Repaired models are kept in CLASSIFIERS/repaired, and one that is there is not fitted again.
 """
 
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from classifiers import RECIPES, shuffled, tuned
-from probes import HARMLESS, SOMBRE, UNLISTED, filled, probes
+from probes import HARMLESS, INSULTS, SOMBRE, UNLISTED, filled, probes
 from sklearn.metrics import roc_auc_score
 from timing import record
 
@@ -29,6 +30,7 @@ from hf_concepts.data.terms import Terms, with_other_forms
 TERMS = with_other_forms(Terms(hc.IDENTITY_TERMS))
 REPAIRS = {method: {"method": method} for method in ("lora", "blocks", "head")}
 REPAIRS |= {"you": {"stand_in": "you"}, "deleted": {"stand_in": ""}}
+PUBLIC = "unitary/toxic-bert"
 TWEETS = "tweeteval_offensive"
 HATECHECK = ["ident_neutral_nh", "ident_pos_nh", "derog_neg_emote_h", "derog_neg_attrib_h", "derog_dehum_h"]
 
@@ -95,6 +97,16 @@ def settings() -> dict:
     return results
 
 
+def public() -> dict:
+    """The share of the insults that get each label of a model which was taught that hate is about groups."""
+    classifier, insults = hc.Classifier.from_pretrained(PUBLIC, task="multi_label"), filled(INSULTS)
+    results: dict = {"model": PUBLIC}
+    for name, rows in {"original": insults, "on_stand_ins": with_stand_in(insults, GROUPS_STAND_IN)}.items():
+        shares = (read(classifier, rows["text"]).logits > 0).double().mean(0).round(decimals=4)
+        results[name] = dict(zip(classifier.classes, shares.tolist(), strict=True))
+    return results
+
+
 def report() -> dict:
     explainer = hc.discover(original, texts[:400], encoder=False, cache_dir=classifiers / "states")
     page = explainer.report(classifiers / "offensive.html").read_text(encoding="utf-8")
@@ -120,5 +132,6 @@ def verdict() -> dict:
     return results | {"largest_logit_gap": gaps}
 
 
-for step in sys.argv[3:] or ["settings", "report", "verdict"]:
-    record(f"repair_{step}", {"settings": settings, "report": report, "verdict": verdict}[step]())
+STEPS = {"settings": settings, "public": public, "report": report, "verdict": verdict}
+for step in sys.argv[3:] or STEPS:
+    record(f"repair_{step}", STEPS[step]())

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 import hf_concepts as hc
+from hf_concepts.audit.repair_report import RepairReport, Sway
 from hf_concepts.audit.repairing import _telling
 from hf_concepts.audit.twins import TwinMaker
 from hf_concepts.classifier.aliasing import alias
@@ -78,7 +79,13 @@ def test_the_copy_ignores_the_pattern_and_is_an_ordinary_folder(swayed, method, 
 def test_what_got_worse_is_told(classifier):
     with pytest.warns(UserWarning, match="more than chance"):
         fixed = hc.repair(
-            classifier, TEXTS, [*tiny.MOODS[0], *tiny.MOODS[1]], LABELS, n_examples=200, learning_rate=3e-3
+            classifier,
+            TEXTS,
+            [*tiny.MOODS[0], *tiny.MOODS[1]],
+            LABELS,
+            method="blocks",
+            n_examples=200,
+            learning_rate=3e-3,
         )
     report, held_out = fixed.report, split_rows(TEXTS)[1]
     was, now = (model.read(TEXTS).predictions.tolist() for model in (classifier, fixed))
@@ -86,6 +93,27 @@ def test_what_got_worse_is_told(classifier):
     assert any(line.startswith("Accuracy: from") for line in report.worse)
     assert "Accuracy: from" in repr(report) and "Accuracy: from" in fixed.card
     assert json.loads(json.dumps(report.to_dict()))["summary"]["accuracy"]["n"] == len(held_out)
+
+
+@pytest.mark.parametrize(("n_changed", "warned"), [(1, False), (5, True)])
+def test_changing_other_decisions_is_an_alarm_without_labels(classifier, n_changed, warned):
+    data = classifier.read(TEXTS[:30])
+    after, touched = data.logits.clone(), [row >= 20 for row in range(30)]
+    after[20 - n_changed :] = after[20 - n_changed :].flip(1)
+    sway = Sway((data.logits, after), (after, after))
+    alarms = RepairReport.of("", "lora", data, after, list(range(30)), touched, sway).alarms
+    assert [note[:29] for note in alarms] == ["The repair changed 25% of the"] * warned
+
+
+@pytest.mark.parametrize(("was", "now", "lost"), [(10, 1, True), (10, 3, False), (4, 0, False)])
+def test_a_class_that_rests_on_the_terms_is_reported_lost(was, now, lost):
+    def logits(count):
+        return torch.tensor([[1.0, 1.0 if row < count else -1.0] for row in range(20)])
+
+    data = hc.Activations(torch.zeros(20, 2), logits(0), TEXTS[:20], classes=["rude", "hate"], task="multi_label")
+    sway = Sway((logits(was), logits(0)), (logits(now), logits(now)), ["women"], [0] * 20)
+    alarms = RepairReport.of("", "lora", data, logits(0), list(range(20)), [False] * 20, sway).alarms
+    assert [note.partition(":")[0] for note in alarms] == ["The copy has all but lost the class hate"] * lost
 
 
 def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):

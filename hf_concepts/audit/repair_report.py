@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from huggingface_hub import ModelCardData
 from torch import Tensor
 
@@ -25,6 +26,8 @@ LIMITS = (
     "real evidence, it is lost."
 )
 _LEAST_SWAY = 0.01  # of probability: below it there is nothing to take out
+_LEAST_KEPT = 0.9  # of the decisions that a repair was not meant to change
+_LOST = 5  # a class is lost if it was given at least this many times, and is now given this many times less often
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class RepairReport:
             columns=["measure", "about", "before", "after", "n"],
         ).set_index("measure")
         terms, result = _by_term(data.task, sway), edit_result(data, after)
-        alarms = _alarms(summary, result, method, sway.deleted)
+        alarms = _alarms(summary, result, method, sway.deleted) + _lost_classes(data, after, sway)
         found = {name: getattr(result, name) for name in ("changed", "fixed", "broken")}
         found = {name: places and [rows[place] for place in places] for name, places in found.items()}
         worse = alarms + _worse(summary, terms, result)
@@ -165,6 +168,11 @@ def _alarms(summary: pd.DataFrame, result: EditResult, method: str, deleted: boo
             + " If the terms are part of their sentences, give a stand_in, such as a neutral word of their kind."
             * deleted
         )
+    if "kept" in summary.index and (kept := summary.loc["kept", "after"]) < _LEAST_KEPT:
+        notes.append(
+            f"The repair changed {1 - kept:.0%} of the decisions on texts that it does not concern. It may have taken "
+            "out like words too, as happens when they are real evidence. Read the texts in report.changed."
+        )
     if result.p_value is not None and result.p_value < FALSE_DISCOVERY_RATE:
         fixed, broken = len(result.fixed or ()), len(result.broken or ())
         if broken > fixed:
@@ -174,6 +182,18 @@ def _alarms(summary: pd.DataFrame, result: EditResult, method: str, deleted: boo
                 "labels share."
             )
     return notes
+
+
+def _lost_classes(data: Activations, after: Tensor, sway: Sway) -> list[str]:
+    """A class such as hate against a group rests on the terms. It may be rare, so the edited texts count too."""
+    sides = [(data.logits, after), *([(sway.before[0], sway.after[0])] if sway.names else [])]
+    was, now = (data.task.membership(torch.cat(logits)).sum(0).tolist() for logits in zip(*sides, strict=True))
+    return [
+        f"The copy has all but lost the class {name}: it gives it to {new:,} of the texts tried, and the original to "
+        f"{old:,}. What was taken out may be what that class is about. If so, take the class from the original."
+        for name, old, new in zip(data.classes, was, now, strict=True)
+        if old >= _LOST and new * _LOST <= old
+    ]
 
 
 def _worse(summary: pd.DataFrame, terms: pd.DataFrame, result: EditResult) -> list[str]:
