@@ -161,12 +161,13 @@ def _by_term(task: Task, sway: Sway) -> pd.DataFrame:
 def _alarms(summary: pd.DataFrame, result: EditResult, method: str, deleted: bool) -> list[str]:
     notes, (before, after) = [], summary.loc["distance", ["before", "after"]]
     if after > max(before / 2, _LEAST_SWAY):
+        advice = "Raise n_examples or num_train_epochs" + ("." if method == "blocks" else ", or use method='blocks'.")
+        if deleted:
+            advice += (
+                " If the terms are part of their sentences, give a stand_in, such as a neutral word of their kind."
+            )
         notes.append(
-            f"The repair did little: the influence on the probabilities went from {before:.1%} to {after:.1%}. "
-            "Raise n_examples or num_train_epochs"
-            + ("." if method == "blocks" else ", or use method='blocks'.")
-            + " If the terms are part of their sentences, give a stand_in, such as a neutral word of their kind."
-            * deleted
+            f"The repair did little: the influence on the probabilities went from {before:.1%} to {after:.1%}. {advice}"
         )
     if "kept" in summary.index and (kept := summary.loc["kept", "after"]) < _LEAST_KEPT:
         notes.append(

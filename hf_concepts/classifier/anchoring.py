@@ -16,7 +16,7 @@ from . import anatomy
 from .classifier import Classifier
 from .runner import Tokens
 
-_WEIGHT = 10.0  # against the loss on the logits; three times as much gives the same copy
+_WEIGHT = 10.0  # against the loss on the logits; three times as much gives much the same copy
 _NONE = -1
 
 
@@ -30,7 +30,8 @@ class Anchor:
     """
 
     def __init__(self, model: nn.Module, original: Classifier, references: Sequence[Text]) -> None:
-        self._model, self._original, self._references = model, original, references
+        self._original, self._references = original, references
+        self._our_blocks, self._their_blocks = (set(anatomy.find_blocks(side)) for side in (model, original.model))
         self._time_first = original.at(-1).site.time_first
 
     def reference_ids(self, tokens: Sequence[Tokens]) -> list[list[int]]:
@@ -46,12 +47,16 @@ class Anchor:
         original, ids = self._original, inputs["input_ids"]
         reference_ids, real = reference_ids.to(ids.device), inputs["attention_mask"].bool()
         shared = real & (reference_ids == ids)
-        with self._states(self._model, nn.Module.register_forward_hook) as ours:
+        with self._states(self._our_blocks, nn.Module.register_forward_hook) as ours:
             logits = run()
         if shared.sum() < 2:
             return logits, logits.new_zeros(())
         given = inputs | {"input_ids": torch.where(real & (reference_ids != _NONE), reference_ids, ids)}
-        with torch.no_grad(), anatomy.borrowed(original.model), self._states(original.model, anatomy.hooked) as theirs:
+        with (
+            torch.no_grad(),
+            anatomy.borrowed(original.model),
+            self._states(self._their_blocks, anatomy.hooked) as theirs,
+        ):
             original.runner.forward(original.model, **{name: v.to(original.device) for name, v in given.items()})
         errors = [
             _unexplained(own[shared.to(own.device)], other[shared.to(other.device)]).to(logits.device)
@@ -61,7 +66,7 @@ class Anchor:
         return logits, _WEIGHT * sum(errors, logits.new_zeros(())) / max(1, len(errors))
 
     @contextmanager
-    def _states(self, model: nn.Module, hook: Callable[..., Any]) -> Iterator[list[Tensor]]:
+    def _states(self, blocks: set[nn.Module], hook: Callable[..., Any]) -> Iterator[list[Tensor]]:
         states: list[Tensor] = []
 
         def keep(_module: nn.Module, _args: Any, output: Any) -> None:
@@ -69,7 +74,7 @@ class Anchor:
             states.append(hidden.transpose(0, 1) if self._time_first else hidden)
 
         with ExitStack() as hooks:
-            for block in set(anatomy.find_blocks(model)):
+            for block in blocks:
                 hooks.enter_context(hook(block, keep))
             yield states
 

@@ -187,11 +187,11 @@ class _Trainer(transformers.Trainer):
         targets = inputs.pop("targets")
         inputs = {name: values.to(self._classifier.device) for name, values in inputs.items()}
         model.train(self._dropout)
-        reference_ids, run = inputs.pop("reference_ids", None), partial(self._logits, model, inputs)
-        if self._anchor is None or reference_ids is None:
-            logits, drift = run(), torch.zeros(())
+        if self._anchor is None:
+            logits, drift = self._logits(model, inputs), torch.zeros(())
         else:
-            logits, drift = self._anchor.measured(inputs, reference_ids, run)
+            reference_ids = inputs.pop("reference_ids")
+            logits, drift = self._anchor.measured(inputs, reference_ids, partial(self._logits, model, inputs))
         loss = self._loss(logits, targets.to(logits.device)) + drift
         if not loss.isfinite():
             raise FloatingPointError(
