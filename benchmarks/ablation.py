@@ -14,7 +14,7 @@ import torch
 from timing import record, seconds
 
 import hf_concepts as hc
-from hf_concepts.classifier.tails import PrefixTail
+from hf_concepts.network.tails import PrefixTail
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")

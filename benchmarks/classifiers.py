@@ -23,7 +23,7 @@ RECIPES = {
     "clinc": ("clinc", "domain", None, 4000, 2, 96),
     "guard": ("guard", "label", ["benign", "attack"], 1500, 2, 128),
     "bios": ("bios", "label", ["surgeon", "nurse"], 1000, 2, 128),
-    **{task: ("shortcut_maze", "label", EMOTIONS, 2000, 2, 96) for task in MAZE},
+    **dict.fromkeys(MAZE, ("shortcut_maze", "label", EMOTIONS, 2000, 2, 96)),
     "offensive": ("tweeteval_offensive", "label", ["not offensive", "offensive"], 8000, 2, 96),
     "stars": ("cebab", "stars", ["1", "2", "3", "4", "5"], 10_000, 2, 96),
     "news": ("ag_news", "label", NEWS, 2000, 1, 96),

@@ -18,8 +18,7 @@ import torch
 from timing import record, seconds
 
 import hf_concepts as hc
-from hf_concepts.classifier.extraction import read_batch
-from hf_concepts.classifier.shortcuts import try_padding
+from hf_concepts.network.selfcheck import try_padding
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name")
@@ -43,7 +42,7 @@ def gpu_batches() -> dict[str, int]:
     """The batches for the first 2,000 texts at a GPU's budget, without padding and as far as it proves exact."""
     runner, job = copy.copy(exact.runner), tokens[:2000]
     runner.batch_tokens = 16384
-    try_padding(runner, [exact.site], job, read_batch)
+    try_padding(runner, [exact.site], job)
     for reader in readers.values():
         reader.runner.pad_up_to = runner.pad_up_to
     fewest = math.ceil(sum(len(inputs["input_ids"]) for inputs in job) / runner.batch_tokens)

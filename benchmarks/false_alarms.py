@@ -23,8 +23,8 @@ from hf_concepts.audit.editing import edit_result
 from hf_concepts.audit.errors import errors_by_concept
 from hf_concepts.audit.swapping import Swaps, swap_places
 from hf_concepts.audit.triggers import word_hints
-from hf_concepts.data.terms import Terms
-from hf_concepts.modeling.membership import membership
+from hf_concepts.modeling.reading import Reading
+from hf_concepts.text.terms import Terms
 
 TRIALS, N_TEXTS = 200, 600
 classifier, pool = news(*map(Path, sys.argv[1:3]))
@@ -74,14 +74,14 @@ def places_in(rng: np.random.Generator, copies: bool) -> list:
 def drifted(rng: np.random.Generator, copies: bool) -> bool:
     rows = rng.permutation(len(pool))
     sets = (pool.select(repeated(part, rng, copies)) for part in (rows[:300], rows[300:1200]))
-    return drift(model, *sets)["significant"].any()
+    return drift(*(Reading(model, each) for each in sets))["significant"].any()
 
 
 def drifted_in_traffic(rng: np.random.Generator, copies: bool) -> bool:
     """Both sets are drawn from one stream, in which some texts are common."""
     weights = rng.zipf(2, len(pool)).clip(max=300) if copies else np.ones(len(pool))
     sets = (pool.select(rng.choice(len(pool), size, p=weights / weights.sum())) for size in (300, 3000))
-    return drift(model, *sets)["significant"].any()
+    return drift(*(Reading(model, each) for each in sets))["significant"].any()
 
 
 def edited(rng: np.random.Generator, copies: bool) -> bool:
@@ -92,7 +92,7 @@ def edited(rng: np.random.Generator, copies: bool) -> bool:
 def differed(rng: np.random.Generator, copies: bool) -> bool:
     rows, places = sample(rng, copies), places_in(rng, copies)
     old, new, both = with_noise(rows, rng), with_noise(rows, rng), (swaps(places, rng), swaps(places, rng))
-    return bool(differences(old, new, [0, 1, 2, 3], model.concepts, membership(model, old)[1], both).worse)
+    return bool(differences(old, new, [0, 1, 2, 3], model.concepts, Reading(model, old).member, both).worse)
 
 
 def idle_markers() -> dict:
@@ -104,8 +104,8 @@ def idle_markers() -> dict:
 
 
 TESTS = {
-    "errors": lambda rng, copies: errors_by_concept(model, unrelated(rng, copies))["significant"].any(),
-    "confusions": lambda rng, copies: concept_rows(model, unrelated(rng, copies))["significant"].any(),
+    "errors": lambda rng, copies: errors_by_concept(Reading(model, unrelated(rng, copies)))["significant"].any(),
+    "confusions": lambda rng, copies: concept_rows(Reading(model, unrelated(rng, copies)))["significant"].any(),
     "drift": drifted,
     "drift, from one stream": drifted_in_traffic,
     "try_edit and repair": edited,

@@ -17,7 +17,7 @@ import torch
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.data.cache import DiskStore, shard_rows
+from hf_concepts.files.cache import DiskStore, shard_rows
 
 WIDTH, CLASSES, SIZES = 768, 4, (100_000, 1_000_000)
 

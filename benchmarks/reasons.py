@@ -25,10 +25,10 @@ from timing import record, seconds
 from transformers import BertConfig, BertForSequenceClassification
 
 import hf_concepts as hc
-from hf_concepts.data import spans
-from hf_concepts.data.known import known_things
+from hf_concepts.data.things import known_things
 from hf_concepts.modeling.reading import clauses_of
 from hf_concepts.scoring.match import matches
+from hf_concepts.text import clauses
 
 SEEDS = (0, 1, 2)
 CLASSIC = "Great food, awful service."
@@ -64,7 +64,7 @@ def bertopic(train, test, truth, count, by_clause):
     from umap import UMAP
 
     def parts(texts):
-        found = [(row, text[a:b]) for row, text in enumerate(texts) for a, b in spans.clauses(text)]
+        found = [(row, text[a:b]) for row, text in enumerate(texts) for a, b in clauses.clauses(text)]
         return zip(*(found if by_clause else enumerate(texts)), strict=True)
 
     encoder, (_, fitted), (rows, scored) = SentenceTransformer(classifiers.BASE), parts(train), parts(test)
@@ -165,7 +165,7 @@ def cost(folder, models, cache):
     # Growth, on a tiny random model, so that our own work is what is timed. A text is two clauses of other texts.
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
     small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
-    parts = np.array([text[a:b] for text in texts for a, b in spans.clauses(text)], dtype=object)
+    parts = np.array([text[a:b] for text in texts for a, b in clauses.clauses(text)], dtype=object)
     for count in (10_000, 100_000):
         made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (count, 2))]
         results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made, encoder=False)), 1)

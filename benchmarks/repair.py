@@ -23,9 +23,9 @@ from sklearn.metrics import roc_auc_score
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.places import Place, spans_of
 from hf_concepts.audit.repairing import GROUPS_STAND_IN
-from hf_concepts.data.terms import Terms, with_other_forms
+from hf_concepts.text.places import Place, spans_of
+from hf_concepts.text.terms import Terms, with_other_forms
 
 TERMS = with_other_forms(Terms(hc.IDENTITY_TERMS))
 REPAIRS = {method: {"method": method} for method in ("lora", "blocks", "head")}

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 from table2_tables import TITLES, comparison_of, markdown, shown
 
-from hf_concepts.modeling.headline import HEADLINE, formatted
+from hf_concepts.modeling.storage.headline import HEADLINE, formatted
 
 HERE = Path(__file__).parent
 PAGE, RESULTS = HERE.parent / "docs" / "reproduction.md", HERE / "results" / "table2"

@@ -26,8 +26,8 @@ from filelock import FileLock
 from table2_tables import write_tables
 
 import hf_concepts as hc
-from hf_concepts.data.atomic import staged_file
 from hf_concepts.explainer.runs import Bench, Entry
+from hf_concepts.files.atomic import staged_file
 from hf_concepts.scoring.scores import embeddings_for
 from hf_concepts.scoring.similarity import DEFAULT_ENCODER
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 import hf_concepts as hc
-from hf_concepts.data.atomic import staged_file
 from hf_concepts.explainer.runs import Run
-from hf_concepts.modeling.headline import HEADLINE, formatted
+from hf_concepts.files.atomic import staged_file
+from hf_concepts.modeling.storage.headline import HEADLINE, formatted
 from hf_concepts.report.curves import component_figure
 
 TITLES = {

@@ -36,8 +36,8 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 import hf_concepts as hc
-from hf_concepts.methods import classifsae_fast as fast
-from hf_concepts.methods import starts, whitening
+from hf_concepts.methods import clusters, whitening
+from hf_concepts.methods.states import classifsae_fast as fast
 from hf_concepts.scoring.similarity import embed
 from hf_concepts.scoring.stability import stability
 
@@ -63,8 +63,8 @@ VARIANTS = {
     "decision axes at a hundredth of their weight": {(whitening, "DECISION_WEIGHT"): whitening.DECISION_WEIGHT / 100},
     "no whitening": {(whitening, "WHITENING"): 0.0},
     "random starts": {(fast, "starting_directions"): random_directions},
-    "plain k-means starts": {(starts, "SURPLUS"): 1},
-    "concepts in proportion to class size": {(starts, "SIZE_POWER"): 1.0},
+    "plain k-means starts": {(clusters, "SURPLUS"): 1},
+    "concepts in proportion to class size": {(clusters, "SIZE_POWER"): 1.0},
     "starting bias 0": {(fast, "START_BIAS"): 0.0},
     "k = 10": {"k": 10},
     "no overlap loss": {"overlap_weight": 0.0},

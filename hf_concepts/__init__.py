@@ -14,8 +14,8 @@ _EXPORTS = {
     "Activations": "data.activations",
     "AutoConceptModel": "modeling.auto",
     "ChatNamer": "naming.namer",
-    "ClassifSAE": "methods.classifsae",
-    "ClassifSAEConfig": "methods.classifsae",
+    "ClassifSAE": "methods.states.classifsae",
+    "ClassifSAEConfig": "methods.states.classifsae",
     "Classifier": "classifier.classifier",
     "Comparison": "explainer.comparison",
     "Concept": "modeling.records",
@@ -24,14 +24,14 @@ _EXPORTS = {
     "Evaluation": "scoring.evaluation",
     "Explainer": "explainer.explainer",
     "Explanation": "explain.explanation",
-    "IDENTITY_TERMS": "data.terms",
-    "UnsupportedModelError": "classifier.anatomy",
+    "IDENTITY_TERMS": "text.terms",
+    "UnsupportedModelError": "network.anatomy",
     "compare": "explainer.comparison",
     "define": "explainer.defining",
     "diff": "explainer.versions",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
-    "load_texts": "data.loading",
+    "load_texts": "files.corpus",
     "register": "modeling.auto",
     "repair": "audit.repairing",
     "score": "scoring.scores",
@@ -39,21 +39,16 @@ _EXPORTS = {
     "shapley_scores": "scoring.subsets",
     "swap_test": "audit.swapping",
     "sweep_layers": "explainer.comparison",
-    "tune": "classifier.tuning",
-    "tune_prompt": "classifier.tuning",
+    "tune": "training.tuning",
+    "tune_prompt": "training.tuning",
 }
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
     from .audit.repairing import repair as repair
     from .audit.swapping import swap_test as swap_test
-    from .classifier.anatomy import UnsupportedModelError as UnsupportedModelError
     from .classifier.classifier import Classifier as Classifier
-    from .classifier.tuning import tune as tune
-    from .classifier.tuning import tune_prompt as tune_prompt
     from .data.activations import Activations as Activations
-    from .data.loading import load_texts as load_texts
-    from .data.terms import IDENTITY_TERMS as IDENTITY_TERMS
     from .explain.explanation import Explanation as Explanation
     from .explainer.comparison import Comparison as Comparison
     from .explainer.comparison import compare as compare
@@ -63,18 +58,23 @@ if TYPE_CHECKING:
     from .explainer.explainer import Explainer as Explainer
     from .explainer.fitting import fit as fit
     from .explainer.versions import diff as diff
-    from .methods.classifsae import ClassifSAE as ClassifSAE
-    from .methods.classifsae import ClassifSAEConfig as ClassifSAEConfig
+    from .files.corpus import load_texts as load_texts
+    from .methods.states.classifsae import ClassifSAE as ClassifSAE
+    from .methods.states.classifsae import ClassifSAEConfig as ClassifSAEConfig
     from .modeling.auto import AutoConceptModel as AutoConceptModel
     from .modeling.auto import register as register
     from .modeling.config import ConceptConfig as ConceptConfig
     from .modeling.model import ConceptModel as ConceptModel
     from .modeling.records import Concept as Concept
     from .naming.namer import ChatNamer as ChatNamer
+    from .network.anatomy import UnsupportedModelError as UnsupportedModelError
     from .scoring.evaluation import Evaluation as Evaluation
     from .scoring.scores import score as score
     from .scoring.subsets import segment_ablation as segment_ablation
     from .scoring.subsets import shapley_scores as shapley_scores
+    from .text.terms import IDENTITY_TERMS as IDENTITY_TERMS
+    from .training.tuning import tune as tune
+    from .training.tuning import tune_prompt as tune_prompt
 
 
 def __getattr__(name: str) -> Any:

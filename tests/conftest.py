@@ -4,12 +4,15 @@ os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models are slower on several threads
 
 import copy
+import csv
+import sys
 import warnings
 
 import pytest
 import tiny
 
 import hf_concepts as hc
+from hf_concepts.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -30,10 +33,31 @@ def classifier(classifier_folder):
 def _discovered(classifier_folder):
     with warnings.catch_warnings(action="ignore"):
         classifier = hc.Classifier.from_pretrained(classifier_folder, device="cpu")
-        return hc.discover(classifier, *tiny.reviews(400), n_concepts=8, encoder=tiny.bag_of_words)
+        return hc.discover(classifier, *tiny.long_reviews(400), n_concepts=8, encoder=tiny.bag_of_words)
 
 
 @pytest.fixture
 def explainer(_discovered):
-    """Eight concepts of that classifier; a test may change its copy."""
+    """Eight concepts of that classifier, on texts of several clauses; a test may change its copy."""
     return copy.deepcopy(_discovered)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command in this process, and gives its status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hf-concepts", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def reviews(tmp_path):
+    texts, labels = tiny.reviews(250)
+    with (tmp_path / "reviews.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(texts, (tiny.CLASSES[i] for i in labels), strict=True)])
+    return tmp_path / "reviews.csv"

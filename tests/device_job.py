@@ -16,7 +16,7 @@ from emulated_device import DEVICE
 from sklearn.linear_model import LogisticRegression
 
 import hf_concepts as hc
-from hf_concepts.classifier.processes import default_device
+from hf_concepts.network.processes import default_device
 from hf_concepts.scoring import similarity
 
 TEXTS, LABELS = tiny.reviews(220)
@@ -38,7 +38,7 @@ def reading_and_tails():
             classifier = hc.Classifier(each, tiny.tokenizer(causal), 1, classes=tiny.CLASSES)
             read = classifier.activations(TEXTS * 3)
             found.append((read.hidden, read.logits, classifier.tail(TEXTS[:2])(read.hidden[2:4])))
-        assert classifier.runner.pad_up_to and classifier.runner.narrowed[1]
+        assert classifier.runner.pad_up_to
         torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
 
 

@@ -8,7 +8,7 @@ import tiny
 import torch
 
 import hf_concepts as hc
-from hf_concepts.classifier.processes import from_main
+from hf_concepts.network.processes import from_main
 
 
 def job(cache_dir):

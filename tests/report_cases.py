@@ -7,13 +7,13 @@ import torch
 
 import hf_concepts as hc
 from hf_concepts.data.activations import Clauses
-from hf_concepts.data.spans import clauses
-from hf_concepts.data.texts import joined
-from hf_concepts.naming.describing import describe
+from hf_concepts.naming.describing import describe_state
 from hf_concepts.report.contents import report_contents
 from hf_concepts.report.page import report_html
 from hf_concepts.report.sample import Sample
 from hf_concepts.scoring.deletions import Deletions
+from hf_concepts.text.clauses import clauses
+from hf_concepts.text.pairs import joined
 
 WORDS = ["pizza", "battery", "café", "novel", "東京", "مطعم"]
 HOSTILE = (
@@ -68,7 +68,7 @@ class Case:
         self.data.labels[self.wrong] = 1 - self.data.labels[self.wrong]
         config = hc.ConceptConfig(hidden_size=n_concepts + 2, n_concepts=n_concepts, n_outputs=n_outputs, task=task)
         self.model = Axes(config)
-        self.model.set_concepts(describe(self.model, self.data))
+        self.model.set_concepts(describe_state(self.model, self.data))
         self.embeddings = hidden
         effect = np.zeros((n_concepts, len(self.data.classes)))
         for concept in self.model.concepts[:live]:  # deleting concept i takes 0.6 / (i + 1) from its class

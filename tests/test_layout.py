@@ -15,7 +15,7 @@ import torch
 from transformers.modeling_outputs import BaseModelOutput
 
 import hf_concepts as hc
-from hf_concepts.classifier import private
+from hf_concepts.network import private
 
 
 @pytest.mark.parametrize(

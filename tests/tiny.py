@@ -74,6 +74,15 @@ def reviews(count=300, seed=0):
     return texts, labels
 
 
+def long_reviews(count=400, seed=0):
+    """Texts of two or three `reviews` as clauses, and the mood of most of them as their label."""
+    rng, (said, moods) = random.Random(seed), reviews(4 * count, seed)
+    by_mood = [[text for text, own in zip(said, moods, strict=True) if own == mood] for mood in (0, 1)]
+    labels = [rng.randrange(2) for _ in range(count)]
+    clauses = [rng.sample(by_mood[label], 2) + rng.sample(by_mood[1 - label], rng.random() < 0.3) for label in labels]
+    return [", ".join(rng.sample(own, len(own))) + "." for own in clauses], labels
+
+
 def tokenizer(decoder=False, **options):
     core = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, unk_token="<unk>"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()

@@ -6,20 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from ..classifier.classifier import Classifier
-from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
+from ..data.arrays import Array
+from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
 from ..data.duplicates import distinct_rows
-from ..data.spans import Change, Span, rewritten
 from ..data.task import Task, is_labelled
-from ..data.texts import as_texts, joined
-from ..modeling.membership import Array, membership
-from ..modeling.model import ConceptModel
-from ..modeling.reading import read
-from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
-from .places import is_blank
+from ..modeling.reading import Reading
+from ..text.edits import deleted
+from ..text.pairs import Span, is_blank, joined
 
 _MIN_MISTAKES = 3  # of a kind, for their concepts to be tested
 _CONCEPTS, _SPANS = 3, 5  # listed for each kind of mistake, and for each concept
@@ -39,20 +34,20 @@ class _Cell(NamedTuple):
     right: Array
 
 
-def confusions(model: ConceptModel, classifier: Classifier, data: Activations) -> pd.DataFrame:
+def confusions(reading: Reading) -> pd.DataFrame:
     """`concept_rows`, with each concept's spans in those mistakes, and how many go away when they are deleted."""
-    frame, texts = concept_rows(model, data), as_texts(data.texts)
+    frame, data, texts = concept_rows(reading), reading.data, reading.texts
     chosen: list[list[int]] = [
         [] if pd.isna(index) else rows[:_MOST_READ] for index, rows in zip(frame["index"], frame["rows"], strict=True)
     ]
-    spans = _spans(model, classifier, data, sorted({row for rows in chosen for row in rows}))
+    spans = _spans(reading, sorted({row for rows in chosen for row in rows}))
     shown, trials = [], []
     for index, rows in zip(frame["index"], chosen, strict=True):
         found = sorted(((strength, row, span) for row in rows for strength, span in spans[row, index]), reverse=True)
         shown.append(list(dict.fromkeys(joined(texts[row])[slice(*span)] for _, row, span in found))[:_SPANS])
-        left = {row: rewritten(texts[row], [Change(*span) for _, span in spans[row, index]]) for row in rows}
+        left = {row: deleted(texts[row], [span for _, span in spans[row, index]]) for row in rows}
         trials.append({row: text for row, text in left.items() if text != texts[row] and not is_blank(text)})
-    reader = Rewriter(classifier)
+    reader = reading.rewriter
     reader.logits([text for trial in trials for text in trial.values()])  # in full batches
     truth, mended = _truth(data), []
     for label, trial in zip(frame["label"], trials, strict=True):
@@ -62,9 +57,9 @@ def confusions(model: ConceptModel, classifier: Classifier, data: Activations) -
     return frame.assign(n_deleted=list(map(len, trials)), n_mended=mended, spans=shown, rows=frame.pop("rows"))
 
 
-def concept_rows(model: ConceptModel, data: Activations) -> pd.DataFrame:
+def concept_rows(reading: Reading) -> pd.DataFrame:
     """For each kind of mistake, the commonest first, the concepts that it has more often than right decisions do."""
-    (codes, member), names, rows = membership(model, data), [concept.name for concept in model.concepts], []
+    data, codes, member, names, rows = reading.data, reading.codes, reading.member, reading.concepts.names, []
     cells = sorted(_cells(data), key=lambda cell: -len(cell.mistakes))
     p_values = np.array([_enriched(member, cell) for cell in cells]).reshape(len(cells), len(names))
     q_values = corrected(p_values.ravel()).reshape(p_values.shape)
@@ -116,25 +111,18 @@ def _cells(data: Activations) -> Iterator[_Cell]:
             yield _Cell(name, data.classes[other], kind, max(column, other), rows, right[column])
 
 
-def _enriched(member: Array, cell: _Cell) -> Array:
-    """For each concept, Fisher's one-sided test of the mistakes having it more often than the right decisions."""
-    size, total = len(cell.mistakes), len(cell.mistakes) + len(cell.right)
-    inside = member[cell.mistakes].sum(0)
-    having = inside + member[cell.right].sum(0)
-    testable = (having > 0) & (having < total) & (_MIN_MISTAKES <= size < total)
-    return np.where(testable, stats.hypergeom.sf(inside - 1, total, having, size), np.nan)
+def _enriched(member: Array, cell: _Cell) -> list[float]:
+    """For each concept, the test of the mistakes having it more often than the right decisions."""
+    size, counts = len(cell.mistakes), zip(member[cell.mistakes].sum(0), member[cell.right].sum(0), strict=True)
+    return [fisher(a, size, b, len(cell.right)) if size >= _MIN_MISTAKES else np.nan for a, b in counts]
 
 
-def _spans(
-    model: ConceptModel, classifier: Classifier, data: Activations, rows: list[int]
-) -> dict[tuple[int, int], list[tuple[float, Span]]]:
+def _spans(reading: Reading, rows: list[int]) -> dict[tuple[int, int], list[tuple[float, Span]]]:
     """By row and concept, its clauses with their strengths."""
     found = defaultdict(list)
     if rows:
-        reading = read(model, classifier, data.select(rows))
-        for clause, concept in reading.holds.nonzero().tolist():
-            start, end = reading.spans[clause].tolist()
-            found[rows[int(reading.rows[clause])], concept].append(
-                (float(reading.values[clause, concept]), (start, end))
-            )
+        spans = reading.select(rows).spans
+        for span, concept in spans.holds.nonzero().tolist():
+            start, end = spans.places[span].tolist()
+            found[rows[int(spans.rows[span])], concept].append((float(spans.values[span, concept]), (start, end)))
     return found

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations, checked_classes
-from ..data.display import inert
+from ..data.arrays import Array
+from ..data.chance import FALSE_DISCOVERY_RATE, corrected, mcnemar, mean_test
 from ..data.duplicates import distinct_rows, row_groups
+from ..data.intervals import effective_counts, share_interval
 from ..data.task import Task, is_labelled
-from ..modeling.membership import Array
 from ..modeling.records import Concept
-from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected, effective_counts, share_interval
-from .chance import mean_test
+from ..text.display import inert
 from .editing import edit_result
 from .swapping import Swaps
 
@@ -161,10 +160,9 @@ class _Rows:
             found |= {"change_rate": len(rows) / inside.sum(), "low": low, "high": high, "most_often": most_often}
         if (known := inside & self._labelled).any():
             fixed, broken = known & self._now & ~self._was, known & self._was & ~self._now
-            n_broken, n_moved = (broken & self._once).sum(), ((fixed | broken) & self._once).sum()
             found |= {"accuracy_before": self._was[known].mean(), "accuracy_after": self._now[known].mean()}
             found |= {"n_fixed": int(fixed.sum()), "n_broken": int(broken.sum())}
-            found["p_value"] = stats.binom.sf(n_broken - 1, n_moved, 0.5) if n_moved else np.nan  # McNemar's
+            found["p_value"] = mcnemar((broken & self._once).sum(), (fixed & self._once).sum())
         return found
 
 

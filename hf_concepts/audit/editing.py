@@ -1,20 +1,21 @@
 """What scaling or removing concepts does to a classifier's predictions."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from scipy import stats
 from torch import Tensor
 
 from ..data.activations import Activations
+from ..data.chance import mcnemar
 from ..data.duplicates import distinct_rows
 from ..data.progress import progress
 from ..data.task import is_labelled
-from ..modeling.edits import Code, bind_tail, rerun, rows_at_once
-from ..modeling.membership import check_states
 from ..modeling.model import ConceptModel
+from ..modeling.reading import check_states
+from ..modeling.scaling import Code, bind_tail, rerun, rows_at_once
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -70,7 +71,7 @@ def edit_result(data: Activations, logits: Tensor) -> EditResult:
     before, after = (data.task.matches(values, data.labels) for values in (data.logits, logits))
     fixed, broken = _rows(after & ~before), _rows(before & ~after)
     once = distinct_rows(data, labelled)
-    n_fixed, n_moved = int(once[fixed].sum()), int(once[fixed + broken].sum())
+    p_value = mcnemar(once[fixed].sum(), once[broken].sum(), "two-sided")
     return EditResult(
         logits=logits,
         changed=changed,
@@ -78,7 +79,7 @@ def edit_result(data: Activations, logits: Tensor) -> EditResult:
         broken=broken,
         accuracy_before=float(before[labelled].double().mean()),
         accuracy_after=float(after[labelled].double().mean()),
-        p_value=float(stats.binomtest(n_fixed, n_moved).pvalue) if n_moved else 1.0,
+        p_value=1.0 if math.isnan(p_value) else p_value,
     )
 
 

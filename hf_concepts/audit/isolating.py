@@ -16,12 +16,13 @@ from torch import Tensor
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
-from ..data.terms import Terms
-from ..data.texts import Text, joined, split_rows
 from ..modeling.pattern import PatternConfig, PatternModel
-from ..naming.describing import describe
+from ..naming.describing import describe_state
+from ..text.pairs import Text, is_blank, joined
+from ..text.places import Place, like, spans_of
+from ..text.terms import Terms
+from ..text.texts import distinct, split_rows
 from .editing import try_edit
-from .places import Place, distinct, is_blank, like, spans_of
 
 MAX_TWINS, MIN_TWINS = 1000, 50
 _RANK = 8  # directions in which the effect may vary, or one for each class if that is more
@@ -48,7 +49,7 @@ def isolate(
     train, test = (data.select(torch.cat([rows, rows + count])) for rows in sides)
     model = _fitted(train, pattern)
     names = [pattern.strip(), *(f"{pattern.strip()}: variation {index}" for index in range(1, model.config.n_concepts))]
-    records = zip(describe(model, train), names, strict=True)
+    records = zip(describe_state(model, train), names, strict=True)
     model.set_concepts([replace(record, name=name, named_by="user") for record, name in records])
     model.config.edit = {str(index): 0.0 for index in range(model.config.n_concepts)}
     _check_edit(model, test, classifier)

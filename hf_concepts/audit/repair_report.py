@@ -12,12 +12,12 @@ from huggingface_hub import ModelCardData
 from torch import Tensor
 
 from ..data.activations import Activations
-from ..data.display import inert
-from ..data.hub import is_hub_id
+from ..data.arrays import Array
+from ..data.chance import FALSE_DISCOVERY_RATE
 from ..data.task import Task, is_labelled
-from ..modeling.card import as_text
-from ..modeling.membership import Array
-from ..scoring.intervals import FALSE_DISCOVERY_RATE
+from ..files.hub import is_hub_id
+from ..modeling.storage.card import as_text
+from ..text.display import inert
 from .editing import EditResult, edit_result
 
 LIMITS = (

@@ -7,20 +7,22 @@ from typing import Any
 
 import torch
 
-from ..classifier.aliasing import alias
-from ..classifier.classifier import Classifier, as_classifier, checked_labels
-from ..classifier.refitting import Refit
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
+from ..data.counts import whole_number
 from ..data.duplicates import distinct_rows
+from ..data.labels import Labels
 from ..data.progress import progress
-from ..data.terms import Terms, names_groups, with_other_forms
-from ..data.texts import Text, as_texts, split_rows, text_hashes
 from ..modeling.model import ConceptModel
-from .chance import check_count
+from ..text.pairs import Text
+from ..text.terms import Terms, TermsLike, names_groups, with_other_forms
+from ..text.texts import Texts, as_texts, split_rows, text_hashes
+from ..training.aliasing import alias
+from ..training.refitting import Refit
 from .editing import try_edit
+from .lessons import Twin, TwinMaker
 from .repair_report import RepairReport, Sway
-from .twins import Twin, TwinMaker
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
@@ -38,10 +40,10 @@ class Repaired(Classifier):
 
 
 def repair(
-    classifier: Any,
-    texts: Any,
-    ignore: Any,
-    labels: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    ignore: TermsLike,
+    labels: Labels | None = None,
     *,
     stand_in: str | None = None,
     method: str = "lora",
@@ -138,7 +140,7 @@ def repair_edit(
         bar.update()
         fixed = refit(as_texts(lessons.texts), targets, Repaired)
         bar.update()
-        after = fixed.read(before.texts).logits
+        after = fixed.read(as_texts(before.texts)).logits
         bar.update()
     aim = "act as with " + ", ".join(f'"{model.concepts[index].name}" times {k:g}' for index, k in scale.items())
     touched = (~before.task.agree(before.logits, wanted)).tolist()
@@ -155,7 +157,7 @@ def _telling(twins: list[Twin], reader: Rewriter, count: int, seed: int) -> list
 
 def _sides(texts: Sequence[Text], n_examples: int) -> tuple[list[int], list[int]]:
     """The rows of distinct texts to train on, shuffled, and to measure on."""
-    check_count("n_examples", n_examples, MIN_TEXTS)
+    whole_number("n_examples", n_examples, MIN_TEXTS)
     rows = distinct_rows(texts).nonzero()[0]
     if len(rows) < MIN_TEXTS:
         raise ValueError(f"There are {len(rows)} distinct texts; it takes {MIN_TEXTS}. Pass a few thousand if you can.")

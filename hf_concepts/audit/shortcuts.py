@@ -9,11 +9,13 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 
 from ..data.activations import Activations
-from ..data.texts import joined, text_hashes
-from ..modeling.membership import Array, membership
-from ..modeling.model import ConceptModel
+from ..data.arrays import Array
+from ..modeling.reading import Reading
 from ..naming.keywords import terms
 from ..scoring.evaluation import Evaluation
+from ..text.pairs import joined
+from ..text.texts import text_hashes
+from ..text.words import pieces
 
 MAX_SEARCHED = 10_000  # distinct texts searched for patterns; more are sampled
 _READ = 5000  # characters of a text
@@ -23,15 +25,15 @@ _MIN_FLIP_RATE, _MIN_TVD, _MIN_LABEL_GAP = 0.1, 0.25, 0.5
 _HINT_COLUMNS = ["index", "name", "label", "pattern", "precision", "recall", "live_flip_rate", "tvd"]
 _HINT_COLUMNS += ["correlation", "n_texts", "shared_with", "shared_names"]
 
-_PIECE = regex.compile(r"[\p{L}\p{M}]+|\d+|[^\p{L}\p{M}\d\s]+")
-_CODE = regex.compile(r"[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]+")
+_PARTS = regex.compile(r"[\p{L}\p{M}]+|\d+")  # of a code
 _DIGITS = regex.compile(r"\d+")
 
 
 def patterns(text: str) -> set[str]:
     """What could serve as a marker: words, phrases, numbers, punctuation, and codes with or without their digits."""
     text = text[:_READ].lower()
-    found = {*_PIECE.findall(text), *_CODE.findall(text)}
+    found = {text[start:end] for start, end, _ in pieces(text)}
+    found |= {part for word in found for part in _PARTS.findall(word)} | set(filter(str.isascii, text.split()))
     return found | {_DIGITS.sub("<number>", piece) for piece in found} | terms(text)
 
 
@@ -46,11 +48,11 @@ def pattern_counts(data: Activations) -> tuple[list[int], Any, list[str]]:
     return rows, holds, vectorizer.feature_names_
 
 
-def shortcut_hints(model: ConceptModel, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
+def shortcut_hints(reading: Reading, evaluation: Evaluation) -> pd.DataFrame:
     """The concepts that one pattern nearly determines and that move the label, strongest first."""
-    member = membership(model, data)[1]
+    data, member = reading.data, reading.member
     rows, holds, names = pattern_counts(data)
-    concepts, hints = model.concepts, []
+    concepts, hints = reading.concepts, []
     best = _best_patterns(member[rows], holds, names, [concept.label for concept in concepts])
     effects = evaluation.per_concept[["live_flip_rate", "tvd"]].astype(float)
     for index, found in best.items():

@@ -12,14 +12,15 @@ import torch
 from torch import Tensor
 
 from ..charts.tables import SwapTable
-from ..classifier.classifier import Classifier, as_classifier
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier
 from ..classifier.rewriting import Rewriter
-from ..data.terms import IDENTITY_TERMS, Terms
-from ..data.texts import Text, as_texts, joined
-from ..modeling.membership import Array
-from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
-from .chance import LEAST_EFFECT, check_count, least_effect, mean_test
-from .places import Place, anywhere, distinct, key_of, spans_of
+from ..data.arrays import Array
+from ..data.chance import FALSE_DISCOVERY_RATE, LEAST_EFFECT, corrected, least_effect, mean_test
+from ..data.counts import whole_number
+from ..text.pairs import Text, joined, key_of
+from ..text.places import Place, anywhere, spans_of
+from ..text.terms import IDENTITY_TERMS, Terms, TermsLike
+from ..text.texts import Texts, as_texts, distinct
 
 MAX_TEXTS = 200
 _SEARCHED = 10_000  # texts looked through for the terms
@@ -27,9 +28,9 @@ _SLOT = re.compile(r"\{\}")
 
 
 def swap_test(
-    classifier: Any,
-    texts: Any,
-    terms: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    terms: TermsLike | None = None,
     *,
     max_texts: int = MAX_TEXTS,
     max_words: int | None = None,
@@ -70,9 +71,9 @@ def swappable(terms: Any) -> Terms:
 
 def swap_places(texts: Sequence[Text], terms: Terms, max_texts: int, max_words: int | None, seed: int) -> list[Place]:
     """One place in each of some texts. Places that a text offers come first, and take half if there are others."""
-    check_count("max_texts", max_texts)
+    whole_number("max_texts", max_texts)
     if max_words is not None:
-        check_count("max_words", max_words)
+        whole_number("max_words", max_words)
     rng = random.Random(seed)
     offered: dict[str, Place] = {}
     made: dict[str, Place] = {}

@@ -15,14 +15,14 @@ from sklearn.linear_model import Ridge
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
-from ..data.terms import MAX_PATTERN, Terms
-from ..data.texts import Text, as_texts, joined
-from ..modeling.membership import Array
-from ..modeling.model import ConceptModel
+from ..data.arrays import Array
+from ..data.chance import FALSE_DISCOVERY_RATE, corrected, least_effect, mean_test
+from ..modeling.reading import Reading
 from ..scoring.evaluation import Evaluation
-from ..scoring.intervals import FALSE_DISCOVERY_RATE, corrected
-from .chance import least_effect, mean_test
-from .places import anywhere, is_blank, like
+from ..text.pairs import Text, is_blank, joined
+from ..text.places import anywhere, like
+from ..text.terms import MAX_PATTERN, Terms
+from ..text.texts import as_texts
 from .shortcuts import pattern_counts, shortcut_hints
 
 _PROPOSED, _MEASURED = 48, 12  # words
@@ -35,10 +35,10 @@ _COLUMNS = ["label", "pattern", "n_texts", "effect", "low", "high", "flip_rate"]
 Word = tuple[str, int]  # a pattern, and the class that it may bring
 
 
-def all_hints(model: ConceptModel, classifier: Classifier, data: Activations, evaluation: Evaluation) -> pd.DataFrame:
+def all_hints(reading: Reading, classifier: Classifier, evaluation: Evaluation) -> pd.DataFrame:
     """The concepts' hints, and after them the words that no hinted concept is built on."""
-    concepts = shortcut_hints(model, data, evaluation)
-    words = word_hints(classifier, data, list(zip(concepts["pattern"], concepts["label"], strict=True)))
+    concepts = shortcut_hints(reading, evaluation)
+    words = word_hints(classifier, reading.data, list(zip(concepts["pattern"], concepts["label"], strict=True)))
     hints = concepts.merge(words.drop(columns="n_texts"), "left", ["label", "pattern"]).assign(kind="concept")
     words = words[~words["pattern"].isin(concepts["pattern"])]
     if words.empty:

@@ -12,7 +12,7 @@ class Table(pd.DataFrame):
     So is that of a selection which lacks one of the figure's columns.
     """
 
-    _figure: ClassVar[str]  # a function of `results`
+    _figure: ClassVar[str]  # a function of `drawings`
     _needs: ClassVar[frozenset[str]]
 
     @property
@@ -32,9 +32,10 @@ class _Plot(PlotAccessor):
     def __call__(self, *args: Any, **options: Any) -> Any:
         if args or options or not self._table._needs <= set(self._table.columns):
             return super().__call__(*args, **options)
-        from . import results
 
-        return getattr(results, self._table._figure)(self._table)
+        from . import drawings
+
+        return getattr(drawings, self._table._figure)(self._table)
 
 
 class EffectTable(Table):

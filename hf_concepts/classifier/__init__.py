@@ -1,5 +1,3 @@
-"""Everything that depends on a classifier's architecture."""
+"""`Classifier` and its kinds, and reading and rewriting texts with one."""
 
-# Importing transformers registers the methods, which import this package's modules. It has to happen
-# before any of them is half-way through its own import.
-import transformers  # noqa: F401
+import transformers  # noqa: F401  # first, for the reason given in the network package

@@ -7,29 +7,34 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import torch
 from torch import nn
+from transformers import PreTrainedTokenizerBase
 
 from ..data.activations import Activations, Source, checked_classes
-from ..data.atomic import whole
+from ..data.labels import Labels
 from ..data.task import Task
-from ..data.texts import Text, as_texts
-from . import anatomy, embeddings, kinds, loading, saving
-from .framing import Frame, Function, ZeroShot
-from .heads import Estimator
+from ..files.atomic import whole
+from ..network import anatomy
+from ..network.frames import Frame, Function, ZeroShot
+from ..network.locating import locate
+from ..network.processes import Device, DeviceMap, Dtype
+from ..network.rounding import Rounding
+from ..network.runner import Runner
+from ..network.selfcheck import self_check
+from ..network.site import Site
+from ..network.tails import Tail, framed
+from ..network.wrapping import Wrapped
+from ..text.pairs import Text
+from ..text.prompts import Prompt
+from ..text.texts import Texts, as_texts
+from . import embeddings, kinds, loading, saving
+from .extraction import checked_labels as checked_labels
+from .extraction import read_siblings
+from .heads import Estimator, Predictor
 from .identity import exact_identity, fingerprint, is_stored_at, same_weights
-from .locating import locate
-from .prompts import Prompt
-from .reading import checked_labels as checked_labels
-from .reading import read_siblings
-from .rounding import Rounding
-from .runner import Runner
-from .selfcheck import self_check
-from .site import Site
-from .tails import Tail, framed
-from .wrapping import Wrapped
 
 Layer = int | str | None
 Folder = str | os.PathLike[str]
@@ -63,7 +68,7 @@ class Classifier:
     def __init__(
         self,
         model: Any,
-        tokenizer: Any = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
         layer: Layer = None,
         *,
         classes: Sequence[str] | None = None,
@@ -117,9 +122,9 @@ class Classifier:
         token: str | bool | None = None,
         cache_dir: Folder | None = None,
         local_files_only: bool = False,
-        device: Any = None,
-        dtype: Any = None,
-        device_map: Any = None,
+        device: Device | None = None,
+        dtype: Dtype | None = None,
+        device_map: DeviceMap | None = None,
         model_kwargs: dict[str, Any] | None = None,
         base_model: Folder | None = None,
         trust_remote_code: bool = False,
@@ -164,12 +169,12 @@ class Classifier:
     @classmethod
     def from_embeddings(
         cls,
-        encoder: Any,
-        head: Any,
+        encoder: Folder | nn.Module,
+        head: nn.Module | Predictor,
         classes: Sequence[str] | None = None,
         *,
         normalize: bool = False,
-        device: Any = None,
+        device: Device | None = None,
         **settings: Any,
     ) -> "Classifier":
         """A sentence encoder with a head. The state is the embedding, and `settings` go to the constructor.
@@ -188,11 +193,11 @@ class Classifier:
         cls,
         predict: Callable[[list[Any]], Any],
         classes: Sequence[str] | None,
-        encoder: Any = None,
+        encoder: Folder | nn.Module | None = None,
         *,
         task: str | None = None,
         batch_size: int = 32,
-        device: Any = None,
+        device: Device | None = None,
     ) -> "Classifier":
         """Any classifier that can be called, such as an ONNX session or a served model.
 
@@ -284,7 +289,9 @@ class Classifier:
         sibling.task = task
         return sibling
 
-    def activations(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
+    def activations(
+        self, texts: Texts, labels: Labels | None = None, *, cache_dir: Folder | None = None
+    ) -> Activations:
         """The state and the logits of each text, in input order.
 
         With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes. The logits
@@ -292,15 +299,15 @@ class Classifier:
         """
         return read_siblings([self], texts, labels, cache_dir, attached=True)[0]
 
-    def read(self, texts: Any, labels: Any = None, *, cache_dir: Folder | None = None) -> Activations:
+    def read(self, texts: Texts, labels: Labels | None = None, *, cache_dir: Folder | None = None) -> Activations:
         """`activations` of the model itself, whatever is attached to it."""
         return read_siblings([self], texts, labels, cache_dir)[0]
 
     def activations_at(
         self,
         layers: Sequence[int | str],
-        texts: Any,
-        labels: Any = None,
+        texts: Texts,
+        labels: Labels | None = None,
         *,
         cache_dir: Folder | None = None,
         attached: bool = True,
@@ -311,7 +318,7 @@ class Classifier:
         siblings = [self.at(layer) for layer in layers]
         return dict(zip(layers, read_siblings(siblings, texts, labels, cache_dir, attached), strict=True))
 
-    def tail(self, texts: Any = None) -> Tail:
+    def tail(self, texts: Texts | None = None) -> Tail:
         """The rest of the model, as a function from states to logits: see `Tail.__call__`.
 
         With `texts` it equals a full pass over them with the state replaced. Without, later blocks see
@@ -367,6 +374,16 @@ class Classifier:
         name = self.origin["id"] or self.runner.frame.kind or type(getattr(core, "module", core)).__name__
         rounding = "" if self.runner.rounding is None else f", read in {self.runner.rounding}"
         return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes}{rounding})"
+
+
+class Pipeline(Protocol):
+    """A transformers pipeline, or a `CrossEncoder`."""
+
+    model: Any
+    tokenizer: Any
+
+
+ClassifierLike = Classifier | Folder | Pipeline  # a string is a Hub id or a folder
 
 
 def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = None, device: Any = None) -> Classifier:

@@ -11,13 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..data.hub import is_hub_id
 from ..data.task import Task
-from . import loading, private
-from .anatomy import UnsupportedModelError
+from ..files.hub import is_hub_id
+from ..network import private
+from ..network.anatomy import UnsupportedModelError
+from ..network.wrapping import Wrapped
+from . import loading
 from .heads import Estimator, linear, linear_form
 from .identity import is_stored_at
-from .wrapping import Wrapped
 
 HEAD_CONFIG, HEAD_WEIGHTS = "head.json", "head.safetensors"
 SETFIT_CONFIG, SETFIT_HEAD = "config_setfit.json", "model_head.pkl"

@@ -1,44 +1,74 @@
 """Reading the states of many texts, at one or several sites, into memory or a cache."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import partial
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..data.activations import Activations
-from ..data.cache import DiskStore, MemoryStore, shard_rows
-from ..data.progress import progress
-from ..data.texts import Text
-from . import anatomy
-from .processes import any_process, share_out
-from .rounding import CLOSE_CALLS, N_CHECKED
-from .runner import Runner, Tokens
-from .shortcuts import narrowed, try_padding
-from .site import Passing, Site
+from ..data.agreement import warn_of_mixed_up_labels
+from ..data.labels import match_labels
+from ..data.progress import Progress, progress
+from ..data.task import Task
+from ..files.cache import DiskStore, MemoryStore, cache_key, shard_rows
+from ..network import anatomy
+from ..network.batches import in_batches, in_order, read_batch
+from ..network.processes import any_process
+from ..network.rounding import CLOSE_CALLS, N_CHECKED
+from ..network.runner import Runner, Tokens
+from ..network.selfcheck import try_padding
+from ..network.site import Site, as_attached, is_edited
+from ..text.pairs import Text
+from ..text.texts import as_texts
 
 
-def read_batch(runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens]) -> tuple[list[Tensor], Tensor]:
-    """One pass over one of the runner's batches: the states at each site, and the logits, on the CPU."""
-    states: dict[int, Tensor] = {}
+def read_siblings(
+    classifiers: list[Any], texts: Any, labels: Any, cache_dir: Any, attached: bool = False
+) -> list[Activations]:
+    """The activations of siblings, from one pass."""
+    first, texts = classifiers[0], as_texts(texts)
+    labels = checked_labels(first, texts, labels)
+    stores: list[MemoryStore | DiskStore] = []
+    if cache_dir is not None and attached and is_edited(first.model):
+        raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
+    identity = {} if cache_dir is None else first.identity()
+    for classifier in classifiers:
+        classifier._checked(texts)
+        shape = len(texts), classifier.site.width, classifier.n_outputs
+        if cache_dir is None:
+            stores.append(MemoryStore(*shape))
+        else:
+            stores.append(DiskStore(Path(cache_dir) / cache_key(texts, identity | {"layer": classifier.layer}), *shape))
+    with as_attached(attached):
+        extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
+    results = []
+    for classifier, store in zip(classifiers, stores, strict=True):
+        hidden, logits, n_truncated = store.read()
+        known = {"classes": first.classes, "task": first.task, "source": classifier.source}
+        results.append(Activations(hidden, logits, texts, n_truncated=n_truncated, **known))
+        results[-1].labels = labels
+    with as_attached(attached):
+        check_rounding(first.runner, first.site, results[0])
+    first.warn_of_truncation(n_truncated, len(texts))
+    warn_of_mixed_up_labels(results[0])
+    return results
 
-    def keep(index: int, passing: Passing) -> None:
-        states[index] = passing.state
 
-    with ExitStack() as hooks:
-        for index, site in enumerate(sites):
-            hooks.enter_context(site.hook(partial(keep, index)))
-        logits = runner.logits(**runner.collate(tokens)).cpu()
-    hidden = [states[index].cpu() for index in range(len(sites))]
-    if not all(values.isfinite().all() for values in (*hidden, logits)):
-        raise ValueError(
-            "The classifier gave NaN or infinity. Half precision overflows on some models: load it with "
-            "dtype='float32'. If it already is, its weights are damaged."
-        )
-    return hidden, logits
+def checked_labels(classifier: Any, texts: Sequence[Text], labels: Any) -> Any:
+    """`labels` matched to the classifier's classes, before any slow work; None stays None."""
+    if labels is None:
+        return None
+    if classifier.task.is_score:
+        warnings.warn("This model gives a score and no class, so the labels are left out.", stacklevel=4)
+        return None
+    matched = match_labels(labels, classifier.classes, classifier.task is Task.MULTI_LABEL)
+    if len(matched) != len(texts):
+        raise ValueError(f"There are {len(matched)} labels for {len(texts)} texts. Give one for each, or none.")
+    return matched
 
 
 @torch.no_grad()
@@ -48,15 +78,21 @@ def extract(
     """Fill each site's store with the shards that it lacks."""
     frame = runner.frame
     with anatomy.borrowed(runner.model), progress("Reading states", len(texts), "text") as bar:
-        for rows in shard_rows(len(texts)):
-            if any_process(not all(store.has(rows) for store in stores)):
-                tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
-                hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar.update))
-                if runner.rounding is not None:
-                    _settle_close_calls(runner, sites, texts[rows], hidden, logits)
-                for store, states in zip(stores, hidden, strict=True):
-                    store.put(rows, states, logits, math.ceil(n_truncated / frame.fan))
-            bar.update(rows.stop - bar.n)
+        for rows in missing_shards(stores, len(texts), bar):
+            tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
+            hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar.update))
+            if runner.rounding is not None:
+                _settle_close_calls(runner, sites, texts[rows], hidden, logits)
+            for store, states in zip(stores, hidden, strict=True):
+                store.put(rows, states, logits, math.ceil(n_truncated / frame.fan))
+
+
+def missing_shards(stores: Sequence[MemoryStore | DiskStore], n_rows: int, bar: Progress) -> Iterator[slice]:
+    """The rows that some store lacks in some process. The bar passes over the others."""
+    for rows in shard_rows(n_rows):
+        if any_process(not all(store.has(rows) for store in stores)):
+            yield rows
+        bar.update(rows.stop - bar.n)
 
 
 def _settle_close_calls(
@@ -89,20 +125,7 @@ def check_rounding(runner: Runner, site: Site, data: Activations) -> None:
 def _read_shard(
     runner: Runner, sites: Sequence[Site], tokens: Sequence[Tokens], count: Callable[[int], Any]
 ) -> tuple[list[Tensor], Tensor]:
-    def read(rows: list[int]) -> list[tuple[list[int], list[Tensor], Tensor]]:
-        parts: list[tuple[list[int], list[Tensor], Tensor]] = []
-        for batch in runner.batches([tokens[row] for row in rows]):
-            chosen, length = [rows[place] for place in batch], len(tokens[rows[batch[0]]]["input_ids"])
-            parts += runner.fitting(
-                lambda part: (part, *read_batch(runner, sites, [tokens[row] for row in part])), chosen, length
-            )
-            count(len(batch) // runner.frame.fan)
-        return parts
-
-    by_length = sorted(range(len(tokens)), key=lambda row: len(tokens[row]["input_ids"]))
-    try_padding(runner, sites, tokens, read_batch)
-    with narrowed(runner, sum(len(inputs["input_ids"]) for inputs in tokens)), runner.rounded():
-        parts = share_out(read, by_length)
-    order = torch.tensor([row for rows, _, _ in parts for row in rows]).argsort()
-    hidden = [torch.cat([states[index] for _, states, _ in parts])[order] for index in range(len(sites))]
-    return hidden, torch.cat([logits for _, _, logits in parts])[order]
+    try_padding(runner, sites, tokens)
+    parts = in_batches(runner, tokens, lambda rows: read_batch(runner, sites, [tokens[row] for row in rows]), count)
+    *hidden, logits = in_order(parts)
+    return hidden, logits

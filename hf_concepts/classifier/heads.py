@@ -2,25 +2,21 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import joblib
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.task import Task
-from .wrapping import logits_of
-
-FLOOR = 1e-6  # a probability of 0 has no logit
+from ..data.task import Task, logits_from
+from ..network.wrapping import logits_of
 
 
-def logits_from(probabilities: Tensor, task: Task) -> Tensor:
-    """Logits whose softmax, or for a multi-label task whose sigmoid, gives these."""
-    if task is Task.MULTI_LABEL:
-        return probabilities.logit(FLOOR)
-    logits = probabilities.clamp(min=FLOOR).log()
-    return logits - logits.mean(1, keepdim=True)
+class Predictor(Protocol):
+    """A fitted scikit-learn estimator."""
+
+    def predict(self, features: Any, /) -> Any: ...
 
 
 class Estimator(nn.Module):

@@ -16,8 +16,8 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from ..data.hub import is_hub_id
-from . import anatomy, private
+from ..files.hub import is_hub_id
+from ..network import anatomy, private
 
 _SAMPLE, _SKETCHED = 256, 8  # values of each weight
 _HALVES = (torch.float16, torch.bfloat16)

@@ -8,12 +8,14 @@ from typing import Any
 import torch
 
 from ..data.activations import checked_classes
+from ..data.counts import whole_number
 from ..data.task import SCORE_CLASSES, Task
-from . import anatomy, embeddings, private
-from .framing import DEFAULT_HYPOTHESIS, Frame, Function, ZeroShot, entailment_of
-from .locating import probe
-from .site import run
-from .wrapping import Wrapped, as_network, logits_of
+from ..network import anatomy, private
+from ..network.frames import DEFAULT_HYPOTHESIS, Frame, Function, ZeroShot, entailment_of
+from ..network.locating import probe
+from ..network.site import run
+from ..network.wrapping import Wrapped, as_network, logits_of
+from . import embeddings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +117,7 @@ def function_frame(
         raise TypeError(
             f"predict is a {type(predict).__name__}. Pass a function from a list of texts to probabilities."
         )
-    if type(size) is not int or size < 1:
-        raise ValueError(f"batch_size is {size!r}. Give a whole number from 1.")
+    size = whole_number("batch_size", size)
     if task != Task.REGRESSION and (classes is None or len(classes) < 2):
         raise ValueError("Name at least two classes, in the order of the probabilities, or pass task='regression'.")
     width = 1 if task == Task.REGRESSION else len(classes or ())

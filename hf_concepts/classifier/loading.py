@@ -9,10 +9,10 @@ import torch
 import transformers
 from transformers.utils.hub import resolve_revision
 
-from ..data.atomic import whole
-from ..data.hub import check_location
-from . import private
-from .processes import default_device
+from ..files.atomic import whole
+from ..files.hub import check_location
+from ..network import private
+from ..network.processes import default_device
 
 SETTINGS_FILE = "classifier.json"
 FORMAT_VERSION = 1

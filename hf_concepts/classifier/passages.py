@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise, takewhile
 from pathlib import Path
 
@@ -13,29 +12,29 @@ import torch.nn.functional as F
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 
-from ..data import spans
 from ..data.activations import Clauses
-from ..data.cache import DiskStore, MemoryStore, cache_key, shard_rows
 from ..data.progress import progress
-from ..data.texts import Text, joined
-from . import anatomy
+from ..files.cache import DiskStore, MemoryStore, cache_key, shard_rows
+from ..network import anatomy
+from ..network.batches import in_batches, in_order, read_batch
+from ..network.positions import Position
+from ..network.runner import Runner, Tokens
+from ..network.site import Passing, Site
+from ..text.clauses import clauses
+from ..text.pairs import Span, Text, alone, joined, parts, with_part
 from .classifier import Classifier
-from .extraction import read_batch
-from .positions import Position
-from .processes import any_process, share_out
+from .extraction import missing_shards
 from .rewriting import is_readable
-from .runner import Runner, Tokens
-from .site import Passing, Site
-from .words import words_of
+from .tokens import words_of
 
 _POOLING = 1  # part of the cache's key: count it up when the pooling changes
 
 Passage = tuple[Text, Text]  # what is read, and the same without the clause
 
 
-def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[spans.Span]]:
+def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[Span]]:
     """Each text's clauses, less what truncation keeps from the model."""
-    found = [spans.clauses(text) for text in texts]
+    found = [clauses(text) for text in texts]
     lengths = torch.tensor([len(tokens["input_ids"]) for tokens in runner.tokenize(runner.frame.inputs(texts))[0]])
     for row, length in enumerate(lengths.view(len(texts), -1).amax(1).tolist()):
         if length >= runner.max_length - 2 and (runner.tokenizer.is_fast or runner.prompt is None):
@@ -58,8 +57,8 @@ def read_clauses(
     found = (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
     places = [(row, span) for row, own in enumerate(found) for span in own]
     if classifier.task.is_score:  # the first of a pair is the query or the prompt, against which the second is scored
-        places = [(row, span) for row, span in places if isinstance(texts[row], str) or span[0] > len(texts[row][0])]
-    passages = [(spans.alone(texts[row], span), spans.with_part(texts[row], span, "")) for row, span in places]
+        places = [(row, span) for row, span in places if span[0] >= parts(texts[row])[-1][0]]
+    passages = [(alone(texts[row], span), with_part(texts[row], span[0], "")) for row, span in places]
     distinct = {passage: index for index, passage in enumerate(sorted(set(passages), key=_by_length))}
     shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size
     store: MemoryStore | DiskStore = MemoryStore(*shape)
@@ -89,33 +88,23 @@ def _fill(classifier: Classifier, passages: list[Passage], store: MemoryStore | 
     runner, site = classifier.runner, classifier.site
     frame = runner.frame
 
-    def read(shard: list[Passage], rows: list[int]) -> list[tuple[list[int], Tensor, Tensor]]:
-        said, around = ([shard[row][side] for row in rows] for side in (0, 1))
+    def read(shard: list[Passage]) -> tuple[Tensor, Tensor]:
+        said, around = zip(*shard, strict=True)
         tokens, _ = runner.tokenize(frame.inputs(said))
         own = _own_tokens(runner, tokens, frame.inputs(around))
-
-        def run(batch: list[int]) -> tuple[Tensor, ...]:
-            bar.update(len(batch) // frame.fan)
-            return torch.tensor(batch), *_read(runner, site, [tokens[place] for place in batch], own[batch])
-
-        batches = runner.batches(tokens)
-        parts = [part for batch in batches for part in runner.fitting(run, batch, len(tokens[batch[0]]["input_ids"]))]
-        places, *columns = map(torch.cat, zip(*parts, strict=True))
-        hidden, pooled, logits = (column[places.argsort()] for column in columns)
+        found = in_batches(
+            runner, tokens, lambda rows: _read(runner, site, [tokens[r] for r in rows], own[rows]), bar.update
+        )
+        hidden, pooled, logits = in_order(found)
         [hidden], logits = frame.outputs(said, [hidden], logits)
         pooled = pooled.reshape(len(said), -1)
         # A head may be given a vector that is wider or narrower than the blocks.
         pooled = F.pad(pooled, (0, site.width - pooled.shape[1])) if pooled.shape[1] <= site.width else hidden
-        return [(rows, torch.cat([hidden, pooled, own[:: frame.fan].diff()], 1), logits)]
+        return torch.cat([hidden, pooled, own[:: frame.fan].diff()], 1), logits
 
-    with anatomy.borrowed(runner.model), runner.rounded(), progress("Reading clauses", len(passages), "clause") as bar:
-        for rows in shard_rows(len(passages)):
-            if any_process(not store.has(rows)):
-                shard = passages[rows]
-                done, states, logits = zip(*share_out(partial(read, shard), list(range(len(shard)))), strict=True)
-                order = torch.tensor([row for batch in done for row in batch]).argsort()
-                store.put(rows, torch.cat(states)[order], torch.cat(logits)[order], 0)
-            bar.update(rows.stop - bar.n)
+    with anatomy.borrowed(runner.model), progress("Reading clauses", len(passages), "clause") as bar:
+        for rows in missing_shards([store], len(passages), bar):
+            store.put(rows, *read(passages[rows]), 0)
 
 
 def _own_tokens(runner: Runner, tokens: Sequence[Tokens], frames: list[Text]) -> Tensor:
@@ -162,7 +151,7 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
             n_calls = site.n_calls if block is site.module else calls.count(block)
             at_block = replace(site, module=block, position=Position.MEAN, reads_input=False, n_calls=n_calls)
             hooks.enter_context(replace(at_block, call=calls[:index].count(block)).hook(pool))
-        [hidden], logits = read_batch(runner, [site], tokens)
+        hidden, logits = read_batch(runner, [site], tokens)
     return hidden, torch.stack(means or [hidden]).mean(0), logits
 
 

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from ..data.activations import Activations
-from ..data.cache import MemoryStore
-from ..data.spans import Change, alone, rewritten
-from ..data.texts import Text
+from ..files.cache import MemoryStore
+from ..network.runner import Runner
+from ..text.pairs import Text, alone
 from .classifier import Classifier
 from .extraction import extract
-from .runner import Runner
 
 _EMPTY = "."  # stands for a text with nothing left, where the model cannot read no token at all
 
@@ -47,10 +46,6 @@ class Rewriter:
             extract(classifier.runner, [classifier.site], readable, [store])
             self.remember(new, store.read()[1])
         return torch.stack([self._logits[text] for text in texts]) if texts else torch.empty(0, classifier.n_outputs)
-
-    def after(self, texts: Iterable[Text], changes: Iterable[Iterable[Change]]) -> Tensor:
-        """The logits of each text with its changes made."""
-        return self.logits([rewritten(text, own) for text, own in zip(texts, changes, strict=True)])
 
 
 def is_readable(runner: Runner, text: Text) -> bool:

@@ -6,10 +6,11 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ..data import hub
-from ..data.atomic import staged_folder
-from ..data.targets import ADAPTER_CONFIG, Kind, check_folder
-from . import anatomy, loading
+from ..files import hub
+from ..files.atomic import staged_folder
+from ..files.destinations import ADAPTER_CONFIG, Kind, check_folder
+from ..network import anatomy
+from . import loading
 from .embeddings import HEAD_CONFIG, HEAD_WEIGHTS, SETFIT_HEAD, EncoderWithHead
 
 README, WEIGHTS = "README.md", "model.safetensors"

@@ -8,7 +8,7 @@ from typer import Context, Option
 
 import hf_concepts as hc
 
-from ..data.display import plain
+from ..text.display import plain
 from . import common as c
 from . import options as o
 
@@ -165,7 +165,7 @@ def _labelled(data: str, ctx: Context) -> tuple[Any, Any]:
 
 def _given_whole(table: Any, out: Path | None, as_json: bool) -> bool:
     """Write the table and print its JSON, as asked. True if stdout has had its result."""
-    from ..data.export import write_table
+    from ..files.export import write_table
 
     if out is not None:
         write_table(table, out)

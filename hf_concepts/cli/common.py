@@ -17,7 +17,7 @@ from typer import Argument, Option
 
 import hf_concepts as hc
 
-from ..data.display import inert
+from ..text.display import inert
 from . import options
 
 app = typer.Typer(
@@ -122,7 +122,7 @@ def check_output(path: Path, overwrite: bool, folder: bool = False) -> None:
 
 def check_table(out: Path | None, overwrite: bool) -> None:
     """`check_output` for a table, if one is asked for."""
-    from ..data.export import table_suffix
+    from ..files.export import table_suffix
 
     if out is not None:
         check_output(out, overwrite)
@@ -131,7 +131,7 @@ def check_table(out: Path | None, overwrite: bool) -> None:
 
 def check_checkpoint_output(path: Path, overwrite: bool) -> None:
     """`check_output` for a checkpoint, which even with `overwrite` replaces only another."""
-    from ..modeling.saving import check_target
+    from ..modeling.storage.publishing import check_target
 
     check_output(path, overwrite, folder=True)
     check_target(path)

@@ -61,9 +61,9 @@ def _entry(given: str) -> dict[str, Any]:
 
 
 def _finish(comparison: Any, out: Path | None, as_json: bool) -> None:
-    from ..classifier.processes import is_main_process
-    from ..data.atomic import staged_folder
-    from ..data.export import write_table
+    from ..files.atomic import staged_folder
+    from ..files.export import write_table
+    from ..network.processes import is_main_process
 
     if not is_main_process():
         return

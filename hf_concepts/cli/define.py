@@ -54,7 +54,7 @@ def what_if(
     as_json: c.AsJson = False,
 ) -> None:
     """Remove concepts of CHECKPOINT from the texts of DATA, add others, and show what the classifier then says."""
-    from ..data.export import write_table
+    from ..files.export import write_table
 
     c.check_table(out, overwrite)
     texts, others = c.read_data(data, ctx)[0], None if donors is None else c.read_data(donors, ctx)[0]

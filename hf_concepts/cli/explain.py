@@ -29,7 +29,7 @@ def explain(
     as_json: c.AsJson = False,
 ) -> None:
     """Show why the classifier of CHECKPOINT labels TEXT as it does, or explain a whole file into a table."""
-    from ..data.export import write_table
+    from ..files.export import write_table
 
     _check(text, pair, data, out, as_json)
     c.check_table(out, overwrite)

@@ -67,7 +67,7 @@ def score(
     as_json: c.AsJson = False,
 ) -> None:
     """Score the concepts of CHECKPOINT on DATA, which they should not have been fitted on."""
-    from ..classifier.processes import is_main_process
+    from ..network.processes import is_main_process
 
     texts, labels = c.read_data(data, ctx)
     explainer = c.load_explainer(checkpoint, ctx)
@@ -80,7 +80,7 @@ def score(
 
 
 def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -> None:
-    from ..classifier.processes import is_main_process
+    from ..network.processes import is_main_process
 
     def add_report(stage: Path) -> None:
         shutil.copyfile(page, stage / REPORT)

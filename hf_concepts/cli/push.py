@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..data.display import inert
+from ..text.display import inert
 from . import common as c
 
 Private = Annotated[bool, Option("--private", help="Create the repo as private; refuse one that is public.")]
@@ -56,7 +56,7 @@ def publish_metrics(
     as_json: c.AsJson = False,
 ) -> None:
     """Publish ConceptSim and SentenceSim as two Spaces, each with a copy of this package."""
-    from ..modeling.spaces import publish
+    from ..scoring.spaces import publish
 
     commits = {name: str(commit) for name, commit in publish(owner, private=private or None).items()}
     c.print_json(commits) if as_json else print(inert("\n".join(commits.values())))

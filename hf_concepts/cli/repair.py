@@ -42,9 +42,13 @@ def repair(
     as_json: c.AsJson = False,
 ) -> None:
     """Save a copy of MODEL that ignores some terms, as plain weights, and show before and after on part of DATA."""
-    from ..classifier.processes import is_main_process
+    from ..network.processes import is_main_process
 
-    terms = [*(listed(ignore, terms_file) or []), *map(_compiled, regex or []), *(hc.IDENTITY_TERMS * identity)]
+    terms: list[Any] = [
+        *(listed(ignore, terms_file) or []),
+        *map(_compiled, regex or []),
+        *(hc.IDENTITY_TERMS * identity),
+    ]
     if edit == bool(terms) or (edit and stand_in):
         raise ValueError("Give either what to ignore (--ignore, --terms-file, --regex, --identity-terms) or --edit.")
     if out.resolve() == Path(model).resolve():

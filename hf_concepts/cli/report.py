@@ -20,7 +20,7 @@ def report(
     overwrite: c.Overwrite = False,
 ) -> None:
     """Write the report of CHECKPOINT as one HTML file, with examples and errors from DATA."""
-    from ..classifier.processes import is_main_process
+    from ..network.processes import is_main_process
 
     c.check_output(out, overwrite)
     texts, labels = (None, None) if data is None else c.read_data(data, ctx)

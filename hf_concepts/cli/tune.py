@@ -17,7 +17,9 @@ def tune(
     model: Annotated[str, Argument(help="A pretrained model: a Hub id or a folder.")],
     data: c.Data,
     out: Annotated[Path, Option(help="The folder for the adapter or the model.")],
-    method: Annotated[str, Option(help="prompt (a soft prompt, for language models), lora or full.")] = "prompt",
+    method: Annotated[
+        str | None, Option(help="prompt (the default for a language model), lora, or full (for others).")
+    ] = None,
     preset: Annotated[str | None, Option(help="'paper' selects the published schedule.")] = None,
     num_virtual_tokens: Annotated[int, Option(help="The length of the soft prompt.")] = 10,
     settings: Annotated[
@@ -29,7 +31,7 @@ def tune(
     as_json: c.AsJson = False,
 ) -> None:
     """Train a classifier from MODEL on labelled DATA, and report its held-out accuracy and macro-F1."""
-    from ..classifier.processes import is_main_process
+    from ..network.processes import is_main_process
 
     c.check_output(out, overwrite, folder=True)
     options: dict[str, Any] = {"preset": preset, "num_virtual_tokens": num_virtual_tokens, "seed": seed}

@@ -1,1 +1,1 @@
-"""Texts, labels, activations and their files."""
+"""Activations, tasks and labels, and the intervals and tests that count them."""

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .display import inert
-from .labels import match_labels
+from ..text.display import inert
+from ..text.pairs import Text
+from ..text.texts import Texts, as_texts
+from .labels import Labels, match_labels
 from .task import SCORE_CLASSES, Task
-from .texts import Text, as_texts
 
 _CHUNK = 4096
 
@@ -54,9 +56,7 @@ class Clauses:
 
     def of_rows(self, rows: Tensor) -> "Clauses":
         """Those of the texts `rows`, which are numbered anew."""
-        first, last = (torch.searchsorted(self.rows, rows.contiguous(), right=right) for right in (False, True))
-        owner = torch.arange(len(rows)).repeat_interleave(last - first)
-        chosen = torch.arange(len(owner)) - torch.searchsorted(owner, owner) + first[owner]
+        chosen, owner = spans_of_rows(self.rows, rows)
         return replace(self.chosen(chosen), rows=owner)
 
     def chosen(self, indices: Tensor) -> "Clauses":
@@ -71,6 +71,13 @@ class Clauses:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+def spans_of_rows(owners: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Given each span's text in order: the spans of the texts `rows`, and the place in `rows` of each one's text."""
+    first, last = (torch.searchsorted(owners, rows.contiguous(), right=right) for right in (False, True))
+    owner = torch.arange(len(rows)).repeat_interleave(last - first)
+    return torch.arange(len(owner)) - torch.searchsorted(owner, owner) + first[owner], owner
 
 
 class Activations:
@@ -91,10 +98,10 @@ class Activations:
 
     def __init__(
         self,
-        hidden: Any,
-        logits: Any,
-        texts: Any = None,
-        labels: Any = None,
+        hidden: Tensor | ArrayLike,
+        logits: Tensor | ArrayLike,
+        texts: Texts | None = None,
+        labels: Labels | None = None,
         *,
         classes: Sequence[str] | None = None,
         task: str | None = None,
@@ -111,7 +118,7 @@ class Activations:
         self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
         self.source = source
         self.n_truncated = n_truncated
-        self.clauses: Clauses | None = None  # kept here once something has read them
+        self.clauses: Clauses | None = None  # kept once read, to save a pass; no answer depends on that
         for name in ("logits", "texts", "labels"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise ValueError(f"There are {len(values)} {name} for {len(self)} states. Give one for each.")

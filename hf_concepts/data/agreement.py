@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csgraph, csr_array
 
 from .activations import Activations
+from .chance import mcnemar
 from .task import Task, is_labelled
 
 _CHANCE = 1e-3
@@ -49,7 +49,7 @@ def _moved_classes(labels: NDArray[np.int64], predicted: NDArray[np.int64], n_cl
         inside = np.flatnonzero((cycles == cycle) & table.any(1))
         moved, kept = table[inside, best[inside]], table[inside, inside]
         plain = moved.sum() >= 0.4 * table[inside].sum() and ((moved > kept).all() or moved.sum() >= 3 * kept.sum())
-        if len(inside) > 1 and plain and stats.binom.cdf(kept.sum(), (moved + kept).sum(), 0.5) < _CHANCE:
+        if len(inside) > 1 and plain and mcnemar(moved.sum(), kept.sum()) < _CHANCE:
             moves |= dict(zip(seen[inside].tolist(), seen[best[inside]].tolist(), strict=True))
     return moves
 

@@ -8,8 +8,9 @@ import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
+from ..text.pairs import Text
+from ..text.texts import text_hashes
 from .activations import Activations
-from .texts import Text, text_hashes
 
 
 def row_groups(data: Activations | Sequence[Text]) -> NDArray[Any]:

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+Labels = Iterable[object]  # a list or a column: class names or indices, or sets of them; None for no label
+
 UNLABELLED = -1
 
 Label = int | str

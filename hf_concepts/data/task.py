@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 SCORE_CLASSES = ["low score", "high score"]
+FLOOR = 1e-6  # a probability of 0 has no logit
 
 
 class Task(StrEnum):
@@ -130,3 +131,11 @@ class Task(StrEnum):
 def is_labelled(labels: Tensor) -> Tensor:
     """Which rows of matched labels have one, `[n]`."""
     return torch.all(labels.reshape(len(labels), -1) >= 0, dim=1)
+
+
+def logits_from(probabilities: Tensor, task: Task) -> Tensor:
+    """Logits whose softmax, or for a multi-label task whose sigmoid, gives these."""
+    if task is Task.MULTI_LABEL:
+        return probabilities.logit(FLOOR)
+    logits = probabilities.clamp(min=FLOOR).log()
+    return logits - logits.mean(1, keepdim=True)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
-from ..classifier.fading import faded_states, rows_with_gradient
-from ..classifier.words import words_of
-from ..data.display import DOWN, UP, plain
-from ..data.texts import Text, joined
+from ..classifier.gradients import faded_states, rows_with_gradient
+from ..classifier.tokens import words_of
+from ..data.counts import whole_number
 from ..modeling.model import ConceptModel
+from ..text.display import DOWN, UP, plain
+from ..text.pairs import Text, joined
 
 TOLERANCE = 0.05
 DEFAULT_STEPS, MAX_STEPS = 256, 4096
@@ -91,8 +92,7 @@ def attribute(
     A word's score is the sum over its tokens and their embeddings' dimensions. Special tokens, a template
     and a soft prompt stay as they are, so the words account for the whole change.
     """
-    if type(max_steps) is not int or not 2 <= max_steps <= MAX_STEPS:
-        raise ValueError(f"max_steps is {max_steps!r}. Give a whole number from 2 to {MAX_STEPS}.")
+    max_steps = whole_number("max_steps", max_steps, 2, MAX_STEPS)
     runner, whole = classifier.runner, joined(text)
     words = words_of(runner, text)
     batch = rows_with_gradient(runner, classifier.site, words)

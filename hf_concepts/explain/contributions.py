@@ -7,21 +7,20 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..classifier.anatomy import borrowed
 from ..classifier.classifier import Classifier
 from ..classifier.extraction import extract
-from ..classifier.framing import caveat
-from ..classifier.rewriting import Rewriter
-from ..classifier.site import is_edited
-from ..classifier.tails import Tail
 from ..data.activations import Activations
-from ..data.cache import MemoryStore
 from ..data.progress import progress
 from ..data.task import Task
-from ..data.texts import Text
-from ..modeling.edits import Code, Edited, rerun, rows_at_once
+from ..files.cache import MemoryStore
 from ..modeling.model import ConceptModel
-from ..modeling.reading import read
+from ..modeling.reading import Reading
+from ..modeling.scaling import Code, Edited, rerun, rows_at_once
+from ..network.anatomy import borrowed
+from ..network.frames import caveat
+from ..network.site import is_edited
+from ..network.tails import Tail
+from ..text.pairs import Text
 from .attribution import attribute
 from .coalitions import MAX_EXACT, first_removals, further_removals, orders
 from .explanation import Explanation
@@ -93,15 +92,15 @@ def explain(
             extract(classifier.runner, [classifier.site], own, [store])  # `read` would fingerprint the weights too
             hidden, logits, n_cut = store.read()
             data, n_truncated = Activations(hidden, logits, own, task=classifier.task), n_truncated + n_cut
-            reading, rewriter = read(model, classifier, data), Rewriter(classifier, data)
-            said, code = reasons(reading, data, rewriter, names, label, max_reasons), Code.of(model, data.hidden)
+            reading = Reading(model, data, classifier)
+            said, code = reasons(reading, label, max_reasons), Code.of(model, data.hidden)
             parts = enumerate(zip(data.hidden[:, None], data.logits[:, None], code.values[:, None], strict=True))
             cases = [_case(data.task, row, h, logits, replace(code, values=z), label) for row, (h, logits, z) in parts]
             for case, measured in zip(cases, _measure(cases, tail), strict=True):
                 each = _explanation(case, *measured, own[case.row], names, classifier)
                 leading = list(each.contributions)[: ATTRIBUTED if words else 0]
                 traced = {index: attribute(model, classifier, each.text, index) for index in leading}
-                n_spans = int((reading.rows == case.row).sum())
+                n_spans = int((reading.spans.rows == case.row).sum())
                 results.append(replace(each, reasons=said[case.row], n_spans=n_spans, words=traced))
                 bar.update()
     classifier.warn_of_truncation(n_truncated, len(texts))

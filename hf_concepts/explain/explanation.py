@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..data.display import DOWN, UP, plain
-from ..data.texts import Text, joined
+from ..text.display import DOWN, UP, plain
+from ..text.pairs import Text, joined, sides
 from .attribution import Attribution
 from .reasons import Reason
 
@@ -74,7 +74,7 @@ class Explanation:
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the reasons, in the order of the text, each with its effect."""
-        from ..charts.results import reasons_figure
+        from ..charts.drawings import reasons_figure
 
         sides = (f"for {self.label}", f"against {self.label}") if self.pivot is None else ("raises it", "lowers it")
         spans = [(reason.text, reason.effect) for reason in self.reasons]
@@ -224,8 +224,7 @@ def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame
     """A row for each explanation, with its strongest span on each side and its `n_shown` leading concepts."""
     rows, with_words = [], any(each.words for each in explanations)
     for each in explanations:
-        texts = [each.text] if isinstance(each.text, str) else each.text
-        row: dict[str, Any] = dict(zip(("text", "text_pair"), texts, strict=False))
+        row: dict[str, Any] = dict(zip(("text", "text_pair"), sides(each.text), strict=False))
         row |= {name: getattr(each, name) for name in ("label", "predicted", "probability", "against", "margin")}
         row |= _leading_reasons(each.reasons)
         ranked = list(each.contributions)

@@ -1,16 +1,13 @@
 """A text's clauses, each with its concept and with what deleting it does to the decision."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..classifier.rewriting import Rewriter
-from ..data.activations import Activations
-from ..data.spans import Change
 from ..data.task import Task
 from ..modeling.reading import Reading
+from ..text.edits import deleted
 
 MAX_REASONS = 8  # of a text, by default: each costs a pass over the rest of it
 
@@ -54,28 +51,23 @@ def margins(task: Task, logits: Tensor, label: int, against: int | None) -> Tens
 
 def reasons(
     reading: Reading,
-    data: Activations,
-    rewriter: Rewriter,
-    names: Sequence[str],
     label: int | None = None,
     most: int | None = MAX_REASONS,
 ) -> list[list[Reason]]:
     """Each text's reasons, in the order of the text. Of more than `most` clauses, the strongest on each side."""
-    assert data.texts is not None
+    data, read, names = reading.data, reading.spans, reading.concepts.names
     task, sides = data.task, [contest(data.task, logits[None], label) for logits in data.logits]
     chosen = []
-    for row, own in enumerate(
-        torch.arange(len(reading.rows)).split(reading.rows.bincount(minlength=len(data)).tolist())
-    ):
-        alone = margins(task, reading.logits[own], *sides[row])
+    for row, own in enumerate(torch.arange(len(read.rows)).split(read.rows.bincount(minlength=len(data)).tolist())):
+        alone = margins(task, read.logits[own], *sides[row])
         chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone - task.pivot, most)]
-    spans = reading.spans.tolist()
-    after = rewriter.after([data.texts[row] for row, _, _ in chosen], [[Change(*spans[i])] for _, i, _ in chosen])
-    found: list[list[Reason]] = [[] for _ in data.texts]
+    spans = read.places.tolist()
+    after = reading.rewriter.logits([deleted(reading.texts[row], [spans[index]]) for row, index, _ in chosen])
+    found: list[list[Reason]] = [[] for _ in reading.texts]
     for (row, index, by_itself), logits in zip(chosen, after, strict=True):
         with_it, without = margins(task, torch.stack([data.logits[row], logits]), *sides[row]).tolist()
-        concept = None if reading.concepts[index] < 0 else int(reading.concepts[index])
-        place = {"start": spans[index][0], "end": spans[index][1], "text": reading.texts[index]}
+        concept = None if read.concepts[index] < 0 else int(read.concepts[index])
+        place = {"start": spans[index][0], "end": spans[index][1], "text": read.texts[index]}
         name = None if concept is None else names[concept]
         found[row].append(Reason(**place, concept=concept, name=name, effect=with_it - without, alone=by_itself))
     return found

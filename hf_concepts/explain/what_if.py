@@ -8,14 +8,12 @@ import pandas as pd
 import torch
 from pandas.api.types import is_list_like
 
-from ..classifier.rewriting import Rewriter
-from ..data.activations import Activations
-from ..data.display import inert, plain
-from ..data.texts import Text, joined
-from ..modeling.membership import Array
+from ..data.arrays import Array
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
-from .splicing import spliced
+from ..text.display import inert, plain
+from ..text.edits import spliced
+from ..text.pairs import Text, joined
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,24 +83,22 @@ def request(model: ConceptModel, remove: Any, add: Any) -> tuple[list[int], list
     return sorted(removed), [index for index in added if index not in model.absent]
 
 
-def what_if(
-    reading: Reading, data: Activations, rewriter: Rewriter, removed: list[int], added: Mapping[int, Sequence[str]]
-) -> WhatIf:
+def what_if(reading: Reading, removed: list[int], added: Mapping[int, Sequence[str]]) -> WhatIf:
     """Delete the clauses of `removed`, and put in a wording of each of `added`, in their place if there is one."""
-    assert data.texts is not None
-    gone = reading.deletions(reading.holds[:, removed].any(1))
-    last_read = dict(zip(reading.rows.tolist(), reading.spans[:, 1].tolist(), strict=True))
+    data, spans = reading.data, reading.spans
+    gone = spans.by_text(spans.holds[:, removed].any(1))
+    last_read = dict(zip(spans.rows.tolist(), spans.places[:, 1].tolist(), strict=True))
     tries = max(map(len, added.values()), default=1)
     variants = [
         spliced(text, gone.get(row, []), [own[n % len(own)] for own in added.values()], last_read.get(row, 0))
-        for row, text in enumerate(data.texts)
+        for row, text in enumerate(reading.texts)
         for n in range(tries)
     ]
-    after = data.task.outcomes(rewriter.logits(variants).double()).view(len(data), tries, -1)
+    after = data.task.outcomes(reading.rewriter.logits(variants).double()).view(len(data), tries, -1)
     central = (after - after.mean(1, keepdim=True)).norm(dim=2).argmin(1)
     return WhatIf(
         classes=data.classes,
-        originals=data.texts,
+        originals=reading.texts,
         texts=[variants[row * tries + n] for row, n in enumerate(central.tolist())],
         before=data.task.outcomes(data.logits.double()).numpy(),
         after=after[torch.arange(len(data)), central].numpy(),

@@ -5,9 +5,8 @@ import regex
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
-from .splicing import core
+from ..text.edits import core
 
 WORDINGS = 15  # of an added concept, that are tried in each text
 MAX_WORDINGS = 100
@@ -18,12 +17,12 @@ _SURE = 0.7  # of the strongest clause's activation
 _MOST_COMPARED = 2000
 
 
-def wordings(model: ConceptModel, reading: Reading, concepts: list[int], count: int) -> dict[int, list[str]]:
+def wordings(reading: Reading, concepts: list[int], count: int) -> dict[int, list[str]]:
     """For each concept, up to `count` plain clauses that say nothing else, from one end of its range to the other."""
     found = {concept: _spread(reading, _candidates(reading, concept, count), concept, count) for concept in concepts}
     for concept in (concept for concept, own in found.items() if not own):
         raise ValueError(
-            f"No text at hand says {model.concepts[concept].name!r}, so there are no words to add. Pass donors=, "
+            f"No text at hand says {reading.concepts[concept].name!r}, so there are no words to add. Pass donors=, "
             "texts that say it."
         )
     return found
@@ -31,7 +30,11 @@ def wordings(model: ConceptModel, reading: Reading, concepts: list[int], count: 
 
 def _candidates(reading: Reading, concept: int, count: int) -> list[int]:
     """The concept's clauses that would mean the same in another text, as far as there are enough of them."""
-    values, texts, n_held = reading.values[:, concept].tolist(), reading.texts, reading.holds.sum(1).tolist()
+    values, texts, n_held = (
+        reading.spans.values[:, concept].tolist(),
+        reading.spans.texts,
+        reading.spans.holds.sum(1).tolist(),
+    )
     kept = [index for index in reading.typical(concept, len(texts)) if core(texts[index])]
     kept = [index for index in kept if n_held[index] == 1] or kept
     least = _SURE * max((values[index] for index in kept), default=0)
@@ -49,9 +52,9 @@ def _spread(reading: Reading, clauses: list[int], concept: int, count: int) -> l
     """
     if not clauses:
         return []
-    cores = [core(reading.texts[index]) for index in clauses]
+    cores = [core(reading.spans.texts[index]) for index in clauses]
     pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(cores)
-    merit = torch.tensor(pieces @ np.ravel(pieces.mean(0))) * reading.values[clauses, concept]
-    logits = reading.logits[clauses] - reading.logits[clauses].mean(0)
+    merit = torch.tensor(pieces @ np.ravel(pieces.mean(0))) * reading.spans.values[clauses, concept]
+    logits = reading.spans.logits[clauses] - reading.spans.logits[clauses].mean(0)
     order = (logits @ torch.linalg.svd(logits, full_matrices=False).Vh[0]).argsort(stable=True)
     return [cores[share[merit[share].argmax()]] for share in order.tensor_split(min(count, len(order)))]

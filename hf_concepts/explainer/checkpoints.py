@@ -6,24 +6,23 @@ import warnings
 from functools import partial
 from typing import Any
 
-import torch
-
 from ..classifier import loading
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.identity import same_weights
 from ..data.activations import Activations, Source
-from ..data.display import inert
-from ..data.hub import is_hub_id
-from ..data.texts import joined
-from ..modeling import saving
+from ..data.counts import whole_number
+from ..files.hub import is_hub_id
 from ..modeling.attachment import check_match
 from ..modeling.auto import AutoConceptModel
-from ..modeling.files import take_location
-from ..modeling.membership import membership
-from ..modeling.model import ACTIVE, ConceptModel
-from ..modeling.saving import ADAPTER_FOLDER
+from ..modeling.model import ConceptModel
+from ..modeling.reading import Reading
+from ..modeling.storage import publishing
+from ..modeling.storage.publishing import ADAPTER_FOLDER
+from ..modeling.storage.weights import take_location
 from ..report.figures import effects_svg, reliance_svg
 from ..scoring.evaluation import Evaluation
+from ..text.display import inert
+from ..text.pairs import joined
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +51,8 @@ def save(
             "classifier.save_pretrained(folder) first, or pass classifier= when loading.",
             stacklevel=3,
         )
-    card |= {"figure": _figure(model), "example_texts": _examples(model, data, examples)}
-    saving.save(model, folder, source, classifier.write_files if bundle else None, **card)
+    card |= {"figure": _figure(model), "example_texts": _examples(model, classifier, data, examples)}
+    publishing.save(model, folder, source, classifier.write_files if bundle else None, **card)
 
 
 def push(
@@ -73,8 +72,8 @@ def push(
     bundle = not is_hub_id(source["id"]) and is_hub_id(source["base_model"])
     if bundle:
         logger.warning("The classifier's adapter is not on the Hub, so it is uploaded with the concepts.")
-    options |= {"figure": _figure(model), "example_texts": _examples(model, data, examples)}
-    return saving.push(
+    options |= {"figure": _figure(model), "example_texts": _examples(model, classifier, data, examples)}
+    return publishing.push(
         model, repo_id, source, partial(classifier.write_files, public=True) if bundle else None, **options
     )
 
@@ -109,21 +108,19 @@ def _figure(model: ConceptModel) -> str | None:
     return reliance_svg(model.concepts, None if scores is None else Evaluation.from_dict(scores))
 
 
-def _examples(model: ConceptModel, data: Activations | None, count: int) -> dict[int, list[str]]:
+def _examples(
+    model: ConceptModel, classifier: Classifier, data: Activations | None, count: int
+) -> dict[int, list[str]]:
     """The strongest texts of each concept."""
-    if not isinstance(count, int) or not 0 <= count <= MAX_EXAMPLES:
-        raise ValueError(f"examples is {count!r:.60}. Give the texts to quote for each concept: 0 to {MAX_EXAMPLES}.")
+    count = whole_number("examples", count, 0, MAX_EXAMPLES)
     if not count:
         return {}
     if data is None or data.texts is None:
         raise ValueError(
             "This explainer holds no texts to quote. Set explainer.train = explainer.classifier.activations(texts)."
         )
-    values, rows = torch.from_numpy(membership(model, data)[0]).T.topk(min(int(count), len(data)))
-    return {
-        index: [joined(data.texts[row]) for row in rows[index][values[index] > ACTIVE].tolist()]
-        for index in range(len(rows))
-    }
+    reading = Reading(model, data, classifier)
+    return {c.index: [joined(data.texts[row]) for row in reading.strongest(c.index)[:count]] for c in model.concepts}
 
 
 def load(

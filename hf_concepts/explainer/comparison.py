@@ -6,14 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..classifier.anatomy import core_of
-from ..classifier.classifier import Classifier, as_classifier, checked_labels
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
 from ..data.agreement import warn_of_mixed_up_labels
-from ..data.known import known_things
+from ..data.labels import Labels
 from ..data.progress import progress
-from ..data.texts import Text, split_rows
+from ..data.things import Table, known_things
 from ..modeling.auto import method_named
+from ..network.anatomy import core_of
+from ..network.processes import Device
 from ..scoring.scores import embeddings_for
+from ..scoring.similarity import Encoder
+from ..text.pairs import Text
+from ..text.texts import Texts, split_rows
 from .discovery import enough_texts, inputs_named, read_split, ready_encoder
 from .fitting import check_size, configure
 from .results import CONTROL, Comparison
@@ -34,8 +38,7 @@ THROUGH_THE_TAIL = ("conceptshap", "hiconcept")
 # Their published schedule on AG News: 100 epochs of 120,000 texts.
 _FULL_STEPS, _FULL_TEXTS = 93_700, 120_000
 _SHORT_SCHEDULE = (
-    "This schedule can understate the flip rates several times over, so do not rank by them. On AG News, "
-    "HI-Concept's was 10.0% after 7,000 steps and 63.5% after 93,700, and ConceptSHAP is trained alike. For the "
+    "This schedule can understate the flip rates several times over, so do not rank by them. For the "
     "published schedule, pass {'method': ..., 'steps': 93700} (--method hiconcept:steps=93700)."
 )
 _NOT_THE_PAPER = (
@@ -45,20 +48,20 @@ _NOT_THE_PAPER = (
 
 
 def compare(
-    classifier: Any,
-    texts: Any,
-    labels: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    labels: Labels | None = None,
     methods: Sequence[str | Mapping[str, Any]] | None = None,
     seeds: Sequence[int] = (42,),
     *,
     n_concepts: int | None = None,
     layer: int | str | None = None,
     held_out: float = 0.2,
-    encoder: Any = None,
+    encoder: Encoder | None = None,
     context: bool = True,
-    truth: Any = None,
+    truth: Table | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
-    device: Any = None,
+    device: Device | None = None,
 ) -> Comparison:
     """Fit several methods on the same texts, and score them and a random control on the same held-out ones.
 
@@ -99,15 +102,15 @@ def compare(
 
 
 def sweep_layers(
-    classifier: Any,
-    texts: Any,
-    labels: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    labels: Labels | None = None,
     layers: Sequence[int | str] | None = None,
     method: str = "classifsae",
     seeds: Sequence[int] = (42,),
     *,
     held_out: float = 0.2,
-    encoder: Any = None,
+    encoder: Encoder | None = None,
     context: bool = True,
     cache_dir: str | os.PathLike[str] | None = None,
     **options: Any,

@@ -9,18 +9,21 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
-from ..classifier.classifier import Classifier, as_classifier
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier
 from ..classifier.passages import read_clauses
 from ..data.activations import Activations, Clauses
-from ..data.known import known_things
+from ..data.labels import Labels
 from ..data.progress import progress
-from ..data.terms import Terms
-from ..data.texts import Text, as_texts, split_rows
-from ..methods import detectors
-from ..modeling.defined import DefinedConfig, DefinedModel
-from ..modeling.reading import clauses_of, of_texts, sample_rows
+from ..data.things import Table, known_things
+from ..methods.spans import detectors
+from ..methods.spans.defined import DefinedConfig, DefinedModel
+from ..modeling.reading import Reading, clauses_of, sample_rows
 from ..modeling.records import DETECTABLE
-from ..naming.describing import describe
+from ..naming.describing import describe_spans
+from ..scoring.similarity import Encoder
+from ..text.pairs import Text, parts
+from ..text.terms import Terms
+from ..text.texts import Texts, as_texts, split_rows
 from .assessing import assess
 from .discovery import inputs_named, read_split
 from .explainer import Explainer
@@ -33,16 +36,16 @@ _FOLDS = 3
 
 
 def define(
-    classifier: Any,
-    texts: Any,
-    labels: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    labels: Labels | None = None,
     *,
     words: Mapping[str, Any] | None = None,
     examples: Mapping[str, Any] | None = None,
-    columns: Any = None,
+    columns: Table | None = None,
     layer: int | str | None = None,
     held_out: float = 0.2,
-    encoder: Any = False,
+    encoder: Encoder = False,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Explainer:
     """An `Explainer` whose concepts are yours. Each gets a detector of clauses, fitted on `texts`.
@@ -84,11 +87,15 @@ def define(
         bar.update()
         clauses_of(test, classifier, cache_dir)
         found = _detection(model, sample, test, known[scored], shown)
-        model.set_concepts(describe(model, sample).having(name=names, named_by=["user"] * len(names), detection=found))
+        model.set_concepts(
+            describe_spans(Reading(model, sample)).having(name=names, named_by=["user"] * len(names), detection=found)
+        )
         assess(model, classifier, train, test, embeddings, cache_dir, named)
         bar.update()
     _warn(model)
-    return Explainer(model, classifier, train=train, held_out=test)
+    return Explainer(
+        model, classifier, train=train, held_out=test, embeddings=None if embeddings is False else embeddings
+    )
 
 
 def _named(given: Mapping[str, Any] | None, kind: str) -> dict[str, list[Any]]:
@@ -116,7 +123,7 @@ def _example_clauses(classifier: Classifier, examples: list[Any], like: Text) ->
     if isinstance(texts[0], str) and not isinstance(like, str):  # a clause of a pair is read beside another text
         texts = [(like[0], str(text)) for text in texts]
         clauses = read_clauses(classifier, texts)
-        clauses = clauses.chosen((clauses.spans[:, 0] > len(like[0])).nonzero()[:, 0])
+        clauses = clauses.chosen((clauses.spans[:, 0] >= parts(like)[1][0]).nonzero()[:, 0])
     else:
         clauses = read_clauses(classifier, texts)
     if len(clauses.rows.unique()) < len(texts):
@@ -132,8 +139,8 @@ def _detection(
     The words themselves play no part in finding them, since that could not fail.
     """
     clauses = test.clauses
-    assert clauses is not None
-    codes = of_texts(model, clauses, model.detect(clauses), len(test))
+    assert clauses is not None and model.of_spans is not None
+    codes = model.of_spans.of_texts(clauses.rows, model.detect(clauses), len(test))
     worded = clauses.largest(model.worded(clauses).float(), len(test))
     found: list[float | None] = []
     for index, words in enumerate(model.config.words):

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..classifier.classifier import Classifier, as_classifier, checked_labels
-from ..classifier.processes import from_main
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
 from ..data.activations import Activations
 from ..data.agreement import warn_of_mixed_up_labels
+from ..data.labels import Labels
 from ..data.progress import progress
-from ..data.texts import Text, as_texts, dataset_name, split_rows
 from ..modeling.auto import method_named
+from ..network.processes import Device, from_main
 from ..scoring.scores import embeddings_for
-from ..scoring.similarity import DEFAULT_ENCODER, encoder_name, load_encoder, unit_rows
+from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_encoder, unit_rows
+from ..text.pairs import Text
+from ..text.texts import Texts, as_texts, dataset_name, split_rows
 from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
@@ -24,18 +26,18 @@ MIN_TEXTS = 200
 
 
 def discover(
-    classifier: Any,
-    texts: Any,
-    labels: Any = None,
+    classifier: ClassifierLike,
+    texts: Texts,
+    labels: Labels | None = None,
     method: str = "classifsae",
     n_concepts: int | None = None,
     layer: int | str | None = None,
     seed: int = 42,
     *,
     held_out: float = 0.2,
-    encoder: Any = None,
+    encoder: Encoder | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
-    device: Any = None,
+    device: Device | None = None,
     **options: Any,
 ) -> Explainer:
     """Find the concepts that a classifier decides by, and score them on texts held out from the fit.
@@ -67,7 +69,9 @@ def discover(
         bar.update()
         assess(model, classifier, train, test, embeddings, cache_dir, named)
         bar.update()
-    return Explainer(model, classifier, train=train, held_out=test)
+    return Explainer(
+        model, classifier, train=train, held_out=test, embeddings=None if embeddings is False else embeddings
+    )
 
 
 def enough_texts(texts: Any) -> list[Text]:

@@ -3,29 +3,33 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
+from torch import nn
 
 from ..audit import confusions, drift, editing, errors, isolating, repairing, suspects, triggers
-from ..classifier.classifier import as_classifier
-from ..classifier.framing import caveat, check_own_states
-from ..classifier.rewriting import Rewriter
+from ..classifier.classifier import Classifier, ClassifierLike, Pipeline, as_classifier
 from ..data.activations import Activations
-from ..data.texts import as_texts
+from ..data.arrays import Array
+from ..data.counts import whole_number
+from ..data.labels import Labels
 from ..explain import attribution, contributions, what_if, wordings
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
 from ..modeling.attachment import Attachment, check_match
-from ..modeling.membership import segments
 from ..modeling.merged import merged
 from ..modeling.model import ConceptModel
-from ..modeling.reading import clauses_of, codes_of, read
-from ..modeling.records import Concepts
+from ..modeling.reading import Reading
+from ..modeling.records import Concepts, Named
+from ..modeling.thresholds import segments
 from ..naming import renaming
+from ..network.frames import caveat, check_own_states
 from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
+from ..text.pairs import Text
+from ..text.texts import Texts, as_texts, is_single
 from . import checkpoints
 from .assessing import assess, score_names
 from .reporting import write_report
@@ -42,28 +46,32 @@ class Explainer:
         classifier: The `Classifier`, read at the layer that the concepts were fitted on.
         train, held_out: The activations behind the fit and the scores. A reloaded explainer has none,
             since a checkpoint holds no texts.
+
+    Args:
+        embeddings: The sentence encoder's, of the held-out texts, so that `merge` can measure ConceptSim again.
     """
 
     def __init__(
         self,
         model: ConceptModel,
-        classifier: Any,
+        classifier: ClassifierLike,
         *,
         train: Activations | None = None,
         held_out: Activations | None = None,
+        embeddings: Array | None = None,
     ) -> None:
         self.model = model
         self.classifier = as_classifier(classifier, (model.config.source or {}).get("layer")).judged_as(model.task)
         check_match(model.config, self.classifier.site)
-        self.train, self.held_out = train, held_out
+        self.train, self.held_out, self._embeddings = train, held_out, embeddings
 
     @property
     def concepts(self) -> Concepts:
         """The `Concept` records, by index or by name. They print as a table, the strongest effect first."""
         concepts = self.model.concepts
         if self.held_out is not None and self.held_out.clauses is not None and self.held_out.texts is not None:
-            reading = read(self.model, self.classifier, self.held_out)
-            concepts.examples = {c.index: reading.texts[i] for c in concepts for i in reading.typical(c.index, 1)}
+            reading = self._reading(self.held_out)
+            concepts.examples = {c.index: reading.spans.texts[i] for c in concepts for i in reading.typical(c.index, 1)}
         return concepts
 
     @property
@@ -77,30 +85,27 @@ class Explainer:
         scores = self.model.config.scores
         return None if scores is None else Evaluation.from_dict(scores)
 
-    def score(self, texts: Any, labels: Any = None, **options: Any) -> Evaluation:
+    def score(self, texts: Texts, labels: Labels | None = None, **options: Any) -> Evaluation:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
         return score(self.model, self.classifier.read(texts, labels), self.classifier, **options)
 
-    def transform(self, texts: Any) -> pd.DataFrame:
+    def transform(self, texts: Texts) -> pd.DataFrame:
         """How strongly each text has each concept: a row for each text, and a named column for each concept.
 
         Reasons are read from the text's clauses, and lie between 0 and 1. Other concepts come from its state.
         """
-        data = self._data(texts)
-        codes = codes_of(self.model, self.classifier, data)
         index = texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None
-        return pd.DataFrame(codes.numpy(), columns=self.model.concepts.names, index=index)
+        return pd.DataFrame(self._reading(texts).codes, columns=self.model.concepts.names, index=index)
 
-    def examples(self, concept: int | str, n: int = 10, texts: Any = None) -> pd.DataFrame:
+    def examples(self, concept: int | str, n: int = 10, texts: Texts | None = None) -> pd.DataFrame:
         """A concept's most typical spans, short ones first: each with its `text` and its `strength`.
 
         By default they come from the texts of `discover`, which a reloaded explainer no longer has.
         """
         index = self.model.index_of(concept)
-        data = self._read_before() if texts is None else self._data(texts)
-        return read(self.model, self.classifier, data).examples(index, n, data)
+        return self._reading(texts, None, self._read_before).examples(index, n)
 
-    def effects(self, texts: Any = None) -> pd.DataFrame:
+    def effects(self, texts: Texts | None = None) -> pd.DataFrame:
         """The mean change in each class's probability when a concept's spans are deleted from texts that have it.
 
         There is a row for each `concept` and class (`label`), the strongest concept first. A concept that speaks
@@ -110,26 +115,24 @@ class Explainer:
         """
         if texts is None and self.model.config.effects is not None:
             return Deletions.from_dict(self.model.config.effects).table(self.model.concepts)
-        data = self._data(texts, None, self.held_out)
-        reading = read(self.model, self.classifier, data)
-        return deletions(reading, data, Rewriter(self.classifier, data)).table(self.model.concepts)
+        return deletions(self._reading(texts, None, self.held_out)).table(self.model.concepts)
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the strongest concepts, each with what it adds to its class and the 95% interval.
 
         The tables of `effects`, `errors` and `drift` have a `plot()` of their own.
         """
-        from ..charts.results import concepts_figure
+        from ..charts.drawings import concepts_figure
 
         return concepts_figure(self.model.concepts, None if self.model.config.effects is None else self.effects())
 
     def what_if(
         self,
-        texts: Any,
-        remove: Any = None,
-        add: Any = None,
+        texts: Text | Texts,
+        remove: Named | Sequence[Named] | None = None,
+        add: Named | Sequence[Named] | None = None,
         *,
-        donors: Any = None,
+        donors: Texts | None = None,
         n_wordings: int = wordings.WORDINGS,
     ) -> what_if.WhatIf:
         """The classifier's probabilities had the texts said otherwise: `before`, `after`, and the edited `texts`.
@@ -138,22 +141,16 @@ class Explainer:
         in their place if there is one. Several wordings are tried, and the most central outcome is returned.
 
         Args:
+            texts: As in `explain`: a tuple of two strings is one pair.
             remove, add: Concepts, by index or name. The name of a column of `define` removes all its values.
             donors: Texts to take the added spans from; by default those of the fit or, once reloaded, `texts`.
             n_wordings: How many to try, up to 100. Each costs a pass over the texts.
         """
-        if type(n_wordings) is not int or not 1 <= n_wordings <= wordings.MAX_WORDINGS:
-            raise ValueError(f"n_wordings is {n_wordings!r}. Give a whole number from 1 to {wordings.MAX_WORDINGS}.")
+        n_wordings = whole_number("n_wordings", n_wordings, 1, wordings.MAX_WORDINGS)
         removed, added = what_if.request(self.model, remove, add)
-        data = self._data([texts] if isinstance(texts, str) else texts)
-        said = {}
-        if added:
-            source = (
-                self._read_before() if donors is None and self.train is not None else self._data(donors, None, data)
-            )
-            said = wordings.wordings(self.model, read(self.model, self.classifier, source), added, n_wordings)
-        reading = read(self.model, self.classifier, data)
-        return what_if.what_if(reading, data, Rewriter(self.classifier, data), removed, said)
+        reading = self._reading([texts] if is_single(texts) else texts)
+        source = self._reading(donors, None, self._read_before or reading.data) if added else reading
+        return what_if.what_if(reading, removed, wordings.wordings(source, added, n_wordings))
 
     def merge(self, concepts: Sequence[int | str], name: str | None = None) -> "Explainer":
         """A new explainer in which `concepts` are one, at the lowest of their indices. Later concepts move up.
@@ -165,13 +162,29 @@ class Explainer:
         if name is not None:
             renaming.rename(model, {index: name})
         if self.held_out is not None:
-            named = {"dataset": (self.model.config.scores or {}).get("dataset")}
-            assess(model, self.classifier, self.train, self.held_out, encoder=False, named=named)
-        return Explainer(model, self.classifier, train=self.train, held_out=self.held_out)
+            named = {key: (self.model.config.scores or {}).get(key) for key in ("dataset", "encoder")}
+            encoder = False if self._embeddings is None else self._embeddings
+            assess(model, self.classifier, self.train, self.held_out, encoder, named=named)
+        return Explainer(model, self.classifier, train=self.train, held_out=self.held_out, embeddings=self._embeddings)
+
+    @overload
+    def explain(  # type: ignore[overload-overlap]
+        self, text: Text, *, label: str | int | None = ..., words: bool = ..., max_reasons: int | None = ...
+    ) -> Explanation: ...
+
+    @overload
+    def explain(
+        self, text: Texts, *, label: str | int | None = ..., words: bool = ..., max_reasons: int | None = ...
+    ) -> list[Explanation]: ...
 
     def explain(
-        self, text: Any, *, label: str | int | None = None, words: bool = False, max_reasons: int | None = MAX_REASONS
-    ) -> Any:
+        self,
+        text: Text | Texts,
+        *,
+        label: str | int | None = None,
+        words: bool = False,
+        max_reasons: int | None = MAX_REASONS,
+    ) -> Explanation | list[Explanation]:
         """Why the classifier labels a text, or a tuple of two, as it does: an `Explanation`, or a list for a list.
 
         Args:
@@ -179,22 +192,22 @@ class Explainer:
             words: Also trace the three leading concepts to words, at some hundreds of times the cost.
             max_reasons: The most spans of a text to measure, each at the cost of a pass; None for all.
         """
-        single = isinstance(text, str) or (isinstance(text, tuple) and [isinstance(t, str) for t in text] == [True] * 2)
-        found = self._explain([text] if single else text, label, words, max_reasons)
-        return found[0] if single else found
+        if is_single(text):
+            return self._explain([text], label, words, max_reasons)[0]
+        return self._explain(text, label, words, max_reasons)
 
-    def explain_table(self, texts: Any, *, label: str | int | None = None, words: bool = False) -> pd.DataFrame:
+    def explain_table(self, texts: Texts, *, label: str | int | None = None, words: bool = False) -> pd.DataFrame:
         """`explain` as a table, with a row for each text and its strongest span for and against."""
         return table(self._explain(texts, label, words))
 
     def attribute(
-        self, text: Any, concept: int | str, *, max_steps: int = attribution.DEFAULT_STEPS
+        self, text: Text, concept: int | str, *, max_steps: int = attribution.DEFAULT_STEPS
     ) -> attribution.Attribution:
         """What each word of a text or pair adds to a concept, by integrated gradients."""
         index = self.model.index_of(concept)
         return attribution.attribute(self.model, self.classifier, as_texts([text])[0], index, max_steps)
 
-    def errors(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+    def errors(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
         """The classifier's error rate on each concept's texts, by default the held-out ones.
 
         `low` and `high` bound the rate at 95%. `p_value` is Fisher's one-sided test of its being above
@@ -202,9 +215,9 @@ class Explainer:
         `significant` is `q_value < 0.05`. `mistakes` lists rows of `texts`, or of `held_out.texts`, strongest
         activation first. What cannot be measured, such as the rate of a concept that no text has, is NaN.
         """
-        return errors.errors_by_concept(self.model, self._read(texts, labels, self.held_out))
+        return errors.errors_by_concept(self._reading(texts, labels, self.held_out))
 
-    def confusions(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+    def confusions(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
         """The concepts and spans behind each kind of mistake, the commonest first; by default on held-out texts.
 
         `n_mistakes` texts of class `true` were `predicted` another. Their `kind` is "false positive" or "false
@@ -213,9 +226,9 @@ class Explainer:
         `spans` are the concept's clauses in those `rows`. They were deleted from `n_deleted` of the texts, and
         `n_mended` of those then came out right.
         """
-        return confusions.confusions(self.model, self.classifier, self._read(texts, labels, self.held_out))
+        return confusions.confusions(self._reading(texts, labels, self.held_out))
 
-    def suspect_labels(self, texts: Any = None, labels: Any = None) -> pd.DataFrame:
+    def suspect_labels(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
         """The rows whose label is probably wrong, the likeliest first; by default among the held-out texts.
 
         `row` is the place in `texts`, or in `held_out.texts`. `probability` is what the classifier gives the row's
@@ -224,7 +237,7 @@ class Explainer:
         """
         return suspects.suspect_labels(self._data(texts, labels, self.held_out))
 
-    def shortcuts(self, texts: Any = None) -> pd.DataFrame:
+    def shortcuts(self, texts: Texts | None = None) -> pd.DataFrame:
         """Words and patterns that move the label: first those behind a concept, then those that act alone.
 
         By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
@@ -239,9 +252,9 @@ class Explainer:
         data, scores = self._data(texts, None, self.train), self.scores
         if texts is not None or scores is None:
             scores = score(self.model, data, self.classifier, encoder=False)
-        return triggers.all_hints(self.model, self.classifier, data, scores)
+        return triggers.all_hints(self._reading(data), self.classifier, scores)
 
-    def isolate(self, pattern: str, texts: Any = None) -> "Explainer":
+    def isolate(self, pattern: str, texts: Texts | None = None) -> "Explainer":
         """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
 
         Use it where removing a concept from `shortcuts` would take its class along. The classifier reads up to
@@ -252,15 +265,17 @@ class Explainer:
         model, train, held_out = isolating.isolate(self.classifier, as_texts(texts), pattern)
         return Explainer(model, self.classifier, train=train, held_out=held_out)
 
-    def drift(self, before: Any, after: Any) -> pd.DataFrame:
+    def drift(self, before: Texts, after: Texts) -> pd.DataFrame:
         """Each concept's rate in two sets of texts, and the change with its interval.
 
         `low` and `high` bound `change`, after minus before, at 95%. `p_value` is Fisher's two-sided test,
         `q_value` corrects it for the number of concepts, and `significant` is `q_value < 0.05`.
         """
-        return drift.drift(self.model, self._read(before), self._read(after))
+        return drift.drift(self._reading(before), self._reading(after))
 
-    def try_edit(self, scale: Mapping[Any, float], texts: Any = None, labels: Any = None) -> editing.EditResult:
+    def try_edit(
+        self, scale: Mapping[Any, float], texts: Texts | None = None, labels: Labels | None = None
+    ) -> editing.EditResult:
         """How many predictions an edit fixes and breaks, by default on the held-out texts. Nothing is kept.
 
         `scale` maps concepts, by index or name, to factors: 0 removes one.
@@ -281,7 +296,7 @@ class Explainer:
         self.model.factors(scale)
         self.model.config.edit = {str(self.model.index_of(key)): float(value) for key, value in scale.items()} or None
 
-    def apply_edit(self, target: Any = None) -> Attachment:
+    def apply_edit(self, target: nn.Module | Classifier | Pipeline | None = None) -> Attachment:
         """Turn the kept edit on in a pipeline or a model, by default the classifier's own.
 
         In a `with` block it acts in that thread or task alone. Otherwise it stands, in every thread, until the
@@ -291,7 +306,7 @@ class Explainer:
             raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
         return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
 
-    def repair(self, texts: Any = None, labels: Any = None, **options: Any) -> repairing.Repaired:
+    def repair(self, texts: Texts | None = None, labels: Labels | None = None, **options: Any) -> repairing.Repaired:
         """A copy of the classifier with the kept edit in its weights, which saves as an ordinary transformers folder.
 
         It is trained towards the edited predictions on `texts`, by default those of the fit. Its `report` gives
@@ -307,21 +322,21 @@ class Explainer:
         self._score_names()
 
     def name_concepts(
-        self, namer: renaming.Namer, texts: Any = None, *, concepts: Sequence[int | str] | None = None
+        self, namer: renaming.Namer, texts: Texts | None = None, *, concepts: Sequence[int | str] | None = None
     ) -> None:
         """Name concepts by a function from a list of examples to a name, such as `hc.ChatNamer()`.
 
         The names are marked as model-written. By default the examples come from the texts of the fit,
         and every live concept is named but those that were renamed by hand.
         """
-        renaming.name_with(self.model, self._data(texts, None, self.train), namer, concepts)
+        renaming.name_with(self._reading(texts, None, self.train), namer, concepts)
         self._score_names()
 
     def report(
         self,
         path: str | os.PathLike[str],
-        texts: Any = None,
-        labels: Any = None,
+        texts: Texts | None = None,
+        labels: Labels | None = None,
         *,
         note: str | None = None,
         probe: bool = True,
@@ -352,7 +367,9 @@ class Explainer:
         checkpoints.save(self.model, self.classifier, self.train or self.held_out, folder, **options)
 
     @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], classifier: Any = None, **options: Any) -> "Explainer":
+    def from_pretrained(
+        cls, name: str | os.PathLike[str], classifier: ClassifierLike | None = None, **options: Any
+    ) -> "Explainer":
         """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
 
         The options are `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`, and for the
@@ -367,8 +384,7 @@ class Explainer:
         classes = self.classifier.classes
         if label is not None and label not in classes and (isinstance(label, bool) or label not in range(len(classes))):
             raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
-        if most is not None and (type(most) is not int or most < 0):
-            raise ValueError(f"max_reasons is {most!r}. Give a whole number, or None for every span.")
+        most = None if most is None else whole_number("max_reasons", most, 0)
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
         return contributions.explain(self.model, self.classifier, as_texts(texts), index, words, most)
 
@@ -384,21 +400,17 @@ class Explainer:
             )
         return texts if isinstance(texts, Activations) else self.classifier.read(texts, labels)
 
-    def _read(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
-        """`_data`, with its clauses if the concepts are read from those."""
-        data = self._data(texts, labels, default)
-        if self.model.reads_clauses and data.texts is not None:
-            clauses_of(data, self.classifier)
-        return data
+    def _reading(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Reading:
+        return Reading(self.model, self._data(texts, labels, default), self.classifier)
 
-    def _read_before(self) -> Activations:
+    @property
+    def _read_before(self) -> Activations | None:
         """The larger of the fit's two sets of texts, unless its clauses would have to be read first."""
-        has_clauses = self.train is not None and self.train.clauses is not None
-        return self._data(None, None, self.train if has_clauses else self.held_out)
+        return self.train if self.train is not None and self.train.clauses is not None else self.held_out
 
     def _score_names(self) -> None:
         if self.held_out is not None and self.held_out.clauses is not None:
-            score_names(self.model, read(self.model, self.classifier, self.held_out), self.held_out)
+            score_names(self._reading(self.held_out))
 
     def __repr__(self) -> str:
         return "\n".join(

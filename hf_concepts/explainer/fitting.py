@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from ..classifier.classifier import Classifier
-from ..classifier.processes import default_device
 from ..data.activations import Activations
 from ..modeling.auto import method_named
 from ..modeling.config import MAX_CONCEPTS
 from ..modeling.model import ConceptModel
-from ..modeling.reading import clause_sample
-from ..naming.describing import describe
+from ..modeling.reading import Reading, clause_sample
+from ..modeling.scaling import TailLike
+from ..naming.describing import describe_spans, describe_state
+from ..network.processes import Device, default_device
 
 DEFAULT_CONCEPTS = 20
 TEXTS_PER_CONCEPT = 5
@@ -23,10 +24,10 @@ FEW_TEXTS = 800  # what is left to fit on when `discover` is given 1,000
 def fit(
     activations: Activations,
     method: str = "classifsae",
-    tail: Any = None,
+    tail: TailLike | None = None,
     seed: int = 42,
     *,
-    device: Any = None,
+    device: Device | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> ConceptModel:
@@ -67,7 +68,9 @@ def fit(
         model = model_class(config).to(default_device() if device is None else device)
         model.learn(activations, tail if model_class.needs_tail else None, torch.Generator().manual_seed(config.seed))
         model.eval().requires_grad_(False)
-        model.set_concepts(describe(model, activations))
+        found = describe_spans(Reading(model, activations)) if model.of_spans else describe_state(model, activations)
+        stability = None if model.stability is None else [round(value, 4) for value in model.stability]
+        model.set_concepts(found.having(stability=stability) if stability else found)
         return model.cpu()
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..classifier.classifier import Classifier
-from ..classifier.processes import is_main_process
 from ..data.activations import Activations
-from ..data.atomic import staged_file
 from ..data.progress import progress
+from ..files.atomic import staged_file
 from ..modeling.model import ConceptModel
-from ..modeling.reading import MAX_TEXTS, clauses_of
+from ..modeling.reading import MAX_TEXTS
+from ..network.processes import is_main_process
 from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
@@ -52,11 +52,6 @@ def _sample(
     labels: Any,
 ) -> Sample | None:
     """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
-    sample: Sample | None
     if texts is not None:
-        sample = Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.reads_clauses else None)
-    elif not (sample := Sample.of_fit(*sides, pool=not model.reads_clauses or all(s and s.clauses for s in sides))):
-        return None
-    if model.reads_clauses and sample.data.texts:
-        clauses_of(sample.data, classifier)
-    return sample
+        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None)
+    return Sample.of_fit(*sides, pool=not model.of_spans or all(side and side.clauses for side in sides))

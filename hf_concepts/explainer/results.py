@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..data.atomic import staged_file
-from ..modeling.headline import HEADLINE, formatted
+from ..files.atomic import staged_file
 from ..modeling.model import ConceptModel
+from ..modeling.storage.headline import HEADLINE, formatted
 from ..report.page import render
 from ..scoring.subsets import LEVELS
 from .runs import Run
@@ -138,7 +138,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the main scores: each method's mean over the seeds, and their range."""
-        from ..charts.results import comparison_figure
+        from ..charts.drawings import comparison_figure
 
         return comparison_figure(self.to_frame())
 

@@ -12,11 +12,11 @@ import pandas as pd
 import torch
 
 from ..classifier.classifier import Classifier
-from ..classifier.processes import from_main
 from ..data.activations import Activations
-from ..modeling.edits import Code, bind_tail
-from ..modeling.membership import class_scores
 from ..modeling.model import ConceptModel
+from ..modeling.scaling import Code, bind_tail
+from ..modeling.thresholds import class_scores
+from ..network.processes import from_main
 from ..scoring.ablation import random_split
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score

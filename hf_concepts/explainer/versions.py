@@ -1,36 +1,34 @@
 """Two versions of a classifier, side by side."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from ..audit.diffing import TOLERANCE, Diff, class_order, differences
-from ..audit.places import distinct
 from ..audit.swapping import Swaps, swap_places, swappable
-from ..classifier.classifier import Classifier, as_classifier, checked_labels
-from ..data.activations import Activations
+from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
+from ..data.labels import Labels
 from ..data.progress import progress
-from ..data.texts import Text, as_texts
-from ..modeling.membership import Array, membership
-from ..modeling.reading import clauses_of
+from ..modeling.reading import Reading
 from ..modeling.records import Concepts
+from ..text.pairs import Text
+from ..text.terms import TermsLike
+from ..text.texts import Texts, as_texts, distinct
 from .discovery import MIN_TEXTS, discover
 from .explainer import Explainer
 
 _FITTED = 4000  # texts that concepts are found on
-_AT_ONCE = 4096
 _SWAP_TEXTS, _SWAP_WORDS = 64, 24
 
 
 def diff(
-    old: Any,
-    new: Any,
-    texts: Any,
-    labels: Any = None,
+    old: ClassifierLike,
+    new: ClassifierLike,
+    texts: Texts,
+    labels: Labels | None = None,
     *,
     explainer: Explainer | None = None,
-    terms: Any = None,
+    terms: TermsLike | bool | None = None,
     tolerance: float = TOLERANCE,
     seed: int = 42,
 ) -> Diff:
@@ -65,7 +63,7 @@ def diff(
         before.labels, concepts, member = labels, Concepts(), np.zeros((len(texts), 0), bool)
         if explainer is not None:
             states = before if explainer.classifier is old else explainer.classifier.read(texts)
-            concepts, member = explainer.concepts, _member(explainer, states)
+            concepts, member = explainer.concepts, Reading(explainer.model, states, explainer.classifier).member
         swaps = None
         if names is not None:
             places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
@@ -73,17 +71,6 @@ def diff(
         after = new.read(texts)
         bar.update()
     return differences(before, after, order, concepts, member, swaps, tolerance)
-
-
-def _member(explainer: Explainer, data: Activations) -> Array:
-    """Which texts have each concept, as in `errors`, with the clauses of few texts held at once."""
-    parts = []
-    for start in range(0, len(data), _AT_ONCE):
-        part = data.select(range(start, min(start + _AT_ONCE, len(data))))
-        if explainer.model.reads_clauses:
-            clauses_of(part, explainer.classifier)
-        parts.append(membership(explainer.model, part)[1])
-    return np.concatenate(parts)
 
 
 def _discovered(classifier: Classifier, texts: list[Text], seed: int) -> Explainer | None:

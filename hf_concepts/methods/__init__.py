@@ -1,5 +1,6 @@
 """The concept methods, one a file. Importing this package registers them."""
 
-from . import classifsae, conceptshap, hiconcept, ica, kmeans, topk_sae
+from .spans import defined
+from .states import classifsae, conceptshap, hiconcept, ica, kmeans, topk_sae
 
-__all__ = ["classifsae", "conceptshap", "hiconcept", "ica", "kmeans", "topk_sae"]
+__all__ = ["classifsae", "conceptshap", "defined", "hiconcept", "ica", "kmeans", "topk_sae"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 COMPONENTS = 100  # principal components of what the logits leave unexplained
@@ -63,6 +64,12 @@ def fit_space(hidden: Tensor, logits: Tensor) -> Space:
     return Space(
         mean, axes @ forward / unit[:, None], back @ axes.T * unit, back @ weights, mean_logits, decision.shape[1]
     )
+
+
+def half_whitened(centred: Tensor, count: int) -> Tensor:
+    """Up to `count` principal axes `[count, d]`, each divided by the root of its spread beside the first's."""
+    _, sizes, axes = (torch.tensor(p.copy()) for p in randomized_svd(centred.numpy(), count, n_iter=5, random_state=0))
+    return axes * (sizes / sizes[0].clamp(min=1e-12)).clamp(min=1e-3)[:, None] ** -0.5
 
 
 def _standardise(hidden: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,3 +1,3 @@
 """What every concept method shares: the config, the model, its training loop and its files."""
 
-import transformers  # noqa: F401  # first, for the reason given in the classifier package
+import transformers  # noqa: F401  # first, for the reason given in the network package

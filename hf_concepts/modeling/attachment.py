@@ -13,14 +13,14 @@ from weakref import WeakKeyDictionary, WeakSet
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ..classifier.anatomy import backbone_of
 from ..classifier.classifier import Classifier
 from ..classifier.embeddings import is_setfit
-from ..classifier.framing import check_attachable
 from ..classifier.identity import fingerprint, same_weights
-from ..classifier.locating import locate
-from ..classifier.site import Passing, Site
-from ..classifier.taps import Tap, Visit
+from ..network.anatomy import backbone_of
+from ..network.frames import check_attachable
+from ..network.locating import locate
+from ..network.site import Passing, Site
+from ..network.taps import Tap, Visit
 from .config import ConceptConfig
 
 _LOCK = threading.RLock()

@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
 from .config import check_version
-from .defined import DefinedModel
-from .files import take_location
 from .merged import MergedModel
 from .model import ConceptModel
 from .pattern import PatternModel
+from .storage.weights import take_location
 
 Method = TypeVar("Method", bound=type[ConceptModel])
 
@@ -20,21 +19,22 @@ _LOADABLE: dict[str, type[ConceptModel]] = {}  # the methods, and the models tha
 
 def register(model_class: Method) -> Method:
     """A class decorator that makes a method known, by its config's `model_type`, to `fit` and the Auto classes."""
-    _make_loadable(model_class)
+    loadable(model_class)
     METHODS[model_class.config_class.model_type] = model_class
     return model_class
 
 
-def _make_loadable(model_class: type[ConceptModel]) -> None:
+def loadable(model_class: Method) -> Method:
+    """Make a model known to the Auto classes alone."""
     config_class = model_class.config_class
     AutoConfig.register(config_class.model_type, config_class)
     AutoModel.register(config_class, model_class)
     _LOADABLE[config_class.model_type] = model_class
+    return model_class
 
 
-_make_loadable(PatternModel)
-_make_loadable(MergedModel)
-_make_loadable(DefinedModel)
+loadable(PatternModel)
+loadable(MergedModel)
 
 
 def method_named(name: str) -> type[ConceptModel]:

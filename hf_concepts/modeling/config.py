@@ -10,8 +10,8 @@ from huggingface_hub.dataclasses import type_validator
 from transformers import PreTrainedConfig
 
 from ..data.activations import Activations, Source
-from ..data.targets import Kind, check_folder
 from ..data.task import Task
+from ..files.destinations import Kind, check_folder
 from .records import Concept
 
 FORMAT_VERSION = 1

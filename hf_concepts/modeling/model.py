@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self, cast
 
 import torch
-from torch import Tensor
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..classifier.classifier import Classifier, Pipeline
 from ..data.activations import Activations, Clauses
 from ..data.task import Task
-from . import files, saving
 from .attachment import Attachment
 from .config import ConceptConfig
+from .interfaces import SpanConcepts, StateConcepts
 from .records import Concept, Concepts
+from .storage import publishing, weights
+from .updater import Updater
 
 ACTIVE = 1e-6  # a concept is active on a text where its magnitude is above this
 _CHUNK = 2048
@@ -52,6 +56,20 @@ class ConceptModel(PreTrainedModel):
     def decode(self, concepts: Tensor, norm: Tensor | None = None) -> Tensor:
         """States `[n, d]` rebuilt from concepts, in the units of the originals, whose norms are `norm` `[n]`."""
         raise NotImplementedError
+
+    @property
+    def of_state(self) -> StateConcepts:
+        """The concepts as the sentence state holds them."""
+        fitted = self.config.concepts is not None
+        return StateConcepts(self.encode_all, [concept.threshold for concept in self.concepts] if fitted else None)
+
+    @property
+    def of_spans(self) -> SpanConcepts | None:
+        """The concepts as spans hold them, if the method finds them there. The state then only estimates them."""
+        columns = list(self.columns.values()) if self.is_defined else None
+        return (
+            SpanConcepts(self.encode_clauses, columns=columns, silences=self.silences) if self.reads_clauses else None
+        )
 
     @property
     def reads_clauses(self) -> bool:
@@ -104,6 +122,10 @@ class ConceptModel(PreTrainedModel):
     def project_weights(self) -> None:
         """Called by `train` after each update."""
 
+    def updater(self, clip: float | None) -> Updater:
+        """What `train` updates the weights with."""
+        return Updater(self, clip)
+
     def forward(self, hidden: Tensor) -> Tensor:
         return self.encode(hidden)
 
@@ -123,10 +145,7 @@ class ConceptModel(PreTrainedModel):
     @property
     def concepts(self) -> Concepts:
         """The records that `hc.fit` wrote; unnamed ones for a model that has not been fitted."""
-        if self.config.concepts is None:
-            return Concepts(Concept(index=i, name=f"concept {i}") for i in range(self.config.n_concepts))
-        known = {spec.name for spec in fields(Concept)}
-        return Concepts(Concept(**{k: v for k, v in r.items() if k in known}) for r in self.config.concepts)
+        return Concepts.of(self.config)
 
     def set_concepts(self, concepts: list[Concept]) -> None:
         self.config.concepts = [asdict(concept) for concept in concepts]
@@ -144,7 +163,7 @@ class ConceptModel(PreTrainedModel):
             raise ValueError(f"There is no concept {concept!r}. Choose from 0 to {self.config.n_concepts - 1}.")
         return int(concept)
 
-    def as_input(self, values: Any, width: int | None = None) -> Tensor:
+    def as_input(self, values: Tensor | ArrayLike, width: int | None = None) -> Tensor:
         """States (or other rows of `width` values) on this model's device and in its dtype."""
         width = self.config.hidden_size if width is None else width
         tensor = torch.as_tensor(values).to(self.device, self.dtype)
@@ -174,7 +193,11 @@ class ConceptModel(PreTrainedModel):
         return self.decode(edited, norm) - self.decode(concepts, norm)
 
     def attach(
-        self, model: Any, scale: Mapping[Any, float] | None = None, *, layer: int | str | None = None
+        self,
+        model: nn.Module | Classifier | Pipeline,
+        scale: Mapping[Any, float] | None = None,
+        *,
+        layer: int | str | None = None,
     ) -> Attachment:
         """Read, and optionally scale, the concepts in every forward pass of `model`.
 
@@ -197,7 +220,7 @@ class ConceptModel(PreTrainedModel):
         """
         if not safe_serialization:
             raise ValueError("Concept models are saved only as safetensors. Leave safe_serialization out.")
-        saving.save(self, save_directory, self.config.source, **card)
+        publishing.save(self, save_directory, self.config.source, **card)
 
     def push_to_hub(
         self,
@@ -223,19 +246,19 @@ class ConceptModel(PreTrainedModel):
         """
         where = {"private": private, "token": token, "revision": revision, "create_pr": create_pr}
         commit = {"subfolder": subfolder, "commit_message": commit_message, "commit_description": commit_description}
-        return saving.push(self, repo_id, self.config.source, None, **where, **commit, **card)
+        return publishing.push(self, repo_id, self.config.source, None, **where, **commit, **card)
 
     @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, config: Any = None, **kwargs: Any) -> Any:
+    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, config: Any = None, **kwargs: Any) -> Self:
         """Load a checkpoint from a folder or the Hub. One with missing or damaged tensors is refused."""
-        name, where = os.fspath(name), files.take_location(name, kwargs)
+        name, where = os.fspath(name), weights.take_location(name, kwargs)
         if not isinstance(config, ConceptConfig):
             config = cls.config_class.from_pretrained(config or name, **where)
-        tensors = files.read_weights(cls, config, name, where)
+        tensors = weights.read_weights(cls, config, name, where)
         # Handed the tensors and no name, transformers opens no other file: no pickle, shard or adapter.
         kwargs.pop("adapter_kwargs", None)
         loaded = super().from_pretrained(None, *args, config=config, state_dict=tensors, **kwargs)
         model = loaded[0] if kwargs.get("output_loading_info") else loaded
         model.name_or_path = model.config.name_or_path = name
         model.requires_grad_(False)
-        return loaded
+        return cast(Self, loaded)

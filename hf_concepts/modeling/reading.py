@@ -1,131 +1,208 @@
-"""Which concept each clause of a text has."""
+"""Which concepts some texts have, and in which of their spans. Nothing else answers that."""
 
 import os
 import re
-from dataclasses import dataclass
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
+from ..classifier.identity import same_weights
 from ..classifier.passages import read_clauses
-from ..data.activations import Activations, Clauses
-from ..data.spans import Change
-from ..data.task import Task
-from ..data.texts import Text, joined, text_hashes
+from ..classifier.rewriting import Rewriter
+from ..data.activations import Activations, Clauses, spans_of_rows
+from ..data.arrays import Array
+from ..data.counts import whole_number
+from ..text.pairs import Span, Text, joined
+from ..text.texts import text_hashes
+from .interfaces import SpanConcepts
 from .model import ACTIVE, ConceptModel
 
 # What a fit reads of the clauses, at most. Concepts settle long before.
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
-LEAST_CHANCE = 0.25  # a clause has no concept unless one is likelier than this
-DEFINED_CHANCE = 0.5  # and has every defined one that is likelier than this
-COLUMN_CHANCE = 0.7  # more for a column's: taught by whole texts, its detector gives bystanders some chance
+
+Folder = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reading:
-    """The concepts of `n` texts, and of their `m` clauses. It holds no states.
+class Spans:
+    """`m` spans in the order of their texts, each with its concepts. It holds no states.
 
     Attributes:
-        codes: The texts' activations `[n, concepts]`, as `Explainer.transform` gives them.
-        rows, spans, texts, logits: As in `Clauses`.
-        values: The clauses' activations `[m, concepts]`.
-        concepts: Each clause's strongest concept `[m]`, or -1 if none is strong enough.
-        holds: Whether each clause has each concept, `[m, concepts]`. Only defined concepts can share a clause.
-        member: Whether each text has each concept, `[n, concepts]`.
-        words: Those of each concept's name, if it was made of keywords.
+        rows, texts, logits: As in `Clauses`, whose `spans` are the `places`.
+        values: The activations `[m, concepts]`.
+        holds: Whether each span has each concept, `[m, concepts]`. Only a user's concepts can share a span.
     """
 
-    codes: Tensor
     rows: Tensor
-    spans: Tensor
+    places: Tensor
     texts: list[str]
     logits: Tensor
     values: Tensor
-    concepts: Tensor
     holds: Tensor
-    member: Tensor
-    words: list[list[str]]
 
-    @classmethod
-    def of(cls, model: ConceptModel, data: Activations, clauses: Clauses) -> "Reading":
-        values = model.encode_clauses(clauses)
-        strengths, concepts = values.max(1)
-        if model.is_defined:
-            holds = values > DEFINED_CHANCE
-            for group in model.columns.values():  # one value at most, if it is likely enough that there is any
-                own = values[:, group]
-                holds[:, group] = (own == own.amax(1, keepdim=True)) & (own.sum(1, keepdim=True) > COLUMN_CHANCE)
-        else:
-            holds = concepts[:, None] == torch.arange(values.shape[1])
-            holds &= strengths[:, None] > (LEAST_CHANCE if model.reads_clauses else ACTIVE)
-        concepts[~holds.any(1)] = -1
-        codes = of_texts(model, clauses, values, len(data)) if model.reads_clauses else model.encode_all(data.hidden)
-        member = of_texts(model, clauses, holds.to(torch.uint8), len(data)).bool()
-        words = [re.split("[,:] ", c.name) if c.named_by == "keywords" else [] for c in model.concepts]
-        read = clauses.rows, clauses.spans, clauses.texts, clauses.logits
-        return cls(codes, *read, values, concepts, holds, member, words)
+    @cached_property
+    def concepts(self) -> Tensor:
+        """The strongest concept that each span has, `[m]`, or -1."""
+        return torch.where(self.holds.any(1), self.values.masked_fill(~self.holds, -torch.inf).argmax(1), -1)
 
-    def sides(self, shares: Tensor, task: Task) -> Tensor:
-        """Whether each clause, read alone, gets one of each concept's classes, `[m, concepts]`.
+    def holders(self, n_texts: int) -> Tensor:
+        """Whether each text has a span of each concept, `[n_texts, concepts]`."""
+        return torch.zeros(n_texts, self.holds.shape[1]).index_add(0, self.rows, self.holds.float()) > 0
+
+    def by_text(self, chosen: Tensor) -> dict[int, list[Span]]:
+        """The places of the spans in the mask `chosen`, by their text's row."""
+        found: dict[int, list[Span]] = {}
+        for row, (start, end) in zip(self.rows[chosen].tolist(), self.places[chosen].tolist(), strict=True):
+            found.setdefault(row, []).append((start, end))
+        return found
+
+
+class Reading:
+    """The concepts of the texts of `data`, by any method. Each part is worked out when it is first asked for.
+
+    Args:
+        classifier: To read the spans with, unless `data` holds them already.
+    """
+
+    def __init__(
+        self, model: ConceptModel, data: Activations, classifier: object = None, cache_dir: Folder | None = None
+    ) -> None:
+        check_states(model, data)
+        self.model, self.data, self._classifier, self._cache_dir = model, data, classifier, cache_dir
+        self.concepts = model.concepts
+
+    @property
+    def texts(self) -> list[Text]:
+        return _texts(self.data)
+
+    @cached_property
+    def codes(self) -> Array:
+        """The texts' activations `[n, concepts]`, as `Explainer.transform` gives them."""
+        if (of_spans := self.model.of_spans) is None:
+            return self.model.of_state.encode(self.data.hidden).numpy()
+        return of_spans.of_texts(self.spans.rows, self.spans.values, len(self.data)).numpy()
+
+    @cached_property
+    def member(self) -> Array:
+        """Whether each text has each concept, `[n, concepts]`."""
+        if (of_spans := self.model.of_spans) is None:
+            return self.model.of_state.holds(self.codes)
+        return of_spans.of_texts(self.spans.rows, self.spans.holds.to(torch.uint8), len(self.data)).bool().numpy()
+
+    @cached_property
+    def spans(self) -> Spans:
+        """A method that knows only sentence states is given each clause as a text."""
+        if self.data.clauses is None and len(self.data) > MAX_TEXTS:  # so that the states of few are held at once
+            chunks = torch.arange(len(self.data)).split(MAX_TEXTS // 2)
+            parts = [replace(own := self._part(rows).spans, rows=rows[own.rows]) for rows in chunks]
+            tensors = {
+                f.name: torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Spans) if f.name != "texts"
+            }
+            return Spans(texts=[text for part in parts for text in part.texts], **tensors)
+        of_spans = self.model.of_spans or SpanConcepts(self.model.encode_clauses, ACTIVE)
+        values = of_spans.encode(clauses := self.clauses)
+        return Spans(clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, of_spans.holds(values))
+
+    @property
+    def clauses(self) -> Clauses:
+        """The spans with their states."""
+        return clauses_of(self.data, self._classifier, self._cache_dir)
+
+    @cached_property
+    def rewriter(self) -> Rewriter:
+        """The classifier for edited texts. It knows the logits of the texts, and of any spans that were read alone."""
+        if not isinstance(self._classifier, Classifier):
+            raise TypeError("Edited texts are read by the classifier. Pass it.")
+        return Rewriter(self._classifier, self.data)
+
+    def select(self, rows: Sequence[int] | Tensor) -> "Reading":
+        """The reading of some rows. What has been read is not read again."""
+        part = self._part(index := torch.as_tensor(rows, dtype=torch.long))
+        if "spans" in vars(self):
+            chosen, owners = spans_of_rows((all_ := self.spans).rows, index)
+            texts, rest = [all_.texts[i] for i in chosen.tolist()], (all_.logits, all_.values, all_.holds)
+            part.spans = Spans(owners, all_.places[chosen], texts, *(values[chosen] for values in rest))
+        return part
+
+    def strongest(self, concept: int, among: Array | bool = True) -> list[int]:
+        """The rows in the mask `among` that have the concept, the strongest first."""
+        rows = (self.member[:, concept] & among).nonzero()[0]
+        return list(rows[(-self.codes[rows, concept]).argsort(kind="stable")].tolist())
+
+    def passages(self, concept: int, count: int) -> list[str]:
+        """What shows a concept best, with no wording twice: its typical spans, or whole texts if those have it."""
+        if self.model.of_spans is not None:
+            return [self.spans.texts[index] for index in self.typical(concept, count)]
+        return list(dict.fromkeys(joined(self.texts[row]) for row in self.strongest(concept)))[:count]
+
+    def concept_at(self, row: int, span: Span) -> int | None:
+        """The concept of the span of this text that overlaps `span` most, if it has one."""
+        own = spans_of_rows(self.spans.rows, torch.tensor([row]))[0]
+        overlaps = self.spans.places[own].clamp(*span).diff()[:, 0] * (self.spans.concepts[own] >= 0)
+        return int(self.spans.concepts[own[overlaps.argmax()]]) if overlaps.any() else None
+
+    def sides(self, shares: Tensor) -> Array:
+        """Whether each span, read alone, gets one of each concept's classes, `[m, concepts]`.
 
         Those are the classes that hold much of it by `shares` `[concepts, classes]`, such as one star and two.
         """
-        return task.membership(self.logits).float() @ (shares >= 0.25 * shares.amax(1, keepdim=True)).float().T > 0
+        held = shares >= 0.25 * shares.amax(1, keepdim=True)
+        return (self.data.task.membership(self.spans.logits).float() @ held.float().T > 0).numpy()
 
-    def deletions(self, chosen: Tensor) -> dict[int, list[Change]]:
-        """By text, the changes that delete the clauses in the mask `chosen`."""
-        changes: dict[int, list[Change]] = {}
-        for row, span in zip(self.rows[chosen].tolist(), self.spans[chosen].tolist(), strict=True):
-            changes.setdefault(row, []).append(Change(*span))
-        return changes
-
-    def examples(self, concept: int, count: int, data: Activations) -> pd.DataFrame:
-        """The `typical` clauses as a table, with the texts of `data` that they stand in."""
-        if type(count) is not int or count < 1:
-            raise ValueError(f"n is {count!r}. Give a whole number from 1.")
-        texts, chosen = _texts(data), self.typical(concept, count)
-        rows = [(texts[self.rows[i]], self.texts[i], float(self.values[i, concept])) for i in chosen]
+    def examples(self, concept: int, count: int) -> pd.DataFrame:
+        """The `typical` spans as a table, with the texts that they stand in."""
+        spans, chosen = self.spans, self.typical(concept, whole_number("n", count))
+        rows = [(self.texts[spans.rows[i]], spans.texts[i], float(spans.values[i, concept])) for i in chosen]
         return pd.DataFrame(rows, columns=["text", "span", "strength"])
 
     def typical(self, concept: int, count: int) -> list[int]:
-        """The concept's most typical clauses, with no wording twice. Short ones that show its name come first."""
-        own = self.holds[:, concept].nonzero()[:, 0].tolist()
-        sizes = torch.tensor([len(self.texts[index]) for index in own])
+        """The concept's most typical spans, with no wording twice. Short ones that show its name come first."""
+        spans, record = self.spans, self.concepts[concept]
+        words = re.split("[,:] ", record.name) if record.named_by == "keywords" else []
+        own = spans.holds[:, concept].nonzero()[:, 0].tolist()
+        sizes = torch.tensor([len(spans.texts[index]) for index in own])
         # Under a dozen characters a clause seldom says what it is about.
-        merit = self.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
-        shown = torch.tensor([sum(word in self.texts[i].lower() for word in self.words[concept]) for i in own])
+        merit = spans.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
+        shown = torch.tensor([sum(word in spans.texts[i].lower() for word in words) for i in own])
         merit *= 1 + 0.15 * shown.clamp(max=2)
         distinct: dict[str, int] = {}
-        for _, text, index in sorted(zip((-merit).tolist(), (self.texts[i] for i in own), own, strict=True)):
+        for _, text, index in sorted(zip((-merit).tolist(), (spans.texts[i] for i in own), own, strict=True)):
             distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)
         return list(distinct.values())[:count]
 
-
-def of_texts(model: ConceptModel, clauses: Clauses, values: Tensor, n_texts: int) -> Tensor:
-    """Each text's activations, from 0 to 1, given those of its clauses."""
-    codes = clauses.largest(values, n_texts)
-    for silence, others in model.silences.items():
-        codes[:, silence] = 1 - codes[:, others].amax(1)
-    return codes
+    def _part(self, rows: Tensor) -> "Reading":
+        return Reading(self.model, self.data.select(rows), self._classifier, self._cache_dir)
 
 
-def read(
-    model: ConceptModel, classifier: Classifier, data: Activations, cache_dir: str | os.PathLike[str] | None = None
-) -> Reading:
-    """The reading of `data` by any method. One that knows only sentence states is given each clause as a text."""
-    return Reading.of(model, data, clauses_of(data, classifier, cache_dir))
+def check_states(model: ConceptModel, data: Activations) -> None:
+    """Refuse states of another shape than the model's, and warn of those from another classifier or layer."""
+    if not isinstance(data, Activations):
+        raise TypeError(f"Expected Activations, got {type(data).__name__}. Use classifier.activations(texts).")
+    if data.hidden.shape[1] != model.config.hidden_size:
+        raise ValueError(
+            f"These concepts take states of width {model.config.hidden_size}, not {data.hidden.shape[1]}. "
+            "Use the classifier that they were fitted on."
+        )
+    ours, theirs = model.config.source, data.source
+    if (
+        ours
+        and theirs
+        and not (same_weights(ours["fingerprint"], theirs["fingerprint"]) and ours["layer"] == theirs["layer"])
+    ):
+        warnings.warn(
+            "These states come from other weights or another layer than the concepts were fitted on "
+            f"({ours.get('id')}, layer {ours['layer']!r}), so the concepts may mean nothing here.",
+            stacklevel=3,
+        )
 
 
-def codes_of(model: ConceptModel, classifier: Classifier, data: Activations) -> Tensor:
-    """`read(...).codes`, with no clause read that is not needed, and few held at once."""
-    if not model.reads_clauses:
-        return model.encode_all(data.hidden)
-    return torch.cat([read(model, classifier, data.select(rows)).codes for rows in torch.arange(len(data)).split(4096)])
-
-
-def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None) -> Clauses:
+def clauses_of(data: Activations, classifier: object, cache_dir: Folder | None = None) -> Clauses:
     """The clauses of `data`, which keeps them, so that they are read once."""
     if data.clauses is None:
         if not isinstance(classifier, Classifier):
@@ -135,7 +212,7 @@ def clauses_of(data: Activations, classifier: object, cache_dir: str | os.PathLi
 
 
 def sample_rows(
-    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None, keep: Tensor | None = None
+    data: Activations, classifier: object, cache_dir: Folder | None = None, keep: Tensor | None = None
 ) -> Tensor:
     """The distinct texts that a fit reads, those in the mask `keep` first. The order of `data` changes nothing.
 
@@ -154,9 +231,7 @@ def sample_rows(
     return rows
 
 
-def clause_sample(
-    data: Activations, classifier: object, cache_dir: str | os.PathLike[str] | None = None
-) -> Activations:
+def clause_sample(data: Activations, classifier: object, cache_dir: Folder | None = None) -> Activations:
     """The texts of `sample_rows`, with their clauses."""
     sample = data.select(sample_rows(data, classifier, cache_dir))
     clauses_of(sample, classifier, cache_dir)
@@ -165,5 +240,5 @@ def clause_sample(
 
 def _texts(data: Activations) -> list[Text]:
     if data.texts is None:
-        raise ValueError("Clauses are read from texts. Put them in the Activations.")
+        raise ValueError("This takes the texts. Put them in the Activations.")
     return data.texts

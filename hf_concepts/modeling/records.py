@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.display import inert, plain
 from ..data.task import SCORE_CLASSES
+from ..text.display import inert, plain
 
 COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
@@ -86,6 +86,21 @@ class Concept:
         }
         return [flag for flag, holds in doubts.items() if holds]
 
+    def cells(self) -> dict[str, str]:
+        """What every table of concepts shows, by column. A cell is empty where nothing was measured."""
+        return {
+            "Name": self.name,
+            "Class": self.label or "",
+            "Texts": f"{self.activation_rate:.0%}",
+            "If deleted": self.if_deleted,
+            "Name fit": "" if self.name_score is None else f"{self.name_score:.2f}",
+            "Detection": "" if self.detection is None else f"{self.detection:.2f}",
+            "Doubts": ", ".join(self.flags),
+        }
+
+
+Named = int | str | Concept  # a concept by its index, its name or its record
+
 
 class Concepts(list[Concept]):
     """A list of concepts, by index or by name, that shows as a table with the strongest first.
@@ -97,6 +112,12 @@ class Concepts(list[Concept]):
     def __init__(self, concepts: Iterable[Concept] = (), examples: Mapping[int, str] | None = None) -> None:
         super().__init__(concepts)
         self.examples = examples or {}
+
+    @classmethod
+    def of(cls, config: Any) -> "Concepts":
+        """The records of a config; unnamed ones if it has none."""
+        records = config.concepts or [{"index": i, "name": f"concept {i}"} for i in range(config.n_concepts)]
+        return cls(Concept(**{k: v for k, v in r.items() if k in Concept.__dataclass_fields__}) for r in records)
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
@@ -119,20 +140,10 @@ class Concepts(list[Concept]):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each concept, by index."""
+        names = ("index", "name", "label", "activation_rate", "keywords", "effect", "name_score", "coherence")
         rows = [
-            {
-                "index": c.index,
-                "name": c.name,
-                "label": c.label,
-                "activation_rate": c.activation_rate,
-            }
-            | {"keywords": ", ".join(c.keywords[:8]), "effect": c.effect, "name_score": c.name_score}
-            | {
-                "coherence": c.coherence,
-                "stability": c.stability,
-                "detection": c.detection,
-                "flags": ", ".join(c.flags),
-            }
+            {name: getattr(c, name) for name in (*names, "stability", "detection")}
+            | {"keywords": ", ".join(c.keywords[:8]), "flags": ", ".join(c.flags)}
             for c in self
         ]
         return pd.DataFrame(rows).set_index("index") if rows else pd.DataFrame()
@@ -140,17 +151,9 @@ class Concepts(list[Concept]):
     def table(self) -> pd.DataFrame:
         """For reading: text, the strongest concept first, and no column that is empty."""
         rows = {
-            c.index: {
-                "Name": c.name,
-                "Class": c.label or "",
-                "Texts": f"{c.activation_rate:.0%}",
-                "If deleted": c.if_deleted,
-                "Name fit": "" if c.name_score is None else f"{c.name_score:.2f}",
-                "Detection": "" if c.detection is None else f"{c.detection:.2f}",
-                "Doubts": ", ".join(c.flags),
-                "For example": plain(self.examples.get(c.index, ""), 60),
-                "Keywords": "" if self.examples else ", ".join(c.keywords[:6]),
-            }
+            c.index: c.cells()
+            | {"For example": plain(self.examples.get(c.index, ""), 60)}
+            | {"Keywords": "" if self.examples else ", ".join(c.keywords[:6])}
             for c in self.ranked()
         }
         frame = pd.DataFrame.from_dict(rows, orient="index")

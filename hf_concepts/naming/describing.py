@@ -3,15 +3,17 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from ..data.activations import Activations
-from ..data.texts import Text, joined
-from ..modeling.membership import Array, class_scores, members
+from ..data.arrays import Array
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.reading import Reading
 from ..modeling.records import Concept, Concepts
-from .clauses import clause_keywords
+from ..modeling.thresholds import class_scores, members
+from ..text.pairs import Text, joined
 from .keywords import Vocabulary
+from .names import clause_keywords
 
 MAX_DESCRIBED = 50_000  # texts; more are sampled
 TOP_TEXTS = 100
@@ -19,35 +21,49 @@ _BACKGROUND = 10_000
 _NAME_WORDS = 3
 
 
-def describe(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS) -> Concepts:
-    """Describe each concept on `data`, taking keywords from its `top_texts` strongest members."""
+def describe_state(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS) -> Concepts:
+    """Describe each concept of the sentence state, taking keywords from its `top_texts` strongest members."""
     rows = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[:MAX_DESCRIBED].sort().values
     codes = torch.cat([model.encode_all(data.hidden[part]) for part in rows.split(2048)])
     member, breaks = members(codes.numpy())
     keywords: list[dict[str, float]] = [{} for _ in breaks]
-    if model.reads_clauses and data.clauses is not None:
-        reading = Reading.of(model, data, data.clauses)
-        rates = reading.member.double().mean(0)
-        shares = F.normalize(reading.holds.double().T @ data.task.membership(reading.logits).double(), p=1)
-        keywords, names = clause_keywords(reading, reading.sides(shares, data.task).numpy())
-        names = _distinct(names, [data.classes[index] for index in shares.argmax(1)])
-    else:
-        rates = (codes.abs() > ACTIVE).double().mean(0)
-        shares = class_scores(codes, data.task.membership(data.logits[rows]))
-        if data.texts is not None:
-            keywords = _keywords([data.texts[row] for row in rows.tolist()], codes.numpy(), member, top_texts)
-        names = _names([list(words) for words in keywords])
+    if data.texts is not None:
+        keywords = _keywords([data.texts[row] for row in rows.tolist()], codes.numpy(), member, top_texts)
+    rates, shares = (
+        (codes.abs() > ACTIVE).double().mean(0),
+        class_scores(codes, data.task.membership(data.logits[rows])),
+    )
+    return _records(data.classes, _names([list(words) for words in keywords]), keywords, rates, shares, breaks)
+
+
+def describe_spans(reading: Reading) -> Concepts:
+    """Describe each concept by the spans that have it. Its threshold is that of its estimate in the state."""
+    data, spans = reading.data, reading.spans
+    shares = F.normalize(spans.holds.double().T @ data.task.membership(spans.logits).double(), p=1)
+    keywords, names = clause_keywords(spans, reading.sides(shares))
+    names = _distinct(names, [data.classes[index] for index in shares.argmax(1)])
+    breaks = members(reading.model.encode_all(data.hidden).numpy())[1]
+    return _records(data.classes, names, keywords, torch.tensor(reading.member.mean(0)), shares, breaks)
+
+
+def _records(
+    classes: list[str],
+    names: list[str],
+    keywords: list[dict[str, float]],
+    rates: Tensor,
+    shares: Tensor,
+    breaks: list[float | None],
+) -> Concepts:
     return Concepts(
         Concept(
             index=index,
             name=names[index] if rates[index] else f"dead concept {index}",
             keywords=list(keywords[index]),
             keyword_weights=[round(weight, 4) for weight in keywords[index].values()],
-            label=data.classes[int(shares[index].argmax())] if rates[index] and shares[index].any() else None,
-            class_scores=dict(zip(data.classes, shares[index].tolist(), strict=True)),
+            label=classes[int(shares[index].argmax())] if rates[index] and shares[index].any() else None,
+            class_scores=dict(zip(classes, shares[index].tolist(), strict=True)),
             activation_rate=float(rates[index]),
             threshold=breaks[index],
-            stability=None if model.stability is None else round(model.stability[index], 4),
         )
         for index in range(len(breaks))
     )

@@ -1,7 +1,6 @@
 """The words that set a group of texts apart, in any script and with nothing to download."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,23 +8,12 @@ from itertools import pairwise
 import regex
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ..data.spans import UNSPACED
+from ..text.words import folded, pieces
 
 N_KEYWORDS = 20
 _READ = 5000  # characters of a text; a classifier seldom sees more
 
-_UNSPACED = rf"[{UNSPACED}ー]"  # Unicode gives the long vowel's mark to no script
-_LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}]"
-_JOINER = r"[\u200c\u200d]"  # part of the spelling in Persian and in Indic scripts
-_EMOJI = r"(?:\p{Regional_Indicator}{2}|\p{Emoji_Presentation}\p{Emoji_Modifier}?)"
-_UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
-_LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}]")  # one Hangul character is a whole syllable
-_TOKEN = regex.compile(
-    rf"(?V1)https?://\S+|</?[a-z]{{1,6}} ?/?>|&#?\w{{2,6}};|(?P<run>{_UNSPACED}+)"
-    rf"|(?P<word>(?!\ufe0f){_LETTER}(?:[{_LETTER}\d]|{_JOINER}+(?={_LETTER})|(?<=\p{{ccc=Virama}})\u200d)*(?:'{_LETTER}+)?"
-    rf"|{_EMOJI}(?:\u200d\p{{Extended_Pictographic}}\ufe0f?)*)|[^\s-]"
-)
-_GRAPHEME = regex.compile(r"\X")
+_LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}--\p{Han}]")  # a character of those two may be a word
 _CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")
 # Words that scikit-learn's list drops, though they are what many classifiers decide by.
 _TELLING = {"not", "no", "never", "nothing", "cannot", "too", "well", "bill", "fire", "interest", "system"}
@@ -33,24 +21,15 @@ _TELLING |= {"computer", "cry", "empty", "serious", "thin", "thick", "top", "cal
 _STOP_WORDS = (ENGLISH_STOP_WORDS - _TELLING) | {"did", "does", "just", "got", "im", "ive", "quot", "amp"}
 
 
-def folded(text: str) -> str:
-    """Text as keywords spell it: in lower case, and without what a reader cannot see."""
-    return str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text).lower())).replace("’", "'")
-
-
 def terms(text: str) -> set[str]:
-    """A text's content words, and its pairs of neighbouring ones. Unspaced scripts give character pairs."""
-    found: set[str] = set()
-    words: list[str | None] = []
-    for token in _TOKEN.finditer(folded(text[:_READ])):
-        if token["run"]:
-            letters = _GRAPHEME.findall(token["run"])
-            found.update(map("".join, pairwise(letters)) if len(letters) > 1 else letters)
-        word = token["word"]
-        if word and word.endswith(_CLITICS):
-            word = word.partition("'")[0]
-        words.append(word if word and word not in _STOP_WORDS and not _LONE_LETTER.fullmatch(word) else None)
-    found.update(word for word in words if word)
+    """A text's content words, and its pairs of neighbouring ones."""
+    text, words = folded(text[:_READ]), list[str | None]()
+    for start, end, kind in pieces(text):
+        word = text[start:end].lstrip("@#").rstrip("\u200c")
+        word = word.partition("'")[0] if word.endswith(_CLITICS) else word
+        tells = kind == "word" and not (word in _STOP_WORDS or word[0].isdigit() or _LONE_LETTER.fullmatch(word))
+        words.append(word if tells else None)
+    found = {word for word in words if word}
     found.update(f"{first} {second}" for first, second in pairwise(words) if first and second)
     return found
 

@@ -6,8 +6,12 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
+from transformers import PreTrainedTokenizerBase
 
-from ..classifier import anatomy, loading
+from ..classifier import loading
+from ..network import anatomy
+from ..network.processes import Device, DeviceMap, Dtype
 
 # Small enough for a laptop, multilingual, openly licensed and not gated, and it answers without reasoning first.
 DEFAULT_MODEL = "Qwen/Qwen2.5-1.5B-Instruct"
@@ -31,12 +35,12 @@ class ChatNamer:
 
     def __init__(
         self,
-        model: Any = DEFAULT_MODEL,
-        tokenizer: Any = None,
+        model: str | nn.Module = DEFAULT_MODEL,
+        tokenizer: PreTrainedTokenizerBase | None = None,
         *,
-        device: Any = None,
-        dtype: Any = None,
-        device_map: Any = None,
+        device: Device | None = None,
+        dtype: Dtype | None = None,
+        device_map: DeviceMap | None = None,
     ) -> None:
         named = isinstance(model, str | os.PathLike)
         if tokenizer is None and not named:
@@ -47,7 +51,7 @@ class ChatNamer:
         if named:
             where = loading.placement(device, dtype, device_map)
             model = transformers.AutoModelForCausalLM.from_pretrained(model, **where)
-        self.model = model
+        self.model: Any = model
 
     def __call__(self, examples: list[str]) -> str:
         """The name in the model's most likely answer."""

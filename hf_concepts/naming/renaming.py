@@ -5,18 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ..data.activations import Activations
 from ..data.progress import progress
-from ..data.texts import joined
-from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
 
 MAX_NAME = 80  # characters
 N_EXAMPLES = 12
-_POOL = 100  # a concept's strongest texts, over which its examples are spread
+_POOL = 4 * N_EXAMPLES  # a concept's most typical passages, over which its examples are spread
 
 Namer = Callable[[list[str]], str]
 
@@ -42,18 +37,18 @@ def rename(model: ConceptModel, names: Mapping[Any, str], named_by: str = "user"
         row["name"] = taken[row["index"]]
 
 
-def name_with(model: ConceptModel, data: Activations, namer: Namer, chosen: Sequence[int | str] | None = None) -> None:
-    """Have `namer` name the `chosen` concepts from their texts in `data`; by default all that no user has named."""
+def name_with(reading: Reading, namer: Namer, chosen: Sequence[int | str] | None = None) -> None:
+    """Have `namer` name the `chosen` concepts from their examples; by default all that no user has named."""
     if not callable(namer):
         raise TypeError(f"namer is {namer!r:.60}. Pass a function from a list of texts to a name, or hc.ChatNamer().")
-    concepts, pools = model.concepts, _pools(model, data)
+    model, concepts = reading.model, reading.concepts
     if chosen is None:
         chosen = [concept.index for concept in concepts if concept.alive and concept.named_by != "user"]
     indices = list(dict.fromkeys(map(model.index_of, chosen)))
     names, current, skipped = {}, [concept.name for concept in concepts], []
     with progress("Naming concepts", len(indices), "concept") as bar:
         for index in indices:
-            pool = pools[index]
+            pool = reading.passages(index, _POOL)
             examples = pool[:: max(1, len(pool) // N_EXAMPLES)][:N_EXAMPLES]
             if examples and (name := _tidied(namer(examples))):
                 while name in current[:index] + current[index + 1 :]:
@@ -65,18 +60,6 @@ def name_with(model: ConceptModel, data: Activations, namer: Namer, chosen: Sequ
     rename(model, names, "model")
     if skipped:
         warnings.warn(f"Concepts {skipped} keep their names: no text has them, or the namer gave none.", stacklevel=3)
-
-
-def _pools(model: ConceptModel, data: Activations) -> list[list[str]]:
-    """Each concept's strongest texts or, where it is read from those, its most typical clauses."""
-    if data.texts is None:
-        raise ValueError("A namer reads texts. Put them in the Activations.")
-    if model.reads_clauses and data.clauses is not None:
-        reading = Reading.of(model, data, data.clauses)
-        return [[reading.texts[i] for i in reading.typical(c.index, 2 * N_EXAMPLES)] for c in model.concepts]
-    codes, member = membership(model, data)
-    ranked = (np.flatnonzero(own)[np.argsort(-column[own])] for column, own in zip(codes.T, member.T, strict=True))
-    return [list(dict.fromkeys(joined(data.texts[row]) for row in rows))[:_POOL] for rows in ranked]
 
 
 def _tidied(name: object) -> str:

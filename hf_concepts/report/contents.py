@@ -12,14 +12,14 @@ import torch
 
 from ..charts.style import class_colours, clipped
 from ..classifier.classifier import Classifier
-from ..classifier.framing import caveat
-from ..classifier.refitting import why_no_refit
 from ..data.activations import Activations
-from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
+from ..modeling.reading import Reading
 from ..modeling.records import Concept, Concepts
+from ..network.frames import caveat
 from ..scoring.deletions import FEWEST_TEXTS, Deletions
 from ..scoring.evaluation import Evaluation
+from ..training.refitting import why_no_refit
 from .attention import Record, alerts, find_bias, find_errors, find_shortcuts, records
 from .listing import Listing
 from .maps import lay_out, neighbours, project
@@ -53,16 +53,17 @@ def report_contents(
     Without the `classifier` no text is edited, and the sample must hold its clauses.
     """
     data = sample.data if sample else None
+    reading = Reading(model, data, classifier) if data else None
+    errors, counts = (find_errors(reading), _counts(reading)) if reading else (None, None)
     listing = Listing(model, classifier, sample) if sample and sample.data.texts else None
     concepts, effects = _effects(model, listing)
     rows, classes = ranked(concepts, evaluation), _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
-    errors = find_errors(model, data) if data else None
-    probed = data if listing and probe else None
-    shortcuts = find_shortcuts(model, classifier, probed, evaluation) if probed and evaluation else None
+    probed = reading if listing and probe else None
+    shortcuts = find_shortcuts(probed, classifier, evaluation) if probed and evaluation else None
     flagged = shortcuts["concepts"] if shortcuts else []
     carded = _chosen(rows, [*flagged, *(errors["significant"] if errors else ())])
-    bias = find_bias(classifier, probed) if classifier and probed else None
+    bias = find_bias(classifier, probed.data) if classifier and probed else None
     return {
         "title": _title(source),
         "notes": [line for line in (note, caveat(model.config.source)) if line],
@@ -73,7 +74,7 @@ def report_contents(
         "most_classes": _MOST_CLASSES,
         "concepts": [asdict(concept) | {"flags": concept.flags} for concept in concepts],
         "sample": sample and sample.facts(),
-        "counts": _counts(model, data) if data else None,
+        "counts": counts,
         "rows": [asdict(row) for row in rows],
         "dead": sorted(set(range(len(concepts))) - {row.concept.index for row in rows}),
         "carded": carded,
@@ -162,9 +163,10 @@ def _reasons(
     return {name: sorted(rows[:most], key=lambda row: row["effect"]) for name, rows in found.items()}
 
 
-def _counts(model: ConceptModel, data: Activations) -> Record:
+def _counts(reading: Reading) -> Record:
     """How many texts get each class and have each concept, and the commonest classes of each concept's texts."""
-    member, given = membership(model, data)[1], data.task.membership(data.logits).numpy()
+    data = reading.data
+    member, given = reading.member, data.task.membership(data.logits).numpy()
     predicted = [given[inside].sum(0) for inside in member.T]
     return {
         "classes": dict(zip(data.classes, given.sum(0).tolist(), strict=True)),
@@ -194,7 +196,10 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
     projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
     return {
         "spans": {
-            i: listing.reading.texts[at] for i, own in shown.items() for _, at in own["typical"][:1] if at is not None
+            i: listing.reading.spans.texts[at]
+            for i, own in shown.items()
+            for _, at in own["typical"][:1]
+            if at is not None
         },
         "examples": {
             index: {kind: [listing.example(*place, length) for place in places] for kind, places in own.items()}
@@ -211,12 +216,11 @@ def _shown(listing: Listing, index: int) -> Shown:
     """A concept's most typical clauses, some from the far end of that order, and its strongest mistakes."""
     reading = listing.reading
     clauses: list[tuple[int, int | None]] = [
-        (int(reading.rows[i]), i) for i in reading.typical(index, len(reading.texts))
+        (int(reading.spans.rows[i]), i) for i in reading.typical(index, len(reading.spans.texts))
     ]
-    rows = np.flatnonzero(listing.member[:, index])
-    rows = rows[np.argsort(-listing.codes[rows, index], kind="stable")]
-    wrong, own = rows[listing.wrong[rows]][:_MISTAKES].tolist(), dict(reversed(clauses))
-    ordered = clauses or [(row, None) for row in rows.tolist()]  # a concept of the state may be no clause's strongest
+    rows, wrong = reading.strongest(index), reading.strongest(index, listing.wrong)[:_MISTAKES]
+    own = dict(reversed(clauses))
+    ordered = clauses or [(row, None) for row in rows]  # a concept of the state may be no clause's strongest
     return {
         "typical": ordered[:_TYPICAL],
         "faint": ordered[max(_TYPICAL, len(ordered) * 3 // 4) :][:_FAINT],
@@ -237,7 +241,7 @@ def _map(
     places = [place for place, row in enumerate(rows) if row < listing.n_random]
     chosen = [rows[place] for place in places]
     data = listing.pooled(chosen)
-    if (projection := project(model, data, torch.from_numpy(listing.codes[chosen]), "texts")) is None:
+    if (projection := project(model, data, torch.from_numpy(listing.reading.codes[chosen]), "texts")) is None:
         return None, {}
     sizes = {"wide": (1080, 560, True), "narrow": (360, 440, False)}
     layouts = {name: asdict(lay_out(projection, order, colours, *size)) for name, size in sizes.items()}

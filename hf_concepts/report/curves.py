@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from ..charts.bars import Chart
 from ..charts.style import NEUTRAL, clipped, colours_for, printable
-from ..modeling.headline import HEADLINE
+from ..modeling.storage.headline import HEADLINE
 
 _TITLES = HEADLINE | {"tvd": ("TVD on removal", ".3f", "")}
 _MARKERS = "osD^vP*X<>"  # so that no line depends on its colour alone

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from ..charts.style import NEUTRAL, class_colours
 from ..data.activations import Activations
-from ..modeling.membership import check_states
+from ..data.counts import whole_number
 from ..modeling.model import ConceptModel
+from ..modeling.reading import check_states
 from ..modeling.records import Concept, Concepts
 from ..scoring.evaluation import Evaluation
 from .contents import ranked
@@ -32,9 +33,7 @@ def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> "Figure":
         raise ValueError("None of these concepts has keywords. Fit on Activations that hold their texts.")
     if len(shown) > MAX_CLOUDS:
         raise ValueError(f"{len(shown)} word clouds are too many for one figure. Pass at most {MAX_CLOUDS} concepts.")
-    if not isinstance(columns, int) or columns < 1:
-        raise ValueError(f"columns is {columns!r}. Give a whole number from 1.")
-    columns = min(columns, len(shown))
+    columns = min(whole_number("columns", columns), len(shown))
     rows, (width, height) = math.ceil(len(shown) / columns), (CLOUD[0] + 16, CLOUD[1] + 32)
     figure = Chart((columns * width / 72, rows * height / 72))
     colours = class_colours(concepts)

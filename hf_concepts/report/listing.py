@@ -11,15 +11,14 @@ from torch import Tensor
 from ..audit.suspects import suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
-from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.task import Task, is_labelled
-from ..data.texts import Text, as_texts, joined
 from ..explain.reasons import MAX_REASONS, contest, margins, reasons
-from ..modeling.membership import membership
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of
 from ..scoring.deletions import Deletions, deletions
+from ..text.pairs import Text, joined, parts, sides
+from ..text.texts import as_texts
 from .sample import LONGEST, Sample, mistakes, together
 
 SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
@@ -47,21 +46,19 @@ class Listing:
         rows, self.n_random = sample.listed()
         counted = rows < len(sample.data)
         self.data = sample.data.select(rows[counted])
-        clauses_of(self.data, classifier)
         if sample.spare is not None and not counted.all():
             spare = sample.spare.select(rows[~counted] - len(sample.data))
-            clauses_of(spare, classifier)
+            for side in (self.data, spare):  # together they keep their spans only if both have them
+                clauses_of(side, classifier)
             self.data = together(self.data, spare)
         moved = (~counted).int().argsort(stable=True)
         self.order: list[int] = moved.argsort().tolist()
         self.texts, self.wrong = as_texts(self.data.texts), mistakes(self.data).numpy()
-        self.reading = Reading.of(model, self.data, clauses_of(self.data, classifier))
-        self.codes, self.member = membership(model, self.data)
+        self.reading = Reading(model, self.data, classifier)
         self._places = [None] * len(rows) if sample.rows is None else sample.rows[rows[moved]].tolist()
-        self._clauses = torch.arange(len(self.reading.rows)).split(
-            self.reading.rows.bincount(minlength=len(rows)).tolist()
-        )
-        self._model, self._classifier, self._measured = model, classifier, dict[int, list[Mark]]()
+        owners = self.reading.spans.rows
+        self._clauses = torch.arange(len(owners)).split(owners.bincount(minlength=len(rows)).tolist())
+        self._can_edit, self._measured = classifier is not None, dict[int, list[Mark]]()
         typical_size = np.mean([min(len(joined(self.texts[row])), LONGEST) for row in range(self.n_random)])
         self._budget = np.clip(_DELETING_SHARE * typical_size * sample.n_texts, *_DELETING)
 
@@ -77,24 +74,19 @@ class Listing:
 
     def pooled(self, rows: list[int]) -> Activations:
         """These texts with the mean of their clauses' states, since the sentence state keeps little but the class."""
-        data = self.data.select(rows)
-        clauses = clauses_of(data, None)
+        part = self.reading.select(rows)
+        data, clauses = part.data, part.clauses
         sums = clauses.pooled.new_zeros(len(data), clauses.pooled.shape[1]).index_add(0, clauses.rows, clauses.pooled)
         data.hidden = sums / clauses.rows.bincount(minlength=len(data)).clamp(min=1)[:, None]
         return data
 
     def n_cut(self, rows: Iterable[int]) -> int:
         """How many of these texts are too long for the table."""
-        parts = ([text] if isinstance(text := self.texts[row], str) else text for row in rows)
-        return sum(max(map(len, own)) > LONGEST // len(own) for own in parts)
+        return sum(max(map(len, own := sides(self.texts[row]))) > LONGEST // len(own) for row in rows)
 
     def deletions(self) -> Deletions | None:
         """The concepts' effects on the random texts."""
-        if self._classifier is None:
-            return None
-        data = self.data.select(range(self.n_random))
-        reading = Reading.of(self._model, data, clauses_of(data, None))
-        return deletions(reading, data, Rewriter(self._classifier, data), self._budget)
+        return deletions(self.reading.select(range(self.n_random)), self._budget) if self._can_edit else None
 
     def measure(self, first: Iterable[int]) -> None:
         """Delete each reason of the texts `first`, then of the mistakes and the others, while the budget lasts."""
@@ -105,26 +97,22 @@ class Listing:
             if count > 1 and cost <= left:  # a lone clause is the text, and there is nothing to weigh it against
                 rows.append(row)
                 left -= cost
-        if rows and self._classifier is not None:
-            data = self.data.select(rows)
-            reading = Reading.of(self._model, data, clauses_of(data, None))
-            found = reasons(reading, data, Rewriter(self._classifier, data), self._model.concepts.names)
-            for row, own in zip(rows, found, strict=True):
-                self._measured[row] = _weighed(
-                    [Mark(r.start, r.end, r.concept, r.effect, True) for r in own], data.task
-                )
+        if rows and self._can_edit:
+            for row, own in zip(rows, reasons(self.reading.select(rows)), strict=True):
+                marks = [Mark(r.start, r.end, r.concept, r.effect, True) for r in own]
+                self._measured[row] = _weighed(marks, self.data.task)
 
     def marks(self, row: int, also: int | None = None) -> list[Mark]:
         """A text's reasons in order, with the clause `also` among them however weak it is."""
-        reading, task, own = self.reading, self.data.task, self._clauses[row]
+        spans, task, own = self.reading.spans, self.data.task, self._clauses[row]
 
         def mark(clause: int, weight: float) -> Mark:
-            (start, end), concept = reading.spans[clause].tolist(), int(reading.concepts[clause])
+            (start, end), concept = spans.places[clause].tolist(), int(spans.concepts[clause])
             return Mark(start, end, None if concept < 0 else concept, weight, False)
 
         if (marks := self._measured.get(row)) is None:
-            sides = contest(task, self.data.logits[row, None])
-            alone = (margins(task, reading.logits[own], *sides) - task.pivot).tolist()
+            rivals = contest(task, self.data.logits[row, None])
+            alone = (margins(task, spans.logits[own], *rivals) - task.pivot).tolist()
             strongest = sorted(zip(own.tolist(), alone, strict=True), key=lambda pair: -abs(pair[1]))[:MAX_REASONS]
             marks = _weighed([mark(*pair) for pair in sorted(strongest)], task)
         if also is not None and (extra := mark(also, 0)).start not in [each.start for each in marks]:
@@ -133,7 +121,7 @@ class Listing:
 
     def example(self, row: int, clause: int | None, length: int) -> dict[str, Any]:
         """About `length` characters of a text, around one of its clauses."""
-        focus = None if clause is None else tuple(self.reading.spans[clause].tolist())
+        focus = None if clause is None else tuple(self.reading.spans.places[clause].tolist())
         label = self.data.labels[row] if self.data.labels is not None and self.wrong[row] else None
         return {
             "parts": pieces(self.texts[row], self.marks(row, clause), length, focus),
@@ -153,14 +141,16 @@ class Listing:
         known = [False] * len(data) if data.labels is None else is_labelled(data.labels).tolist()
         ranks, records, size = {row: rank for rank, row in enumerate(self.suspects, 1)}, {}, 0
         for row in self.order:
-            own = sorted(np.flatnonzero(self.member[row]).tolist(), key=lambda index: -self.codes[row, index])
+            own = sorted(
+                np.flatnonzero(self.reading.member[row]).tolist(), key=lambda index: -self.reading.codes[row, index]
+            )
             record = [
                 self._places[row],
                 pieces(self.texts[row], self.marks(row), LONGEST),
                 numbered(predictions[row]),
                 float(f"{probabilities[row]:.5g}"),
                 numbered(data.labels[row]) if data.labels is not None and known[row] else None,
-                [[index, float(f"{self.codes[row, index]:.3g}")] for index in own],
+                [[index, float(f"{self.reading.codes[row, index]:.3g}")] for index in own],
                 ranks.get(row, 0),
             ]
             if (size := size + len(as_json(record).encode())) > _BYTES:
@@ -173,11 +163,10 @@ class Listing:
 
 def pieces(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None = None) -> list[list[Any]]:
     """Each part of a text, cut to its share of `length`, as strings and as reasons `[words, *rest of the mark]`."""
-    whole, parts, offset, found = joined(text), [text] if isinstance(text, str) else text, 0, []
-    for part in parts:
-        first, last = offset, offset + len(part)
+    whole, found = joined(text), []
+    for first, last in parts(text):
         inside = focus if focus and first <= focus[0] < last else (first, first)
-        start, end = _window(whole, first, last, inside, length // len(parts))
+        start, end = _window(whole, first, last, inside, length // len(parts(text)))
         own: list[Any] = []
         lead = "… " * (start > first)
         for mark in marks:
@@ -185,7 +174,6 @@ def pieces(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...
                 own += [lead + whole[start:left], [whole[left:right], *mark[2:]]]
                 start, lead = right, ""
         found.append([piece for piece in (*own, lead + whole[start:end] + " …" * (end < last)) if piece])
-        offset = last + 1
     return found
 
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from ..charts.style import NEUTRAL, columns, fitted
 from ..data.activations import Activations
+from ..data.arrays import Array
 from ..data.task import Task, is_labelled
-from ..modeling.membership import Array
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.records import Concept
 

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from ..charts.style import NEUTRAL, as_json, clipped, counted, fitted, percent, points, printable
-from ..modeling.headline import HEADLINE, formatted
+from ..modeling.storage.headline import HEADLINE, formatted
 
 
 def report_html(contents: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..data.activations import Activations, Clauses
 from ..data.task import is_labelled
-from ..data.texts import joined
+from ..text.pairs import joined
 
 MAX_POOLED = 50_000  # pooling copies the states, which may be on disk
 MAX_LISTED, LISTED_CHARACTERS = 10_000, 2_000_000

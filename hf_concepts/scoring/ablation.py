@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..classifier.processes import share_out
 from ..data.activations import Activations
 from ..data.progress import progress
-from ..modeling.edits import BoundTail, Code, rerun, rows_at_once
 from ..modeling.model import ACTIVE
+from ..modeling.scaling import BoundTail, Code, rerun, rows_at_once
+from ..network.processes import share_out
 
 
 @dataclass(frozen=True)

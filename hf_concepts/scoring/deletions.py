@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
 
 from ..charts.tables import EffectTable
-from ..classifier.rewriting import Rewriter
-from ..data.activations import Activations
-from ..data.display import inert
+from ..data.arrays import Array
 from ..data.duplicates import distinct_rows
-from ..data.texts import joined, text_hashes
-from ..modeling.membership import Array
+from ..data.intervals import mean_interval
 from ..modeling.reading import Reading
 from ..modeling.records import Concepts
+from ..text.display import inert
+from ..text.edits import deleted
+from ..text.pairs import joined
+from ..text.texts import text_hashes
 
 MOST_TEXTS, FEWEST_TEXTS = 200, 5  # for each concept
 
@@ -33,9 +33,8 @@ class Deletions:
 
     def table(self, concepts: Concepts) -> pd.DataFrame:
         """A row for each concept and class, the strongest concept first."""
-        reach = self.error * stats.t.ppf(0.975, np.maximum(self.n - 1, 1))[:, None]
         most = np.inf if self.unit == "score" else 1
-        low, high = (self.effect - reach).clip(-most, most), (self.effect + reach).clip(-most, most)
+        low, high = (bound.clip(-most, most) for bound in mean_interval(self.effect, self.error, self.n[:, None]))
         rows = [
             (c.index, c.name, label, *(values[c.index, column] for values in (self.effect, low, high)), self.n[c.index])
             for c in self.applied(concepts).ranked()
@@ -72,30 +71,28 @@ class Deletions:
         return cls(classes, np.array(values["n"], dtype=int), effect, error, values.get("unit", cls.unit))
 
 
-def deletions(
-    reading: Reading, data: Activations, rewriter: Rewriter, characters: float = np.inf, wanted: Array | bool = True
-) -> Deletions:
+def deletions(reading: Reading, characters: float = np.inf, wanted: Array | bool = True) -> Deletions:
     """Delete each concept's clauses from the distinct texts that have it, or from a sample of them.
 
     The sample is as large as reading about `characters` allows, within the bounds above, and does not depend on
     the order of the texts. Concepts outside the mask `wanted` are left unmeasured.
     """
-    assert data.texts is not None
+    data, texts, spans = reading.data, reading.texts, reading.spans
     rows = np.flatnonzero(distinct_rows(data))
-    rows = rows[text_hashes(data.texts)[rows].argsort()]
-    member = (reading.member & reading.holds.any(0)).numpy()[rows] & wanted  # a silence has no spans to delete
+    rows = rows[text_hashes(texts)[rows].argsort()]
+    member = spans.holders(len(data)).numpy()[rows] & wanted
     place = member.cumsum(0) * member  # of a text among its concept's, from 1
-    longest = 5 * rewriter.classifier.runner.max_length
-    lengths = np.array([min(len(joined(data.texts[row])), longest) for row in rows])
+    longest = 5 * reading.rewriter.classifier.runner.max_length
+    lengths = np.array([min(len(joined(texts[row])), longest) for row in rows])
     cost = np.bincount(place[member], (lengths[:, None] * member)[member], 1).cumsum()
     most = np.clip((cost <= characters).sum() - 1, FEWEST_TEXTS, MOST_TEXTS)
     chosen = [rows[(own > 0) & (own <= most)].tolist() for own in place.T]
-    changes = [reading.deletions(reading.holds[:, concept]) for concept in range(len(chosen))]
-    pairs = [(row, own[row]) for texts, own in zip(chosen, changes, strict=True) for row in texts]
-    after = rewriter.after([data.texts[row] for row, _ in pairs], [change for _, change in pairs])
+    changes = [spans.by_text(spans.holds[:, concept]) for concept in range(len(chosen))]
+    pairs = [(row, own[row]) for some, own in zip(chosen, changes, strict=True) for row in some]
+    after = reading.rewriter.logits([deleted(texts[row], own) for row, own in pairs])
     before = data.logits[torch.tensor([row for row, _ in pairs], dtype=torch.long)]
     moved = pd.DataFrame((data.task.outcomes(after.double()) - data.task.outcomes(before.double())).numpy())
-    sizes = np.array([len(texts) for texts in chosen])
+    sizes = np.array(list(map(len, chosen)))
     by_concept = moved.groupby(np.arange(len(sizes)).repeat(sizes))
     effect, error = (
         table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem())

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.display import inert
-from ..modeling.headline import HEADLINE, formatted
+from ..modeling.storage.headline import HEADLINE, formatted
+from ..text.display import inert
 
 EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
 GLOBAL_EFFECTS = tuple(f"global_{name}" for name in EFFECTS)

@@ -11,9 +11,10 @@ import evaluate
 import numpy as np
 import pyarrow as pa
 
-from ..classifier import private
-from ..data.texts import as_texts, joined
-from ..modeling.membership import Array, as_array
+from ..data.arrays import Array, as_array
+from ..network import private
+from ..text.pairs import joined
+from ..text.texts import as_texts
 from .similarity import embed
 
 _ROWS = datasets.LargeList(datasets.Value("float64"))

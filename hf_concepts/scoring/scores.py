@@ -11,21 +11,22 @@ from scipy import sparse
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
-from ..classifier.framing import caveat
 from ..data.activations import Activations
+from ..data.arrays import Array
 from ..data.duplicates import row_groups
-from ..data.known import known_things
+from ..data.intervals import effective_counts, share_interval
 from ..data.task import is_labelled
-from ..modeling.edits import Code, bind_tail
-from ..modeling.headline import HEADLINE
-from ..modeling.membership import Array, check_states, members
+from ..data.things import Table, known_things
 from ..modeling.model import ConceptModel
-from ..modeling.reading import read
+from ..modeling.reading import Reading, check_states
+from ..modeling.scaling import Code, TailLike, bind_tail
+from ..modeling.storage.headline import HEADLINE
+from ..modeling.thresholds import members
+from ..network.frames import caveat
 from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
-from .intervals import effective_counts, share_interval
 from .match import matches
-from .similarity import concept_sim, embed, encoder_name, pair_sums, sentence_sim, unit_rows
+from .similarity import Encoder, concept_sim, embed, encoder_name, pair_sums, sentence_sim, unit_rows
 
 _RESAMPLES = 200
 
@@ -33,12 +34,12 @@ _RESAMPLES = 200
 def score(
     model: ConceptModel,
     activations: Activations,
-    tail: Any = None,
-    encoder: Any = None,
+    tail: TailLike | None = None,
+    encoder: Encoder | None = None,
     *,
     context: bool = True,
     seed: int = 0,
-    truth: Any = None,
+    truth: Table | None = None,
 ) -> Evaluation:
     """Score `model` on `activations`, which should be held out from its fit. A poor fit warns.
 
@@ -91,9 +92,9 @@ def score(
 def _matches(model: ConceptModel, data: Activations, tail: Any, truth: Any) -> pd.DataFrame:
     things, state = known_things(truth, len(data)), model.encode_all(data.hidden)
     can_read = data.clauses is not None or (isinstance(tail, Classifier) and data.texts is not None)
-    codes = read(model, tail, data).codes if model.reads_clauses and can_read else state
-    if model.reads_clauses and not can_read:
+    if blind := model.of_spans is not None and not can_read:
         warnings.warn("Without the texts and tail=classifier, `match` is that of the sentence state.", stacklevel=3)
+    codes = state if blind else torch.from_numpy(Reading(model, data, tail).codes)
     found = matches(
         things, {"match": codes, "state_match": state, "probabilities": data.task.probabilities(data.logits.double())}
     )

@@ -5,23 +5,28 @@ Both are sums over pairs of texts, worked out from sums of embeddings in time li
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from ..classifier.embeddings import DEFAULT_ENCODER as DEFAULT_ENCODER
-from ..classifier.processes import default_device, share_out
-from ..data.hub import is_hub_id
+from ..data.arrays import Array, as_array
 from ..data.progress import progress
-from ..data.texts import Text, joined
-from ..modeling.membership import Array, as_array, members
-from ..modeling.membership import natural_break as natural_break
+from ..files.hub import is_hub_id
 from ..modeling.model import ACTIVE
+from ..modeling.thresholds import members
+from ..modeling.thresholds import natural_break as natural_break
+from ..network.processes import default_device, share_out
+from ..text.pairs import Text, joined
+
+# A name; a `SentenceTransformer` or a function of a list of texts; the embeddings; or False for no encoder.
+Encoder = str | Callable[..., object] | Array | Tensor | Sequence[Sequence[float]] | Literal[False]
 
 MAX_SHARED = 10  # SentenceSim visits the 2^p subsets of each text's concepts
 

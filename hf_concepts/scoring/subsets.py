@@ -5,18 +5,19 @@ Both judge by the true labels. Without any, the classifier's own decisions stand
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from ..data.activations import Activations
+from ..data.counts import whole_number
 from ..data.progress import progress
 from ..data.task import Task, is_labelled
-from ..modeling.edits import BoundTail, Code, bind_tail, rerun, rows_at_once
-from ..modeling.membership import check_states, segments
 from ..modeling.model import ConceptModel
+from ..modeling.reading import check_states
+from ..modeling.scaling import BoundTail, Code, TailLike, bind_tail, rerun, rows_at_once
+from ..modeling.thresholds import segments
 
 LEVELS = (0.25, 0.5, 0.75, 1.0)
 MAX_ORDERS = 1000
@@ -24,7 +25,9 @@ MAX_ORDERS = 1000
 Judge = Callable[[Tensor, Tensor], Tensor]  # (rows, the concepts that each keeps) -> 1 where it is decided rightly
 
 
-def segment_ablation(model: ConceptModel, activations: Activations, tail: Any, *, context: bool = True) -> pd.DataFrame:
+def segment_ablation(
+    model: ConceptModel, activations: Activations, tail: TailLike, *, context: bool = True
+) -> pd.DataFrame:
     """The change in accuracy as a class's concepts are removed together, the most active first.
 
     A row for each share removed (a quarter to all, rounded down to whole concepts) and a column for each
@@ -66,7 +69,7 @@ def segment_curve(code: Code, groups: Mapping[str, Sequence[int]], data: Activat
 def shapley_scores(
     model: ConceptModel,
     activations: Activations,
-    tail: Any,
+    tail: TailLike,
     *,
     n_orders: int = 4,
     context: bool = True,
@@ -78,8 +81,7 @@ def shapley_scores(
     is not refitted for each subset. `standard_error` covers both the orders and the sample of texts. The
     scores add up exactly to the completeness of all the concepts less that of none.
     """
-    if type(n_orders) is not int or not 1 <= n_orders <= MAX_ORDERS:
-        raise ValueError(f"n_orders is {n_orders!r}. Give a whole number from 1 to {MAX_ORDERS}.")
+    n_orders = whole_number("n_orders", n_orders, 1, MAX_ORDERS)
     check_states(model, activations)
     code = Code.of(model, activations.hidden)
     rows, judge = _judged(code, activations, bind_tail(tail, activations, context))

@@ -14,13 +14,14 @@ from safetensors.torch import save_file
 
 import hf_concepts as hc
 from hf_concepts.data.activations import Clauses
-from hf_concepts.methods import detectors
+from hf_concepts.methods.spans import detectors
+from hf_concepts.methods.spans.defined import DefinedConfig, DefinedModel
 from hf_concepts.modeling.auto import METHODS
 from hf_concepts.modeling.config import FORMAT_VERSION
-from hf_concepts.modeling.defined import DefinedConfig, DefinedModel
 from hf_concepts.modeling.merged import merged
 from hf_concepts.modeling.pattern import PatternConfig, PatternModel
-from hf_concepts.naming.describing import describe
+from hf_concepts.modeling.reading import Reading
+from hf_concepts.naming.describing import describe_spans, describe_state
 
 HERE = Path(__file__).parent
 
@@ -41,7 +42,7 @@ def random_pattern(data):
     generator = torch.Generator().manual_seed(0)
     for weight in model.parameters():
         weight.normal_(generator=generator)
-    model.set_concepts(describe(model, data))
+    model.set_concepts(describe_state(model, data))
     return model
 
 
@@ -54,7 +55,7 @@ def as_clauses(data):
 def defined(data, code):
     model = DefinedModel(DefinedConfig(hidden_size=8, n_concepts=4, words=[["pizza"], [], [], []]))
     detectors.learn(model, data, (code > 0).float(), {})
-    model.set_concepts(describe(model, data))
+    model.set_concepts(describe_spans(Reading(model, data)))
     return model
 
 

@@ -1,0 +1,96 @@
+"""Running a classifier with its words faded out, as integrated gradients need."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..network import anatomy
+from ..network.anatomy import UnsupportedModelError
+from ..network.runner import Runner
+from ..network.site import Site
+from .tokens import Words
+
+_SAMPLED_TOKENS = 1024
+_BACKWARD_BYTES = 2**31
+_KEPT_PER_BLOCK = 24  # the vectors of a block's width that a backward pass keeps for each token, about
+
+
+def rows_with_gradient(runner: Runner, site: Site, words: Words) -> int:
+    """How many faded copies of a text to run at once. A backward pass keeps what every block worked out."""
+    length, backbone = len(words.of_token) * runner.frame.fan, anatomy.backbone_of(runner.model)
+    config = anatomy.text_config(runner.model)
+    n_blocks = len(anatomy.find_blocks(runner.model)) * (1 + backbone.config.is_encoder_decoder)
+    per_token = (
+        _KEPT_PER_BLOCK * max(1, n_blocks) * getattr(config, "hidden_size", site.width) * backbone.dtype.itemsize
+    )
+    return max(1, min(runner.batch_size(length) // 4, _BACKWARD_BYTES // (per_token * length)))
+
+
+def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:
+    """States `[m, d]` for `presence` `[m, words]`, and differentiable in it.
+
+    At 1 a word's tokens have their own embeddings, and at 0 a blank one. The embeddings are swapped by a
+    hook while the model still gets the real ids, by which it finds positions, padding and the end.
+    """
+    states = torch.cat([_faded(runner, site, each, presence) for each in (words, *words.more)], 1)
+    if states.shape[1] != site.width or anatomy.scales_by_batch(runner.model):
+        raise UnsupportedModelError(
+            "This classifier has no gradient, as a function or a model in int8 has not, so words cannot be "
+            "attributed. The reasons of `explain` need none."
+        )
+    return states
+
+
+def _faded(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:
+    inputs = runner.collate([words.tokens] * len(presence))
+    ids, of_token = inputs["input_ids"][0], torch.tensor(words.of_token)
+    weights = F.pad(presence, (0, 1), value=1)[:, of_token]  # -1 picks the column of ones
+    states, faded = [], []
+
+    def fade(table: nn.Module, args: tuple[Any, ...], output: Tensor) -> Tensor:
+        share = _laid_out(weights, ids, args[0], site.time_first).to(output.device)[..., None]
+        faded.append(table)
+        blank = _blank(table, runner.tokenizer, args[0].device)
+        return torch.lerp(blank.to(output.device), output.float(), share).to(output.dtype)
+
+    with anatomy.borrowed(runner.model), ExitStack() as hooks:
+        for table in _tables(runner.model):
+            hooks.enter_context(anatomy.hooked(table, fade))
+        hooks.enter_context(site.hook(lambda passing: states.append(passing.state)))
+        runner.logits(**inputs)
+    if not faded:
+        raise UnsupportedModelError("This model does not call its input embeddings, so words cannot be attributed.")
+    return states[0]
+
+
+def _tables(model: Any) -> list[nn.Module]:
+    """The modules that embed tokens: an encoder and a decoder may each have one."""
+    backbone = anatomy.backbone_of(model)
+    stacks = [backbone.get_encoder(), backbone.get_decoder()] if backbone.config.is_encoder_decoder else []
+    return list({stack.get_input_embeddings() for stack in stacks or [anatomy.core_of(model)]})
+
+
+def _laid_out(weights: Tensor, ids: Tensor, given: Tensor, time_first: bool) -> Tensor:
+    """`weights` `[m, time]` in the layout of the ids that an embedding table was `given`."""
+    row = (given[:, 0] if time_first else given[0]).to(ids.device)
+    if row[: len(ids)].equal(ids):
+        weights = F.pad(weights, (0, len(row) - len(ids)), value=1)  # some models pad for themselves
+    elif row[1:].equal(ids[:-1]):
+        weights = F.pad(weights[:, :-1], (1, 0), value=1)  # a decoder's copy, one place later
+    else:
+        raise UnsupportedModelError("This model rearranges its tokens, so words cannot be attributed.")
+    return weights.T if time_first else weights
+
+
+@torch.no_grad()
+def _blank(table: nn.Module, tokenizer: Any, device: torch.device) -> Tensor:
+    """The mean token's embedding.
+
+    Zero would not do: a model that normalises its input first jumps at zero, and no number of steps adds up.
+    """
+    size = min(len(tokenizer), len(table.weight))  # type: ignore[arg-type]
+    ids = torch.linspace(0, size - 1, min(size, _SAMPLED_TOKENS), device=device).long()
+    return table.forward(ids[None])[0].float().mean(0)

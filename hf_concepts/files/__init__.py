@@ -1,0 +1,1 @@
+"""Reading users' files, safe saves, the Hub and the cache."""

@@ -1,0 +1,320 @@
+"""Texts and labels from a file, a folder or the Hub, as one kind of Dataset."""
+
+import glob
+import logging
+import os
+import re
+import unicodedata
+import uuid
+import warnings
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..data.labels import parse_label
+from ..text.texts import FILE, HUB_PAGE, encodable
+from . import folders, readers
+from .columns import Columns, column_error
+from .workbooks import read_workbook
+
+logger = logging.getLogger(__name__)
+
+_DELIMITED = (".csv", ".tsv")
+_JSON = (".json", ".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PLAIN = (".txt", ".text")
+_SUFFIXES = (*_DELIMITED, *_JSON, ".parquet", *_WORKBOOKS, *_PLAIN)
+_PACKED = (".arrow", ".gz", ".bz2", ".xz", ".zst", ".zip")  # left to datasets
+_HUB_ID = re.compile(r"\w[\w-]*|\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+def load_texts(
+    path_or_hub_id: str | os.PathLike[str],
+    text_column: str | None = None,
+    label_column: str | None = None,
+    *,
+    pair_column: str | None = None,
+    config: str | None = None,
+    split: str | None = None,
+    encoding: str = "utf-8",
+) -> datasets.Dataset:
+    """Read texts, and their labels if there are any.
+
+    Args:
+        path_or_hub_id: a CSV, TSV, JSON, JSON Lines, Parquet, xlsx or text file, a folder of such
+            files, a data set's folder, or the id of a data set on the Hub.
+        text_column: found by its name if None.
+        label_column: found by its name if None. Give "" to read no labels.
+        pair_column: the second text, for a classifier of pairs.
+        config: the configuration of a data set on the Hub.
+        split: the split of a data set (by default "train", or its only one), or a workbook's sheet.
+            "all" reads every file of a folder, whatever its name.
+        encoding: that of a CSV, TSV, JSON or text file.
+
+    Returns:
+        A Dataset with the columns `text`[, `text_pair`][, `label`] and `row`. `row` counts the
+        source's records from 0. Records skipped for having no text are counted; titles, the header
+        and wholly empty rows are not records.
+    """
+    columns = Columns(text_column, pair_column, label_column)
+    path = Path(path_or_hub_id).expanduser()
+    if not path.exists() and not _may_be_hub_id(path_or_hub_id):
+        raise FileNotFoundError(f"{path}: no such file or folder. Check the path.")
+    try:
+        if path.is_file():
+            source = _read_file(path, columns, config, split, encoding)
+        elif _is_plain_folder(path) and config is None and re.fullmatch(r"\w*", split or ""):
+            source, columns = _read_folder(path, columns, split, encoding)
+        else:
+            source = _read_dataset(path, config, split)
+        home = FILE + encodable(Path(os.path.abspath(path)).name) if path.exists() else HUB_PAGE + path.as_posix()
+        return _to_dataset(source, columns, home)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _may_be_hub_id(source: str | os.PathLike[str]) -> bool:
+    if not isinstance(source, str) or not _HUB_ID.fullmatch(source):
+        return False
+    owner, _, name = source.rpartition("/")
+    # The dot also catches a bare "csv" or "json", for which datasets would read the working folder.
+    return not f"{'' if owner else '.'}{name}".lower().endswith(_SUFFIXES) and not os.path.isdir(owner)
+
+
+def _read_file(
+    path: Path, columns: Columns, config: str | None, split: str | None, encoding: str
+) -> readers.Table | pa.Table:
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"The suffix {suffix!r} names no known format. Use one of {', '.join(_SUFFIXES)}.")
+    if config is not None or (split is not None and suffix not in _WORKBOOKS):
+        raise ValueError(f"A file has no config or split. Leave out {config or split!r}.")
+    if path.stat().st_size == 0:
+        raise ValueError("The file is empty. Export it again.")
+    if suffix in _DELIMITED:
+        return readers.read_delimited(path, columns, encoding)
+    if suffix in _JSON:
+        return readers.read_json(path, encoding)
+    if suffix in _WORKBOOKS:
+        return read_workbook(path, columns, split)
+    if suffix in _PLAIN:
+        return readers.read_lines(path, columns, encoding)
+    with path.open("rb") as file, pq.ParquetFile(file) as parquet:
+        schema = parquet.schema_arrow
+        found = columns.find(schema.names, _class_labels(schema))
+        table = parquet.read([schema.names[position] for position in found.values()])
+    # The other columns may be large, and only their names are needed, for messages.
+    unread = pa.nulls(len(table))
+    arrays = [table[name] if i in found.values() else unread for i, name in enumerate(schema.names)]
+    return pa.table(arrays, names=schema.names, metadata=schema.metadata)
+
+
+def _was_saved_to_disk(path: Path) -> bool:
+    return (path / "state.json").is_file() or (path / "dataset_dict.json").is_file()
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and not _was_saved_to_disk(path) and not folders.declares_its_files(path)
+
+
+def _read_folder(
+    folder: Path, columns: Columns, split: str | None, encoding: str
+) -> tuple[readers.Table | pa.Table, Columns]:
+    """The files of a split, each read as it would be alone, as one table; and the columns to take from that."""
+    files = folders.files_of_split(_files_of_texts(folder, columns, encoding), split)
+    if files[0].suffix.lower() in _PACKED:
+        data = datasets.load_dataset(str(folder.resolve()), data_files=[glob.escape(f.as_posix()) for f in files])
+        return _as_arrow(data["train"]), columns
+    if len(files) > 1 and files[0].suffix.lower() in _PLAIN:  # notes and documents look like lists of texts
+        warnings.warn(
+            f"Each line of these {len(files):,} files is read as a text: {folders.listed(files)}. If one is a note, "
+            "or each file is one text, name one file or make a CSV of them.",
+            stacklevel=3,
+        )
+    parts = {}
+    for file in files:
+        try:
+            part: Any = _read_file(folder / file, columns, None, None, encoding)
+            typed = isinstance(part, pa.Table)
+            if len(part if typed else part.rows):
+                parts[file] = (
+                    part,
+                    columns.find(*((part.column_names, _class_labels(part.schema)) if typed else [part.names])),
+                )
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from error
+    if not parts:
+        return readers.Table([], []), columns
+    (first, (head, roles)), *others = parts.items()
+    for file, (part, found) in others:
+        if type(part) is not type(head) or found.keys() != roles.keys() or _layout(part) != _layout(head):
+            raise ValueError(f"{folders.listed([first, file])} do not have the same columns. Name one file.")
+    if isinstance(head, pa.Table):
+        return pa.concat_tables([part for part, _ in parts.values()], promote_options="permissive"), columns
+    rows = {file: list(zip(*map(part.column, found.values()), strict=True)) for file, (part, found) in parts.items()}
+    return readers.Table(list(roles), folders.joined_rows(rows)), Columns()
+
+
+def _layout(part: Any) -> Any:
+    return (part.column_names, _class_labels(part.schema)) if isinstance(part, pa.Table) else None
+
+
+def _files_of_texts(folder: Path, columns: Columns, encoding: str) -> list[Path]:
+    """Tables, or else packed files, or else whatever can be read as texts. What is passed over is named."""
+
+    def rank(file: Path) -> int:
+        suffix = file.suffix.lower()
+        if suffix in _JSON and len(suffixes) > 1:  # beside other files it may be their metadata
+            try:
+                return 0 if any(map(columns.is_text, readers.read_json(folder / file, encoding).names)) else 2
+            except ValueError as error:
+                raise ValueError(f"{file}: {error}") from error
+        return 3 if suffix in _PLAIN else 1 if suffix in _PACKED else 0 if suffix in _SUFFIXES else 4
+
+    files = folders.data_files(folder)
+    suffixes = {file.suffix.lower() for file in files} & {*_SUFFIXES, *_PACKED}
+    if not suffixes:
+        raise ValueError(f"The folder holds no file that ends in one of {', '.join(_SUFFIXES)}.")
+    ranks = {file: rank(file) for file in files}
+    best = min(ranks.values())
+    chosen = [file for file in files if ranks[file] == best]
+    if best == 2 and 3 in ranks.values():
+        raise ValueError("It is not clear whether the JSON files or the text files hold the texts. Name one file.")
+    folders.leave_out([file for file in files if ranks[file] != best], f"not like {folders.listed(chosen[:1])}")
+    return chosen
+
+
+def _read_dataset(path: Path, config: str | None, split: str | None) -> pa.Table:
+    if _was_saved_to_disk(path):
+        data = datasets.load_from_disk(str(path.resolve()))
+        if config is not None or (split is not None and isinstance(data, datasets.Dataset)):
+            raise ValueError(f"This folder has no {config or split!r} to choose. Leave it out.")
+    elif path.is_dir():
+        data = datasets.load_dataset(str(path.resolve()), config, split=split)
+    else:
+        try:
+            data = datasets.load_dataset(path.as_posix(), config, split=split)
+        except (FileNotFoundError, ConnectionError) as error:
+            kind = ConnectionError if isinstance(error, ConnectionError) else FileNotFoundError
+            raise kind(f"{path}: no such file or folder, and not loaded from the Hub. {error}") from error
+    if isinstance(data, datasets.DatasetDict):
+        name = split or (next(iter(data)) if len(data) == 1 else "train")
+        if name not in data:
+            raise ValueError(f"There is no split {name!r}. Name one of {list(data)} with split= or --split.")
+        logger.info("Reading the split %r of %s", name, path)
+        data = data[name]
+    return _as_arrow(data)
+
+
+def _as_arrow(data: datasets.Dataset) -> pa.Table:
+    return data.with_format("arrow")[:].replace_schema_metadata(data.features.arrow_schema.metadata)
+
+
+def _class_labels(schema: pa.Schema) -> dict[str, Any]:
+    """The columns that a data set declares as a ClassLabel or a list of them, with their features."""
+    if b"huggingface" not in (schema.metadata or {}):
+        return {}
+    return {
+        name: feature
+        for name, feature in datasets.Features.from_arrow_schema(schema).items()
+        if isinstance(getattr(feature, "feature", feature), datasets.ClassLabel)
+    }
+
+
+def _to_dataset(source: readers.Table | pa.Table, columns: Columns, homepage: str) -> datasets.Dataset:
+    typed = isinstance(source, pa.Table)
+    arrow: Any = source
+    names = arrow.column_names if typed else source.names
+    if not (arrow.num_rows if typed else source.rows):
+        raise ValueError("There are no rows of texts.")
+    declared = _class_labels(arrow.schema) if typed else {}
+    found = columns.find(names, declared)
+    logger.info("Reading the columns %s", {role: names[position] for role, position in found.items()})
+    arrays = {}
+    for role, position in found.items():
+        cells = source.column(position)
+        if role == "label":
+            arrays[role] = _decoded(cells) if typed else _label_array(cells)
+        elif (texts := _stored_texts(_decoded(cells)) if typed else _typed_texts(cells)) is not None:
+            arrays[role] = texts
+        else:
+            raise column_error(f"The column {names[position]!r} does not hold texts.", names, role)
+    table = _with_texts(pa.table({**arrays, "row": np.arange(len(arrays["text"]))}))
+    features = datasets.Features.from_arrow_schema(table.schema)
+    if "label" in found and names[found["label"]] in declared:
+        features["label"] = declared[names[found["label"]]]
+    # Without a fingerprint, datasets would copy every text to hash it.
+    return datasets.Dataset(
+        table, datasets.DatasetInfo(features=features, homepage=homepage), fingerprint=uuid.uuid4().hex
+    )
+
+
+def _decoded(column: Any) -> Any:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _stored_texts(column: Any) -> Any:
+    """An Arrow column of texts exactly as it is stored, or None if it holds something else."""
+    if column.type in (pa.string(), pa.large_string()):
+        return column
+    if column.type in (pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
+        return column.cast(pa.large_string())
+    return None
+
+
+def _typed_texts(cells: list[Any]) -> Any:
+    """Cells that someone typed, as an Arrow column of texts, or None if any is a list or an object."""
+    if any(isinstance(cell, list | dict) for cell in cells):
+        return None
+    return pa.array(map(_text, cells), pa.string())
+
+
+def _text(cell: Any) -> str:
+    """A cell without what its author cannot see: spaces around it, and how accents and lines are coded."""
+    if not isinstance(cell, str):
+        if pd.isna(cell):
+            return ""
+        # A workbook stores every number as a float.
+        cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", encodable(cell))
+    return cell.replace("\r\n", "\n").strip()
+
+
+def _label_array(cells: list[Any]) -> Any:
+    """Labels as integers if they all are, and otherwise as text. Lists stay lists."""
+    nested = any(isinstance(cell, list) for cell in cells)
+    rows = [cell if isinstance(cell, list) else [cell] for cell in cells]
+    if any(isinstance(item, list | dict) for row in rows for item in row):
+        raise ValueError("A label is an object or a nested list. Give a name, a number or a list of them.")
+    whole = all(
+        value is None or (isinstance(value, int) and abs(value) < 2**63)
+        for value in {parse_label(item) for row in rows for item in row}
+    )
+    kind, convert = (pa.int64(), parse_label) if whole else (pa.string(), lambda item: _text(item) or None)
+    if not nested:
+        return pa.array(map(convert, cells), kind)
+    lists = [[convert(item) for item in row] for row in rows]
+    return pa.array([None if row == [None] else row for row in lists], pa.list_(kind))
+
+
+def _with_texts(table: pa.Table) -> pa.Table:
+    """The rows that have a text, or both texts of a pair. The others are counted aloud."""
+    keep = np.ones(len(table), dtype=bool)
+    for role in {"text", "text_pair"} & set(table.column_names):
+        blank = pc.or_(pc.utf8_is_space(table[role]), pc.equal(table[role], ""))
+        keep &= ~blank.fill_null(True).to_numpy()
+    if keep.all():
+        return table
+    if not keep.any():
+        raise ValueError("Every text is empty. Check the column, or name one with text_column= or --text-column.")
+    skipped = np.flatnonzero(~keep)
+    rows = ", ".join(map(str, skipped[:10])) + (", ..." if len(skipped) > 10 else "")
+    warnings.warn(f"Skipped {len(skipped)} of {len(table)} rows that have no text: row {rows}.", stacklevel=4)
+    return table.filter(keep)

@@ -1,0 +1,123 @@
+"""Uploading a folder to the Hub in one commit, with failures that say what to do."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
+from huggingface_hub.utils import validate_repo_id
+
+from .destinations import CONFIG, Kind, check_kind
+
+_REMEDIES = {
+    401: "The token is missing or not valid. Run `hf auth login`, set HF_TOKEN, or pass token=.",
+    403: "The token may not write there. Use a write token and a repo of your own, or pass create_pr=True.",
+    404: "The repo, the organisation or the revision does not exist, or the token cannot see it.",
+}
+
+
+def is_hub_id(name: Any) -> bool:
+    """Whether this has the form of a repo id. A full path never has."""
+    try:
+        validate_repo_id(name)
+    except errors.HFValidationError:
+        return False
+    return name is not None
+
+
+def check_location(name: str | os.PathLike[str]) -> None:
+    """Refuse a mistyped path, which the Hub's client would call a malformed repo id."""
+    if not os.path.isdir(name) and not is_hub_id(str(name)):
+        raise FileNotFoundError(f"{name} is neither a folder nor a Hub id. Give the folder that holds {CONFIG}.")
+
+
+def upload(
+    repo_id: str,
+    write: Callable[[Path, str], None],
+    *,
+    commit_message: str,
+    commit_description: str | None = None,
+    private: bool | None = None,
+    token: str | bool | None = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+    subfolder: str = "",
+    space_sdk: str | None = None,
+    kind: Kind | None = None,
+    stale: Sequence[str] = (),
+) -> str:
+    """Commit the files that `write(folder, full_repo_id)` makes, and leave the repo's others alone.
+
+    The repo and the branch are created if need be. With `space_sdk` the repo is a Space. The result is
+    huggingface_hub's `CommitInfo`: the commit's address, with `oid` and `pr_url` as attributes.
+    A place that holds something other than a `kind` is refused; in one that holds a `kind`, old files that
+    match a pattern in `stale` are deleted.
+    """
+    if not is_hub_id(repo_id):
+        raise ValueError(f"{repo_id!r} is not a repo id. Give one such as 'your-name/your-concepts'.")
+    if subfolder and {"", ".", ".."} & set(subfolder.split("/")):
+        raise ValueError(f"subfolder is {subfolder!r}. Give a path inside the repo, such as 'layer-5'.")
+    api, repo_type = HfApi(token=token), "space" if space_sdk else "model"
+    with _explained(repo_id):
+        repo_id = api.create_repo(
+            repo_id, private=private, repo_type=repo_type, space_sdk=space_sdk, exist_ok=True
+        ).repo_id
+        exposed = private and not api.repo_info(repo_id, repo_type=repo_type).private
+    if exposed:  # the Hub ignores `private` for a repo that exists
+        raise ValueError(f"{repo_id} exists and is public, so nothing was pushed. Make it private, or choose another.")
+    with tempfile.TemporaryDirectory() as name:
+        write(Path(name), repo_id)
+        prefix = f"{subfolder}/" if subfolder else ""
+        new = {path.relative_to(name).as_posix(): path for path in sorted(Path(name).rglob("*")) if path.is_file()}
+        files: list[Any] = [CommitOperationAdd(prefix + file, path) for file, path in new.items()]
+        with _explained(repo_id):
+            for file in _replaced(api, repo_id, revision, prefix, kind) if kind else ():
+                if file not in new and any(fnmatch(file, pattern) for pattern in stale):
+                    files.append(CommitOperationDelete(prefix + file))
+            if revision not in (None, "main") and not create_pr and not revision.startswith("refs/"):
+                api.create_branch(repo_id, branch=revision, repo_type=repo_type, exist_ok=True)
+            return api.create_commit(
+                repo_id,
+                files,
+                commit_message=commit_message,
+                commit_description=commit_description,
+                repo_type=repo_type,
+                revision=revision,
+                create_pr=create_pr,
+            )
+
+
+def _replaced(api: HfApi, repo_id: str, revision: str | None, prefix: str, kind: Kind) -> list[str]:
+    """The files of the earlier `kind` at this place in a repo, if there is one."""
+    try:
+        info = api.model_info(repo_id, revision=revision)
+    except errors.RevisionNotFoundError:  # a new branch starts from main
+        info = api.model_info(repo_id)
+    names = [file.rfilename[len(prefix) :] for file in info.siblings or [] if file.rfilename.startswith(prefix)]
+    config = None
+    if CONFIG in names:
+        with tempfile.TemporaryDirectory() as cache:
+            config = Path(
+                api.hf_hub_download(repo_id, prefix + CONFIG, revision=info.sha, cache_dir=cache)
+            ).read_bytes()
+    return names if check_kind(f"{repo_id}/{prefix}".rstrip("/"), kind, names, config) else []
+
+
+@contextmanager
+def _explained(repo_id: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        said = f"{status}: {error.server_message}" if error.server_message else status
+        remedy = _REMEDIES.get(status, "Try again later." if status == 429 or status >= 500 else "")
+        raise OSError(f"The Hub refused the push to {repo_id} ({said}). Nothing local has changed. {remedy}") from error
+    except (errors.HTTPError, ConnectionError, RuntimeError) as error:  # a failed large file is a RuntimeError
+        raise ConnectionError(
+            f"The push to {repo_id} did not finish ({error}). Nothing local has changed, and the repo has either "
+            "the whole commit or none of it. Check the connection and push again."
+        ) from error

@@ -1,0 +1,1 @@
+"""Methods that find concepts in the sentence state."""

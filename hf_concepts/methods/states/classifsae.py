@@ -1,0 +1,126 @@
+"""ClassifSAE: a sparse autoencoder whose concept latents must reproduce the classifier's decision."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...data.activations import Activations, Clauses
+from ...data.task import Task
+from ...modeling.auto import register
+from ...modeling.config import setting
+from ...modeling.model import Batch
+from ..spans import subjects
+from . import classifsae_fast
+from .sae import SAEConfig, SparseAutoencoder, uniform
+from .sparse import SparseCode
+
+
+class ClassifSAEConfig(SAEConfig):
+    """The settings of `ClassifSAE`. Those left as None come from the preset: "fast", "reasons" or "paper".
+
+    Attributes:
+        reconstruction_weight, label_weight, rate_weight: The weights λ₁, λ₂ and λ₃ of the losses.
+        max_rate: The share of a batch, γ, on which a latent may be active free of charge.
+        overlap_weight: Except in the paper preset, the cost of a text's concepts beyond its strongest.
+        anchor_weight: In the reasons preset, the cost of a latent's straying from what the clauses say.
+    """
+
+    model_type = "classifsae"
+    discover_preset: ClassVar[str | None] = "reasons"
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": classifsae_fast.DEFAULTS,
+        "reasons": classifsae_fast.DEFAULTS | {"rate_weight": 0.0, "overlap_weight": 0.0, "anchor_weight": 0.1},
+        "paper": SAEConfig.presets["paper"]
+        | {"reconstruction_weight": 0.02, "label_weight": 1.0, "rate_weight": 0.02, "max_rate": 0.1},
+    }
+
+    label_weight: float | None = setting(None)
+    rate_weight: float | None = setting(None)
+    max_rate: float | None = setting(None, 0, 1)
+    overlap_weight: float | None = setting(None)
+    anchor_weight: float | None = setting(None)
+
+    @property
+    def reads_clauses(self) -> bool:
+        return self.preset == "reasons"
+
+    def choose_count(self, data: Activations) -> int:
+        return subjects.choose_count(data, self.n_concepts) if self.reads_clauses else self.n_concepts
+
+    def complete(self) -> None:
+        if self.anchor_weight is not None and not self.reads_clauses:
+            raise ValueError(f"The {self.preset} preset reads no clauses. Leave anchor_weight unset.")
+        if self.preset != "paper":
+            if self.n_latents not in (None, self.n_concepts):
+                raise ValueError(f"The {self.preset} preset has a latent for each concept. Leave n_latents unset.")
+            self.n_latents = self.n_concepts
+            if self.k is None and self.preset == "reasons":  # a text has several things to say
+                self.k = max(2, min(10, self.n_concepts // 2))
+            elif self.k is None:  # a text with several labels needs a concept for each
+                self.k = min(self.n_outputs + 1, 5) if self.task == Task.MULTI_LABEL else 2
+            if self.max_rate is None:  # a little under what each has if every text takes k and they share evenly
+                self.max_rate = min(1.0, 0.9 * max(0.1, self.k / self.n_concepts))
+        elif self.overlap_weight is not None:
+            raise ValueError("The paper's recipe has no overlap loss. Leave overlap_weight unset.")
+        super().complete()
+
+
+@register
+class ClassifSAE(SparseAutoencoder):
+    """A TopK autoencoder with a linear head on its first `n_concepts` latents, z_class. The paper's loss is
+
+        λ₁ (reconstruction + revival) + λ₂ CE(head(z_class), predicted label) + λ₃ rate
+
+    where `rate` sums each latent's activations outside its ⌊γB⌋ largest in a batch of B, over B.
+
+    In the reasons preset a `reader` finds the concepts in clauses, and the latents estimate them from the state.
+    """
+
+    config_class = ClassifSAEConfig
+
+    def __init__(self, config: ClassifSAEConfig) -> None:
+        super().__init__(config)
+        self.head = nn.Parameter(torch.empty(config.n_outputs, config.n_concepts))
+        self.head_bias = nn.Parameter(torch.empty(config.n_outputs))
+        if self.reads_clauses:
+            self.reader = subjects.SubjectReader(config.hidden_size, config.n_outputs, self.task, config.n_concepts)
+        self.post_init()
+
+    @torch.no_grad()
+    def reset(self, generator: torch.Generator) -> None:
+        super().reset(generator)
+        self.head.copy_(uniform(self.head.shape, math.sqrt(6 / self.config.n_concepts), generator))
+        self.head_bias.zero_()
+
+    def classify(self, concepts: Tensor) -> Tensor:
+        """The joint head's logits `[n, outputs]`. Scores use the real classifier, never these."""
+        return F.linear(self.as_input(concepts, self.config.n_concepts), self.head, self.head_bias)
+
+    def learn(self, data: Activations, tail: Callable[[Tensor], Tensor] | None, generator: torch.Generator) -> None:
+        if self.config.preset == "paper":
+            return super().learn(data, tail, generator)
+        anchors = None
+        if self.reads_clauses:
+            assert data.clauses is not None
+            self.stability = self.reader.learn(data, generator)
+            anchors = data.clauses.largest(self.reader(data.clauses), len(data))
+        head = classifsae_fast.learn(self, data, generator, anchors)
+        self.head.data, self.head_bias.data = (values.to(self.head).contiguous() for values in head)
+        return None
+
+    def encode_clauses(self, clauses: Clauses) -> Tensor:
+        return self.reader(clauses) if self.reads_clauses else super().encode_clauses(clauses)
+
+    def code_losses(self, batch: Batch, code: SparseCode, inputs: Tensor, dense: Tensor) -> dict[str, Tensor]:
+        config, size = self.config, len(batch.hidden)
+        # In the second half, reconstruction no longer shapes what the concepts respond to.
+        decoded = code.detached_below(config.n_concepts) if batch.progress >= 0.5 else code
+        label = self.task.centred.loss(self.classify(code.columns(config.n_concepts)), self.task.predict(batch.logits))
+        return super().code_losses(batch, decoded, inputs, dense) | {
+            "label": config.label_weight * label,
+            "rate": config.rate_weight * code.sum_beyond(int(config.max_rate * size)) / size,
+        }

@@ -1,0 +1,1 @@
+"""A checkpoint's files and its card, in a folder or on the Hub."""

@@ -1,0 +1,168 @@
+"""How a text becomes the model's inputs, and how the model's outputs become the text's state and logits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.task import Task, logits_from
+from ..text.pairs import Text
+from .anatomy import UnsupportedModelError
+
+Resume = Callable[[Tensor, Tensor], Tensor]  # (states, their rows) -> logits
+
+DEFAULT_HYPOTHESIS = "This example is {}."
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One input for each text, after any `prefix`; the state and the logits are the model's own."""
+
+    kind: ClassVar[str | None] = None  # named in a checkpoint, where it limits what the concepts can do
+
+    prefix: str = ""
+
+    @property
+    def fan(self) -> int:
+        """The inputs for each text."""
+        return 1
+
+    def inputs(self, texts: Sequence[Text]) -> list[Text]:
+        """What the model reads, with those of one text together."""
+        return [self.prefix + text if isinstance(text, str) else (self.prefix + text[0], text[1]) for text in texts]
+
+    def width(self, of_model: int) -> int:
+        return self.fan * of_model
+
+    def outputs(self, texts: Sequence[Text], states: list[Tensor], logits: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The texts' states at each site and their logits, from those of their `inputs`."""
+        return states, logits
+
+    def resumed(self, tail: Resume, states: Tensor, rows: Tensor) -> Tensor:
+        """The logits for the states of texts, by the model's `tail` over their `inputs`."""
+        return tail(states, rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroShot(Frame):
+    """An NLI model reads the text beside a hypothesis for each class. The state is those states, end to end.
+
+    As in the pipeline, a class's logit is that of entailment, less that of contradiction if it is judged alone.
+    """
+
+    kind: ClassVar[str] = "zero_shot"
+
+    template: str
+    classes: tuple[str, ...]
+    entailment: int
+    task: Task
+
+    def __post_init__(self) -> None:
+        try:
+            fits = self.template.format("a") != self.template.format("b")
+        except (IndexError, KeyError, ValueError):
+            fits = False
+        if not fits:
+            raise ValueError(f"The template must hold {{}} once, where the class goes: {self.template!r}.")
+
+    @property
+    def fan(self) -> int:
+        return len(self.classes)
+
+    def inputs(self, texts: Sequence[Text]) -> list[Text]:
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("A zero-shot classifier pairs each text with its own hypotheses. Pass single texts.")
+        return [(str(text), self.template.format(name)) for text in texts for name in self.classes]
+
+    def outputs(self, texts: Sequence[Text], states: list[Tensor], logits: Tensor) -> tuple[list[Tensor], Tensor]:
+        return [each.reshape(len(texts), -1) for each in states], self._by_class(logits)
+
+    def resumed(self, tail: Resume, states: Tensor, rows: Tensor) -> Tensor:
+        places = rows[:, None] * self.fan + torch.arange(self.fan, device=rows.device)
+        return self._by_class(tail(states.reshape(len(states) * self.fan, -1), places.flatten()))
+
+    def _by_class(self, logits: Tensor) -> Tensor:
+        against = logits[:, -1 if self.entailment == 0 else 0] if self.task is Task.MULTI_LABEL else 0
+        return (logits[:, self.entailment] - against).reshape(-1, self.fan)
+
+
+def entailment_of(config: Any) -> int | None:
+    return next((int(i) for name, i in (config.label2id or {}).items() if str(name).lower().startswith("entail")), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function(Frame):
+    """The logits come from `predict`. The state is a sentence encoder's embedding, with those logits after it."""
+
+    kind: ClassVar[str] = "function"
+
+    predict: Callable[[list[Any]], Any]
+    n_outputs: int
+    task: Task
+    batch_size: int
+
+    def width(self, of_model: int) -> int:
+        return of_model + self.n_outputs
+
+    def outputs(self, texts: Sequence[Text], states: list[Tensor], logits: Tensor) -> tuple[list[Tensor], Tensor]:
+        starts = range(0, len(texts), self.batch_size)
+        logits = torch.cat([self._logits(list(texts[start : start + self.batch_size])) for start in starts])
+        return [torch.cat([each, logits], 1) for each in states], logits
+
+    def resumed(self, tail: Resume, states: Tensor, rows: Tensor) -> Tensor:
+        return states[:, -self.n_outputs :]
+
+    def _logits(self, texts: list[Text]) -> Tensor:
+        given = self.predict(texts)
+        try:
+            values = torch.tensor(np.array(given.tolist() if hasattr(given, "tolist") else given, dtype=np.float64))
+        except (TypeError, ValueError):
+            raise TypeError(f"predict gave {given!r:.100}. It must give numbers, a row for each text.") from None
+        values = values[:, None] if values.ndim == 1 else values
+        if values.shape[1:] == (1,) and self.n_outputs == 2 and self.task is Task.SINGLE_LABEL:
+            values = torch.cat([1 - values, values], 1)
+        if values.shape != (len(texts), self.n_outputs) or not values.isfinite().all():
+            raise ValueError(
+                f"predict gave the shape {list(values.shape)} for {len(texts)} texts. It must give finite numbers, "
+                f"{self.n_outputs} for each text."
+            )
+        if self.task.is_score:
+            return values.float()
+        if (outside := (values < 0) | (values > 1 + 1e-4)).any():
+            raise ValueError(
+                f"predict gave {float(values[outside][0]):.3g}, which is no probability. Apply a softmax to logits, "
+                "or pass task='regression' for a score."
+            )
+        if self.task is Task.SINGLE_LABEL and (off := (values.sum(1) - 1).abs() > 0.05).any():
+            raise ValueError(
+                f"predict gave probabilities that add up to {float(values[off][0].sum()):.3g}. If a text may have "
+                "several labels or none, pass task='multi_label'."
+            )
+        return logits_from(values, self.task).float()
+
+
+def caveat(source: Mapping[str, Any] | None) -> str | None:
+    """What a reader must know where the states are not the classifier's own; None where they are."""
+    if (source or {}).get("kind") != Function.kind:
+        return None
+    return (
+        "This classifier is a function, whose inside cannot be read. The concepts are a sentence encoder's, set beside "
+        "the function's answers. The effects of deleting spans are the function's own."
+    )
+
+
+def check_own_states(source: Mapping[str, Any] | None, action: str) -> None:
+    if (reason := caveat(source)) is not None:
+        raise UnsupportedModelError(f"{reason} So there is no state to {action}: use explain, effects or what_if.")
+
+
+def check_attachable(source: Mapping[str, Any] | None) -> None:
+    check_own_states(source, "attach to")
+    if (source or {}).get("kind") == ZeroShot.kind:
+        raise UnsupportedModelError(
+            "A zero-shot classifier runs its model once for each class, so no single pass holds the state that these "
+            "concepts read. Use explainer.transform to read them, and try_edit to scale them."
+        )

@@ -1,0 +1,71 @@
+"""The words of a text, in any script."""
+
+import unicodedata
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple
+
+import regex
+from icu4py.breakers import WordBreaker
+
+from .pairs import Span
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
+_SPACED = rf"[\w--{UNSPACED}]"
+_EMOJI = r"\p{Emoji_Presentation}"
+_PIECE = regex.compile(
+    rf"""(?V1x)
+    (?P<markup>
+        (?:https?://|www\.) (?:[[\x21-\x7e]--[<>"'`)\]}}]]*[\w/=&&\p{{ASCII}}])
+      | </?[A-Za-z][\w:-]*+ (?:\s[^<>]{{0,300}}+ | /)? > | &\#?\w{{2,8}};
+    )
+    | (?P<run>{UNSPACED}[{UNSPACED}ー\p{{M}}]*+)
+    | (?P<word> (?={_EMOJI})\X | [@\#]?(?![\p{{M}}\u200c\u200d]){_SPACED}++ (?:['’-]{_SPACED}++ | (?<=\d)[.,:]\d++)*+ )
+    | (?P<sign>(?=\S)(?P<same>[^\r\n]\p{{M}}*+)(?P=same)*+)
+    """
+)
+_UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
+# Stored checkpoints were fitted on clauses that were measured in these two ways, so neither may change.
+_ROUGH_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|[@#]?(?:{_SPACED}|['’-](?=\w))+|{_EMOJI}")
+_ROUGH_PIECE = regex.compile(r"\w+|\S")
+
+
+class Piece(NamedTuple):
+    """A "word" or an emoji; "markup", which is a whole URL, tag or entity; or a "sign", with its repeats."""
+
+    start: int
+    end: int
+    kind: Literal["word", "markup", "sign"]
+
+
+def pieces(text: str, start: int = 0, end: int | None = None) -> list[Piece]:
+    """Everything but white space, in order. Scripts without spaces are cut by ICU's dictionaries."""
+    found = []
+    for match in _PIECE.finditer(text, start, end):
+        if match["run"]:  # ICU counts in UTF-16, so its words are measured here
+            bounds = accumulate(map(len, WordBreaker(match[0], "und")), initial=match.start())
+            found += [Piece(first, last, "word") for first, last in pairwise(bounds)]
+        else:
+            found.append(
+                Piece(match.start(), match.end(), "word" if match["word"] else "markup" if match["markup"] else "sign")
+            )
+    return found
+
+
+def words(text: str, start: int = 0, end: int | None = None) -> list[Span]:
+    """Where the `pieces` lie that are no signs."""
+    return [(piece.start, piece.end) for piece in pieces(text, start, end) if piece.kind != "sign"]
+
+
+def folded(text: str) -> str:
+    """Text as names spell it: in lower case, and without what a reader cannot see."""
+    return str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text).lower())).replace("’", "'")
+
+
+def rough_words(text: str, start: int, end: int) -> list[Span]:
+    """What a clause's length is counted in."""
+    return [match.span() for match in _ROUGH_WORD.finditer(text, start, end)]
+
+
+def n_rough_pieces(text: str) -> int:
+    return len(_ROUGH_PIECE.findall(text))

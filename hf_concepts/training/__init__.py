@@ -1,0 +1,1 @@
+"""Tuning a classifier, and refitting a copy of one."""

@@ -1,0 +1,166 @@
+"""A copy of a classifier in plain weights, trained towards given logits."""
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+import transformers
+from torch import Tensor, nn
+
+from ..classifier.classifier import Classifier
+from ..data.progress import progress
+from ..data.task import Task
+from ..network import anatomy
+from ..text.pairs import Text
+from .anchoring import Anchor
+
+Kind = TypeVar("Kind", bound=Classifier)
+
+_BLOCKS: dict[str, Any] = {"per_device_train_batch_size": 16, "num_train_epochs": 1, "warmup_steps": 0.05}
+_BLOCKS |= {"train_sampling_strategy": "group_by_length"}
+_RECIPES: dict[str, dict[str, Any]] = {
+    "blocks": _BLOCKS | {"learning_rate": 3e-5},
+    "lora": _BLOCKS | {"learning_rate": 5e-4},
+    "head": {"learning_rate": 1e-3, "per_device_train_batch_size": 64, "num_train_epochs": 30},
+}
+_TEMPERATURE = 2.0  # so that the logits of sure decisions count too
+_LORA_RANK = 8
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A way to refit a classifier. Making one checks everything that can be checked before the slow part."""
+
+    classifier: Classifier
+    method: str
+    seed: int
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        from .trainer import check_options  # `Trainer` imports peft and datasets, which explaining does without
+
+        if self.method not in _RECIPES:
+            raise ValueError(f"Unknown method {self.method!r}. Choose one of: {', '.join(_RECIPES)}.")
+        check_options(self.options)
+        if self.method == "head" and (others := sorted(self.options.keys() - _RECIPES["head"].keys())):
+            raise ValueError(f"method='head' takes no {others[0]!r}. Its options are {', '.join(_RECIPES['head'])}.")
+        if reason := why_no_refit(self.classifier):
+            raise ValueError(reason)
+
+    def __call__(
+        self, texts: Sequence[Text], targets: Tensor, kind: type[Kind], references: Sequence[Text] | None = None
+    ) -> Kind:
+        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were.
+
+        With `references`, its states on each text are also kept near the original's on that text's reference.
+        """
+        from .trainer import own_randomness, train_classifier
+
+        original, options = self.classifier, _RECIPES[self.method] | self.options
+        with torch.inference_mode(False), torch.enable_grad(), own_randomness(self.seed):
+            model = copy.deepcopy(original.model)
+            model = (model.merge_and_unload() if anatomy.is_peft(model) else model).eval()
+            student = _wrapped(kind, model, original)
+            with _as_lora(model) if self.method == "lora" else _trainable(model):
+                if self.method == "head":
+                    _train_head(student, texts, targets.clone(), options)
+                else:
+                    loss = partial(_divergence, student.task)
+                    anchor = None if references is None else Anchor(model, original, references)
+                    options |= {"seed": self.seed}
+                    train_classifier(student, texts, targets.clone(), options, loss, dropout=False, anchor=anchor)
+        return student
+
+
+def _wrapped(kind: type[Kind], model: Any, original: Classifier) -> Kind:
+    classifier = kind(model, original.tokenizer, original.layer, **original.settings)
+    classifier.runner.batch_tokens = original.runner.batch_tokens
+    classifier.origin["id"] = None  # the weights are about to be new
+    return classifier
+
+
+def why_no_refit(classifier: Classifier) -> str | None:
+    """What keeps this classifier from being copied into new plain weights, and what to do; None if nothing does."""
+    core = anatomy.core_of(classifier.model)
+    if not isinstance(core, transformers.PreTrainedModel) or classifier.runner.frame.kind:
+        return (
+            "Only a transformers model with its own classes can be repaired. Take the terms out of this "
+            "classifier's inputs, or train it again without them."
+        )
+    if anatomy.virtual_tokens(classifier.model):
+        return "A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first."
+    if (
+        getattr(core, "is_quantized", False)
+        or anatomy.scales_by_batch(core)
+        or any(weight.is_meta for weight in core.parameters())
+    ):
+        return "Quantised or offloaded weights cannot be refitted. Load them in full, and repair those."
+    return None
+
+
+@contextmanager
+def _trainable(model: nn.Module) -> Iterator[None]:
+    """Free all but the embeddings, in float32, since small updates vanish in half precision."""
+    dtypes = {weight: weight.dtype for weight in model.requires_grad_().parameters()}
+    for weight in dtypes:
+        weight.data = weight.data.float()
+    for module in model.modules():
+        if isinstance(module, nn.Embedding):
+            module.requires_grad_(False)
+    yield
+    for weight, dtype in dtypes.items():
+        weight.data, weight.grad = weight.data.to(dtype), None
+    model.requires_grad_()
+
+
+@contextmanager
+def _as_lora(model: nn.Module) -> Iterator[None]:
+    """Put an adapter into the model's own layers, and afterwards merge it into their weights."""
+    import peft
+
+    config = peft.LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK, target_modules="all-linear")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT sets it right for each of GPT-2's layers
+        adapted = peft.get_peft_model(model, config)
+    yield
+    adapted.merge_and_unload().requires_grad_()
+
+
+def _train_head(student: Classifier, texts: Sequence[Text], targets: Tensor, options: dict[str, Any]) -> None:
+    """Read the texts once, and train what follows the last block on their states."""
+    last = student.at(-1)
+    states, tail = last.read(texts).hidden, last.tail(texts)
+    batches = [
+        rows
+        for _ in range(max(1, round(options["num_train_epochs"])))
+        for rows in torch.randperm(len(texts)).split(options["per_device_train_batch_size"])
+    ]
+    # Only what the tail runs gets a gradient, and Adam leaves the rest alone.
+    optimizer = torch.optim.Adam(student.model.parameters(), options["learning_rate"])
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(batches))
+    with progress("Refitting", len(batches), "step") as bar:
+        for rows in batches:
+            optimizer.zero_grad()
+            loss = _divergence(student.task, tail(states[rows], rows), targets[rows])
+            if not loss.requires_grad:
+                raise ValueError("This model has no head of its own to refit. Use method='blocks' or 'lora'.")
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            bar.update()
+
+
+def _divergence(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy against the targets' softened probabilities; for scores, the squared error."""
+    if task.is_score:
+        return F.mse_loss(logits, targets)
+    soft, wanted = logits / _TEMPERATURE, task.probabilities(targets / _TEMPERATURE)
+    if task is Task.MULTI_LABEL:
+        return F.binary_cross_entropy_with_logits(soft, wanted) * _TEMPERATURE**2
+    return F.cross_entropy(task.class_logits(soft), wanted) * _TEMPERATURE**2

@@ -1,0 +1,360 @@
+import copy
+import dataclasses
+import html
+import json
+import re
+import warnings
+
+import kinds
+import numpy as np
+import pytest
+import tiny
+import torch
+from report_cases import WORDS, Case, hostile_case
+from tokenizers import normalizers
+from typer.testing import CliRunner
+
+import hf_concepts as hc
+from hf_concepts.charts.style import class_colours, percent, points
+from hf_concepts.cli import app
+from hf_concepts.explainer import reporting
+from hf_concepts.report import attention, contents, page, sample
+from hf_concepts.report.listing import Mark, pieces
+from hf_concepts.report.maps import lay_out, project
+
+
+@pytest.fixture(scope="module")
+def _case():
+    return Case()
+
+
+@pytest.fixture
+def case(_case):
+    return copy.deepcopy(_case)
+
+
+def read(markup, name=None):
+    """The words of the page, or of the element with this id."""
+    if name:
+        markup = re.search(rf'<(\w+)[^<>]* id="{name}"[^>]*>(.*?)</\1>', markup, re.DOTALL)[2]
+    inline = re.sub(r"</?(a|b|bdi|mark|code)\b[^>]*>", "", markup)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", inline)).split())
+
+
+def listed(markup):
+    """The texts that the page's script gets."""
+    return json.loads(html.unescape(markup.split('<template id="data">')[1].split("</template>")[0]))["texts"]
+
+
+def contents_of(explainer, path, monkeypatch, *texts):
+    """The plain data of the explainer's report, and the page."""
+    found = {}
+    monkeypatch.setattr(reporting, "report_html", lambda data: found.update(data) or page.report_html(data))
+    return found, explainer.report(path / "report.html", *texts).read_text(encoding="utf-8")
+
+
+def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
+    markup = case.html()
+    summary = re.sub(r"the \w+ \d+", "SPAN", read(markup, "summary"))
+    assert "LABEL_0 given to 57.1% of texts pizza SPAN +60 points in 28.6% of texts café SPAN +20 points" in summary
+    assert "LABEL_1 given to 42.9% of texts battery SPAN +30 points in 14.3% of texts novel SPAN +15" in summary
+    assert "agrees with 92.9% of the labels" in summary and "logit" not in read(markup.split("<main>")[1])
+    assert re.search("wrong on “battery”.* 50.0% of the texts.*against 0%.*explainer.errors", read(markup, "slices"))
+    assert re.search("30 of 420 labels.*confusions.*LABEL_0 LABEL_1 often with “battery” 30", read(markup, "errors"))
+    assert "pizza LABEL_0 In 100% of the texts of “pizza”" in read(markup, "shortcuts")
+    assert "are more alike than chance" in read(markup, "trust")
+    assert markup.index('id="summary"') < markup.index('id="attention"') < markup.index('id="trust"')
+
+
+def test_a_card_names_the_one_base_of_its_shares_and_its_doubts(case):
+    case.model.config.concepts[1] |= {"coherence": 0.1, "stability": 0.2}
+    card = read(markup := case.html(), "concept-1")
+    assert "+30 points towards LABEL_1 (likely +28 to +32, by deleting it from 40 texts)" in card
+    assert "60 texts of 420 have it. Of those, 100% get LABEL_1; 30 are mistakes." in card
+    assert "Predicted LABEL_1, but labelled LABEL_0" in card and "mixed unstable" in card
+    assert not re.search("but labelled|mixed", read(markup, "concept-0"))
+
+
+def test_a_concept_of_no_class_is_a_reason_for_the_class_that_it_raises(case):
+    case.model.config.concepts[0] |= {"label": None, "class_scores": {}}
+    assert "+60 points towards LABEL_0" in read(markup := case.html(), "concept-0")
+    assert "57.1% of texts pizza" in read(markup, "summary")
+
+
+def test_a_class_that_no_deletion_lowers_is_given_no_reason(case):
+    case.model.config.effects["effect"] = [[-0.5 * (index % 2 == 0), 0.0] for index in range(6)]
+    assert "42.9% of texts Deleting a concept’s phrases does not clearly make it less likely" in read(
+        case.html(), "summary"
+    )
+
+
+def test_many_classes_are_folded_and_none_is_lost():
+    summary = Case(n=800, n_concepts=77, n_outputs=77).html().split('id="summary"')[1].split("</section>")[0]
+    assert [part.count("<h3>") for part in summary.split("<details>")] == [12, 65]
+
+
+def test_the_page_says_what_a_notebook_would(explainer, tmp_path, monkeypatch):
+    texts, labels = tiny.reviews(120, seed=3)
+    texts = [f"{one}, but {other}" for one, other in zip(texts[:60], texts[60:], strict=True)]
+    found, markup = contents_of(explainer, tmp_path, monkeypatch, texts, labels[:60])
+    json.dumps(found, allow_nan=False)
+    effects = explainer.effects().set_index(["concept", "label"])["effect"]
+    shown = [row for rows in found["reasons"].values() for row in rows]
+    assert shown and all(row["effect"] == effects[row["concept"], row["label"]] for row in shown)
+    errors = explainer.errors(texts, labels[:60]).query("n_texts > 0")["n_errors"].to_dict()
+    assert {index: row["n_errors"] for index, row in found["errors"]["by_concept"].items()} == errors
+    signs = set()
+    for (_, [parts], *_), explanation in zip(listed(markup), explainer.explain(texts), strict=True):
+        marks = [piece for piece in parts if not isinstance(piece, str)]
+        assert [mark[:2] for mark in marks] == [[reason.text, reason.concept] for reason in explanation.reasons]
+        if len(marks) == 1:  # the whole text, which is read alone
+            continue
+        largest = max(abs(reason.effect) for reason in explanation.reasons)
+        for (*_, weight, measured), reason in zip(marks, explanation.reasons, strict=True):
+            assert measured and weight == pytest.approx(
+                (abs(reason.effect) >= 0.05) * reason.effect / largest, abs=0.02
+            )
+            signs.add(np.sign(weight))
+    assert {-1, 1} <= signs
+
+
+def test_a_checkpoint_without_effects_gets_them_from_the_texts(explainer, tmp_path, monkeypatch):
+    explainer.model.config.effects, texts = None, tiny.reviews(100, seed=3)[0]
+    found, _ = contents_of(explainer, tmp_path, monkeypatch, texts)
+    effects = explainer.effects(texts).set_index(["concept", "label"])["effect"]
+    assert found["effects"] and explainer.model.config.effects is None
+    for index, row in found["effects"].items():
+        assert row["effect"] == pytest.approx(effects[index, row["label"]], abs=1e-4)
+
+
+def test_a_report_without_probing_says_so(explainer, tmp_path, monkeypatch):
+    for name in ("swap_test", "all_hints"):
+        monkeypatch.setattr(f"hf_concepts.report.attention.{name}", lambda *_, **__: pytest.fail("probed"))
+    checks = read(explainer.report(tmp_path / "report.html", probe=False).read_text(), "checks")
+    assert checks.count("made without probing") == 2 and "No single word" not in checks
+
+
+@pytest.mark.parametrize("biased", [True, False])
+def test_a_bias_is_named_unasked(explainer, classifier, tmp_path, monkeypatch, biased):
+    # To this classifier "Muslim" is a string of insults, or else nothing, like the other terms.
+    tokenizer = tiny.tokenizer()
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.Replace(term, "awful rude " * 8 * (biased and term == "Muslim")) for term in hc.IDENTITY_TERMS]
+    )
+    explainer.classifier = hc.Classifier(classifier.model, tokenizer)
+    explainer.train, explainer.held_out = None, classifier.read(tiny.reviews(400)[0])  # as short as it was trained on
+    found, markup = contents_of(explainer, tmp_path, monkeypatch)
+    if biased:
+        assert [row["term"] for row in found["bias"]["flagged"]] == ["Muslim"]
+        assert re.search("The word “Muslim” pushes texts towards “negative”.*hc.repair", read(markup, "bias"))
+        assert "groups of people" in read(markup, "alerts")
+        advice = read(page.report_html(found | {"no_repair": "Train it again."}), "bias")
+        assert "Train it again." in advice and "hc.repair" not in advice
+    else:
+        assert 'id="bias"' not in markup and "does not show that it is fair" in read(markup, "checks")
+
+
+def test_the_renderer_gets_only_plain_data(case):
+    found = contents.report_contents(case.model, sample.Sample.given(case.data), case.evaluation)
+    assert json.loads(json.dumps(found, allow_nan=False))["errors"]["n_wrong"] == 30
+
+
+def test_concepts_no_better_than_chance_are_not_praised(case):
+    case.embeddings = torch.randn(420, 8, generator=torch.Generator().manual_seed(0))
+    case.rescore()
+    markup = case.html()
+    assert "with caution" in read(markup, "summary")
+    assert "not clearly more alike" in read(markup, "trust") and case.evaluation.problems[0] in read(markup, "trust")
+    case.embeddings = False
+    case.rescore()
+    assert "alike in meaning was not measured" in read(case.html(), "trust")
+
+
+def test_notices():
+    case = Case(dead=1)
+    case.data.n_truncated, case.model.config.edit, case.note = 7, {"0": 0.0, "2": 1.5}, "These are model-written."
+    case.model.config.concepts[1] |= {"name": "Power", "named_by": "model"}
+    case.model.config.source = {"layer": 0.1 * 0.9}
+    markup = case.html()
+    for notice in ("7 of 420 texts were too long", "1 of 6 concepts is never active", "1 name is model-written"):
+        assert notice in read(markup, "trust")
+    assert "It removes “pizza”, scales “café” by 1.5." in read(markup, "trust")
+    assert "1 Power LABEL_1 model-written name" in read(markup, "concept-1")
+    assert case.note in read(markup, "summary") and 'id="concept-5"' not in markup
+    assert "layer 0.09 " in read(markup, "settings")
+
+
+def test_missing_parts_say_so(case):
+    case.data.labels = case.data.texts = case.evaluation = case.model.config.effects = None
+    markup = case.html()
+    assert "Their effect was not measured" in read(markup, "summary")
+    assert re.search("No effect was measured.*no saved scores", read(markup, "trust"))
+    assert re.search("Bias was not tested.*not looked for.*without true labels", read(markup, "checks"))
+    assert "given no texts" in read(markup, "texts")
+
+
+def test_unlabelled_texts_are_not_mistakes(case):
+    case.data.labels[case.wrong] = -1
+    assert "agrees with all 390 labels" in read(markup := case.html(), "checks")
+    assert "but labelled" not in read(markup, "concepts")
+
+
+def test_one_text_or_an_unfitted_model_still_gets_a_page(case):
+    case.data = case.data.select([0])
+    assert "at least three texts" in read(markup := case.html(), "map")
+    assert "None of these texts has it" in read(markup, "concept-1")
+    case.model.config.concepts = case.evaluation = case.model.config.effects = None
+    assert "No concept is ever active" in read(case.html())
+
+
+@pytest.mark.parametrize(
+    ("options", "mistake"),
+    [
+        ({"n_outputs": 1}, "Predicted LABEL_0, but labelled LABEL_1"),
+        ({"n_outputs": 3, "task": "multi_label"}, "Predicted LABEL_1, but labelled LABEL_0 + LABEL_2"),
+    ],
+)
+def test_other_heads(options, mistake):
+    markup = Case(**options).html()
+    assert mistake in read(markup, "concept-1")
+    assert "30 of 420 labels" in read(markup, "errors")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_score_is_shown_in_its_own_units(classifier, tmp_path):
+    network = classifier.model
+    head, network.classifier = network.classifier, torch.nn.Linear(32, 1)
+    network.classifier.load_state_dict({"weight": 3 * head.weight.diff(dim=0), "bias": torch.tensor([100.0])})
+    network.config.update({"num_labels": 1, "problem_type": "regression"})
+    texts = tiny.reviews(200)[0]
+    rated = hc.discover(hc.Classifier(network, tiny.tokenizer()), texts, n_concepts=4, encoder=False)
+    markup, strongest = rated.report(tmp_path / "report.html", texts).read_text("utf-8"), rated.concepts.ranked()[0]
+    assert f"{-strongest.effect:+.3g} towards {strongest.label}" in read(markup, f"concept-{strongest.index}")
+    assert not re.search("points|confidence", read(markup.split("<main>")[1].split("<template")[0]))
+    scores, lone = rated.classifier.read(texts).logits[:, 0], [row for row in listed(markup) if len(row[1][0]) == 1]
+    assert [row[3] for row in listed(markup)] == pytest.approx(scores.tolist(), abs=0.01)
+    assert {(row[1][0][0][2], bool(scores[row[0]] > scores.mean())) for row in lone} == {(1, True), (-1, False)}
+
+
+def test_defined_concepts_get_a_report(classifier, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        mine = hc.define(classifier, *tiny.reviews(200), words={"rudeness": ["rude"], "unicorns": ["unicorn"]})
+    markup = mine.report(tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"0 rudeness.* towards negative.* of 200 have it", read(markup, "concept-0"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_function_gets_a_report_that_says_whose_concepts_they_are(classifier_folder, tmp_path):
+    function = hc.Classifier.from_function(kinds.count_moods, tiny.CLASSES, kinds.encoder(classifier_folder))
+    explainer = hc.discover(function, *tiny.reviews(200), n_concepts=4, encoder=False, steps=20)
+    markup = explainer.report(tmp_path / "report.html").read_text("utf-8")
+    assert re.search("is a function.*points", read(markup, "summary")) and "Live flip" not in read(markup, "scores")
+
+
+def test_both_texts_of_a_pair_are_shown():
+    markup = Case(n=70, text=lambda row, concept: (f"{row} " * 300, WORDS[concept])).html()
+    assert re.search('…</p>\n<p dir="auto"><mark[^>]*>pizza</mark></p>', markup)
+
+
+def test_the_largest_page_is_under_five_megabytes(monkeypatch):
+    monkeypatch.setattr(attention, "MAX_SEARCHED", 100)
+    # These characters grow most when they are escaped.
+    classes = [f"{index}" + '"' * 100 for index in range(100)]
+    case = Case(1200, 210, 100, classes=classes, text=lambda row, concept: f"x{row}{'&' * 600}, {'&' * 300}y y")
+    case.data.labels = (case.data.predictions + 1) % 100
+    for record in case.model.config.concepts:
+        record.update(name='"' * 500, keywords=["x", *['"' * 40 + "y"] * 30], keyword_weights=[0.5] * 31)
+    markup = case.html()
+    assert len(markup.encode()) < 5_000_000
+    assert markup.count('class="panel card"') == contents.MAX_CARDS and "Only 200 of the 210 live concepts" in markup
+    assert f"It keeps {len(listed(markup)):,} of the 1,200 mistakes" in read(markup, "held")
+    assert set(re.findall(r'href="#([^"]+)"', markup)) <= set(re.findall(r' id="([^"]+)"', markup))
+
+
+@pytest.mark.parametrize("counted", [None, 100])
+def test_a_sample_says_so_and_keeps_every_mistake(case, monkeypatch, counted):
+    monkeypatch.setattr(sample, "MAX_LISTED", 60)
+    monkeypatch.setattr(sample, "LISTED_CHARACTERS", 6000)
+    markup = page.report_html(contents.report_contents(case.model, sample.Sample.given(case.data, counted), None))
+    assert "a sample: 60 of the 420 texts. It keeps all 30 mistakes" in read(markup, "held")
+    wrong = [row for row, _, predicted, _, label, *_ in listed(markup) if label != predicted]
+    assert wrong == case.wrong.nonzero()[:, 0].tolist()
+    assert all(parts[0][0][0] == case.data.texts[row] for row, parts, *_ in listed(markup))
+
+
+def test_markup_is_escaped():
+    markup = hostile_case().html()
+    assert (markup.count("<script"), markup.count("<img")) == (1, 0)
+    assert not re.search("[\x00\x1b\u202e]", markup)
+
+
+def test_a_long_text_is_cut_around_its_reason():
+    mark = Mark(800, 806, 3, 1.0, True)
+    [[before, reason, after]] = pieces("hay " * 200 + "needle " + "hay " * 200_000, [mark], 100, (800, 806))
+    assert reason == ["needle", 3, 1.0, True] and len(before + after) <= 98
+    assert re.fullmatch(r"(… )?(hay )+", before) and re.fullmatch(r"( hay)+ …", after)
+
+
+def test_circles_on_the_map_do_not_overlap(case):
+    projection = project(case.model, case.data, case.model.encode(case.data.hidden), "texts")
+    projection = dataclasses.replace(projection, places=np.zeros((6, 2)))
+    discs = lay_out(projection, list(range(6)), class_colours(case.model.concepts), 360, 440, False).discs
+    assert len(discs) == 6
+    for at, first in enumerate(discs):
+        for second in discs[:at]:
+            assert np.hypot(*np.subtract(first.centre, second.centre)) >= first.radius + second.radius
+
+
+def test_shares_never_round_to_all_or_nothing():
+    assert [percent(x) for x in (0, 1e-5, 0.1234, 0.99999, 1, None)] == [
+        "0%",
+        "<0.1%",
+        "12.3%",
+        ">99.9%",
+        "100%",
+        "n/a",
+    ]
+    assert [points(x) for x in (0.1 * 0.9, -0.004, -0.0, -1e-6)] == ["+9", "−0.4", "0", "0"]
+
+
+def test_an_explainer_reports_on_the_texts_of_its_fit(explainer, classifier_folder, tmp_path):
+    state = torch.get_rng_state(), np.random.get_state()[1].copy()
+    markup = explainer.report(tmp_path / "new" / "report.html").read_text(encoding="utf-8")
+    assert "holds all 400 texts" in markup
+    assert classifier_folder.name in markup and str(classifier_folder.parent) not in markup
+    assert torch.get_rng_state().equal(state[0]) and (np.random.get_state()[1] == state[1]).all()
+
+
+def test_pooling_keeps_every_held_out_text_with_its_label(case, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_POOLED", 150)
+    pooled = sample.Sample.of_fit(case.data.select(range(100, 420)), case.data.select(range(100)))
+    rows = [int(text.split()[-1]) for text in pooled.data.texts]
+    assert (len(rows), pooled.n_texts, rows[:100]) == (150, 420, list(range(100)))
+    assert pooled.data.labels.equal(case.data.labels[rows]) and pooled.data.hidden.equal(case.data.hidden[rows])
+    assert "150 of the 420 texts" in page.report_html(contents.report_contents(case.model, pooled, case.evaluation))
+
+
+def test_a_failed_report_leaves_the_old_one(explainer, tmp_path, monkeypatch):
+    (path := tmp_path / "report.html").write_text("old")
+    with pytest.raises(ValueError, match="labels but no texts"):
+        explainer.report(path, labels=[0, 1])
+    monkeypatch.setattr(reporting, "report_html", lambda *_: "new \ud800")
+    with pytest.raises(UnicodeEncodeError):
+        explainer.report(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_command(explainer, tmp_path):
+    explainer.save_pretrained(tmp_path / "concepts")
+    rows = "".join(f"{text},{label}\n" for text, label in zip(*tiny.reviews(60, seed=5), strict=True))
+    (tmp_path / "new.csv").write_text("text,label\n" + rows)
+    out = tmp_path / "report.html"
+
+    def run(*more):
+        return CliRunner().invoke(app, ["report", str(tmp_path / "concepts"), "--out", str(out), *more])
+
+    assert run().exit_code == 0
+    assert "hf-concepts report CHECKPOINT DATA" in out.read_text(encoding="utf-8")
+    assert isinstance(run().exception, FileExistsError)
+    assert run(str(tmp_path / "new.csv"), "--overwrite", "--note", "From May").exit_code == 0
+    assert re.search("From May.*the 60 texts passed.* of the labels", read(out.read_text(encoding="utf-8"), "summary"))
