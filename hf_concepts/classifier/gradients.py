@@ -1,5 +1,6 @@
-"""Running a classifier with its words faded out, as integrated gradients need."""
+"""Gradients in a classifier's input: how much it uses each token, and its states with words faded out."""
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from ..network import anatomy
 from ..network.anatomy import UnsupportedModelError
-from ..network.runner import Runner
+from ..network.runner import Runner, Tokens
 from ..network.site import Site
 from .tokens import Words
 
@@ -18,15 +19,46 @@ _BACKWARD_BYTES = 2**31
 _KEPT_PER_BLOCK = 24  # the vectors of a block's width that a backward pass keeps for each token, about
 
 
-def rows_with_gradient(runner: Runner, site: Site, words: Words) -> int:
-    """How many faded copies of a text to run at once. A backward pass keeps what every block worked out."""
-    length, backbone = len(words.of_token) * runner.frame.fan, anatomy.backbone_of(runner.model)
+def rows_with_gradient(runner: Runner, site: Site, length: int) -> int:
+    """How many texts of `length` tokens to run at once. A backward pass keeps what every block worked out."""
+    length, backbone = length * runner.frame.fan, anatomy.backbone_of(runner.model)
     config = anatomy.text_config(runner.model)
     n_blocks = len(anatomy.find_blocks(runner.model)) * (1 + backbone.config.is_encoder_decoder)
     per_token = (
         _KEPT_PER_BLOCK * max(1, n_blocks) * getattr(config, "hidden_size", site.width) * backbone.dtype.itemsize
     )
     return max(1, min(runner.batch_size(length) // 4, _BACKWARD_BYTES // (per_token * length)))
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def token_gradients(
+    runner: Runner, site: Site, tokens: Sequence[Tokens], aim: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One pass and its backward pass, over a batch of a differentiable classifier's inputs.
+
+    Returns the logits, and for the sum of `aim(logits)` two tensors `[batch, time]`: the gradient's norm at each
+    token times its embedding's, which says how much the token is used, and their product, which has a sign.
+    """
+    embedded: list[Tensor] = []
+
+    def keep(_table: nn.Module, _args: Any, output: Tensor) -> Tensor | None:
+        if embedded:  # a decoder may share its encoder's table
+            return None
+        embedded.append(output.detach().requires_grad_())
+        return embedded[0].clone()  # some models add to it in place
+
+    with anatomy.borrowed(runner.model), ExitStack() as hooks:
+        for table in _tables(runner.model):
+            hooks.enter_context(anatomy.hooked(table, keep))
+        logits = runner.logits(**(inputs := runner.collate(tokens)))
+        if not embedded or not logits.requires_grad:
+            raise UnsupportedModelError("This model's logits have no gradient in its input embeddings.")
+        [gradient] = torch.autograd.grad(aim(logits).sum(), embedded)
+    gradient, vectors = gradient.float().nan_to_num(0, 0, 0), embedded[0].detach().float()
+    both = torch.stack([gradient.norm(dim=2) * vectors.norm(dim=2), (gradient * vectors).sum(2)]).cpu()
+    sizes, signed = (both.transpose(1, 2) if site.time_first else both)[..., : inputs["input_ids"].shape[1]]
+    return logits.detach().cpu(), sizes, signed
 
 
 def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:

@@ -95,7 +95,7 @@ def attribute(
     max_steps = whole_number("max_steps", max_steps, 2, MAX_STEPS)
     runner, whole = classifier.runner, joined(text)
     words = words_of(runner, text)
-    batch = rows_with_gradient(runner, classifier.site, words)
+    batch = rows_with_gradient(runner, classifier.site, len(words.of_token))
 
     def value(presence: Tensor) -> Tensor:
         return model.preactivations(faded_states(runner, classifier.site, words, presence))[:, concept].float().cpu()

@@ -307,11 +307,11 @@ class Explainer:
         return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
 
     def repair(self, texts: Texts | None = None, labels: Labels | None = None, **options: Any) -> repairing.Repaired:
-        """A copy of the classifier with the kept edit in its weights, which saves as an ordinary transformers folder.
+        """A repaired copy of the classifier, which saves as an ordinary transformers folder.
 
-        It is trained towards the edited predictions on `texts`, by default those of the fit. Its `report` gives
-        before and after on a fifth of them, held out; `labels` serve only that. The options are `method`,
-        `n_examples`, `seed` and fields of `TrainingArguments`, as in `hc.repair`, but the default method is "blocks".
+        With `ignore=`, it ignores those findings, concepts or terms. Otherwise it has the kept edit in its weights.
+        It is trained on `texts`, by default those of the fit, and its `report` gives before and after on a fifth of
+        them, held out. The options are those of `hc.repair`.
         """
         data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
         return repairing.repair_edit(self.model, self.classifier, self.edit, data, labels, **options)
@@ -401,6 +401,8 @@ class Explainer:
         return texts if isinstance(texts, Activations) else self.classifier.read(texts, labels)
 
     def _reading(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Reading:
+        if texts is not None and not isinstance(texts, Activations):
+            return Reading.of_texts(self.model, self.classifier, texts, labels)
         return Reading(self.model, self._data(texts, labels, default), self.classifier)
 
     @property

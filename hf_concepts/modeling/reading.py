@@ -18,8 +18,9 @@ from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations, Clauses, spans_of_rows
 from ..data.arrays import Array
 from ..data.counts import whole_number
+from ..data.labels import Labels
 from ..text.pairs import Span, Text, joined
-from ..text.texts import text_hashes
+from ..text.texts import Texts, text_hashes
 from .interfaces import SpanConcepts
 from .model import ACTIVE, ConceptModel
 
@@ -76,6 +77,13 @@ class Reading:
         check_states(model, data)
         self.model, self.data, self._classifier, self._cache_dir = model, data, classifier, cache_dir
         self.concepts = model.concepts
+
+    @classmethod
+    def of_texts(
+        cls, model: ConceptModel, classifier: Classifier, texts: Texts, labels: Labels | None = None
+    ) -> "Reading":
+        """The reading of texts that the classifier has yet to read."""
+        return cls(model, classifier.read(texts, labels), classifier)
 
     @property
     def texts(self) -> list[Text]:

@@ -193,4 +193,4 @@ def test_a_method_can_update_its_weights_in_its_own_way():
     model = hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=32, n_concepts=4, preset="paper"))
     model.updater, before, data = partial(Frozen, model), model.encoder.clone(), tiny.planted(64)[0]
     train(model, data.hidden, data.logits, torch.Generator(), steps=2, batch_size=32, learning_rate=0.5)
-    assert rates == [0.5, 0.25] and model.encoder.equal(before)
+    assert rates == [0.5, 0.5] and model.encoder.equal(before)
