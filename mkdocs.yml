@@ -59,6 +59,7 @@ nav:
       - kinds.md
       - reasons.md
       - define.md
+      - explaining.md
       - audit.md
       - repair.md
       - report.md
