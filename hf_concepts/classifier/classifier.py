@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -31,6 +32,7 @@ from ..text.pairs import Text
 from ..text.prompts import Prompt
 from ..text.texts import Texts, as_texts
 from . import embeddings, kinds, loading, saving
+from .answers import Answers
 from .extraction import checked_labels as checked_labels
 from .extraction import read_siblings
 from .heads import Estimator, Predictor
@@ -109,6 +111,7 @@ class Classifier:
         self.origin: dict[str, Any] = {"id": loading.place(name) if name else None, "revision": None}
         self.metrics: dict[str, float] = {}
         self.card: str | None = None
+        self.answers: Answers | None = None  # a function's
         self._tail: type[Tail] | None = None
 
     @classmethod
@@ -197,24 +200,30 @@ class Classifier:
         *,
         task: str | None = None,
         batch_size: int = 32,
+        cache: Folder | None = None,
+        max_texts: int | None = None,
         device: Device | None = None,
     ) -> "Classifier":
         """Any classifier that can be called, such as an ONNX session or a served model.
 
         Its concepts are the sentence encoder's, so there is no state to edit or attach to. The effects of text
-        edits are the function's own.
+        edits are the function's own. Each distinct text is sent once, but for those that `noise` asks about again.
 
         Args:
             predict: From a list of at most `batch_size` texts to probabilities `[n, classes]`, or to those of the
                 second of two classes `[n]`. With `task="regression"` and no `classes`, to scores `[n]`.
             encoder: As in `from_embeddings`; by default all-MiniLM-L6-v2, which reads English.
             task: "single_label", "multi_label" or "regression".
+            cache: A folder that keeps each answer as it arrives, so that a later run does not ask again. Nothing
+                tells whether a function has changed: name another folder when it has.
+            max_texts: The most texts that this classifier may send. See `texts_left`.
         """
-        frame, names = kinds.function_frame(predict, classes, task, batch_size)
+        answers = kinds.answers_of(predict, classes, task, batch_size, cache, max_texts)
         encoder = embeddings.DEFAULT_ENCODER if encoder is None else encoder
         classifier = cls.from_embeddings(encoder, nn.Identity(), device=device)
-        classifier.runner.frame = replace(frame, prefix=classifier.runner.frame.prefix)
-        classifier.n_outputs, classifier.task, classifier.classes = frame.n_outputs, frame.task, names
+        classifier.runner.frame = Function(classifier.runner.frame.prefix, answers=answers, n_outputs=answers.width)
+        classifier.n_outputs, classifier.task, classifier.classes = answers.width, answers.task, answers.classes
+        classifier.answers = answers
         classifier.site = classifier._framed(classifier.site)
         return classifier
 
@@ -231,13 +240,34 @@ class Classifier:
     @property
     def is_differentiable(self) -> bool:
         """Whether the tail has a gradient of the classifier's own, which some methods train through."""
-        opaque = isinstance(getattr(self.model, "head", None), Estimator) or isinstance(self.runner.frame, Function)
+        opaque = isinstance(getattr(self.model, "head", None), Estimator) or self.answers is not None
         return not (opaque or anatomy.scales_by_batch(self.model))
 
     @property
     def encoder_name(self) -> str | None:
         """The Hub id or the folder of the sentence encoder that gives the states, if one does."""
         return self.model.inner.name_or_path if isinstance(self.model, embeddings.EncoderWithHead) else None
+
+    @property
+    def texts_left(self) -> float:
+        """How many texts may still be sent to a function with `max_texts`; infinity for any other classifier.
+
+        A text that has its answer costs nothing. A step that needs more raises `ValueError`, and sends none.
+        """
+        return math.inf if self.answers is None else float(self.answers.limit - self.answers.n_sent)
+
+    def texts_to_send(self, texts: Texts) -> int:
+        """How many texts reading these would send to a function: the distinct ones without an answer; else 0."""
+        return 0 if self.answers is None or not len(texts) else len(self.answers.unanswered(as_texts(texts)))
+
+    def noise(self, texts: Texts) -> float:
+        """How far a function's answer moves, on average, when it is asked again; 0 for a model.
+
+        It is the largest change in a probability, or the change in a score, and above 0.01 it comes with a warning.
+        Over all calls, 50 of the texts are asked again, or a twentieth of `max_texts`; NaN means that none could be.
+        Without `max_texts`, the first large batch of edits measures it. With it, call this before planning the work.
+        """
+        return 0.0 if self.answers is None else self.answers.noise(as_texts(texts))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -251,10 +281,14 @@ class Classifier:
 
     def identity(self) -> dict[str, Any]:
         """Everything but the layer that decides the states and the logits, for a cache's key."""
-        if isinstance(self.runner.frame, Function):
-            raise ValueError("Nothing tells whether a function has changed, so it is not cached. Leave cache_dir out.")
+        if self.answers is not None and self.answers.cache is None:
+            raise ValueError(
+                "Nothing tells whether a function has changed, so its states are not cached. Name a cache for its "
+                "answers, with hc.Classifier.from_function(..., cache=folder), or leave cache_dir out."
+            )
         core = anatomy.core_of(self.model)
         design = {"design": [core.design(), self.runner.frame.prefix]} if isinstance(core, Wrapped) else {}
+        design |= {} if self.answers is None else {"answers": [self.answers.token]}
         return exact_identity(self.model, self.runner.tokenizer) | self.settings | design | self._precision()
 
     @property
@@ -297,11 +331,11 @@ class Classifier:
         With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes. The logits
         are those of the model as it is now, with any attached edit.
         """
-        return read_siblings([self], texts, labels, cache_dir, attached=True)[0]
+        return read_siblings([self], self._within_limit(texts), labels, cache_dir, attached=True)[0]
 
     def read(self, texts: Texts, labels: Labels | None = None, *, cache_dir: Folder | None = None) -> Activations:
         """`activations` of the model itself, whatever is attached to it."""
-        return read_siblings([self], texts, labels, cache_dir)[0]
+        return read_siblings([self], self._within_limit(texts), labels, cache_dir)[0]
 
     def activations_at(
         self,
@@ -315,7 +349,7 @@ class Classifier:
         """`activations` for each of `layers`, from one pass over the texts; without `attached`, `read`."""
         if not len(layers):
             raise ValueError("There are no layers to read. Pass a list such as [0, 2, -1].")
-        siblings = [self.at(layer) for layer in layers]
+        siblings, texts = [self.at(layer) for layer in layers], self._within_limit(texts)
         return dict(zip(layers, read_siblings(siblings, texts, labels, cache_dir, attached), strict=True))
 
     def tail(self, texts: Texts | None = None) -> Tail:
@@ -357,6 +391,11 @@ class Classifier:
 
     def _stored_at(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
         self.origin.update(id=name, revision=revision, subfolder=subfolder, fingerprint=fingerprint(self.model))
+
+    def _within_limit(self, texts: Texts) -> Texts:
+        if self.answers is not None:
+            self.answers.check(texts := as_texts(texts))
+        return texts
 
     def _precision(self) -> dict[str, Any]:
         return {} if self.runner.rounding is None else {"precision": self.runner.rounding.precision}

@@ -1,6 +1,7 @@
 """From whatever a user passes to a network, a frame, a task and classes."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +10,16 @@ import torch
 
 from ..data.activations import checked_classes
 from ..data.counts import whole_number
+from ..data.labels import check_order
 from ..data.task import SCORE_CLASSES, Task
 from ..network import anatomy, private
-from ..network.frames import DEFAULT_HYPOTHESIS, Frame, Function, ZeroShot, entailment_of
+from ..network.frames import DEFAULT_HYPOTHESIS, Frame, ZeroShot, entailment_of
 from ..network.locating import probe
+from ..network.processes import gathered
 from ..network.site import run
 from ..network.wrapping import Wrapped, as_network, logits_of
 from . import embeddings
+from .answers import Answers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,19 +114,25 @@ def named(classes: Sequence[str] | None, task: Task, width: int) -> list[str]:
     return checked_classes(SCORE_CLASSES if task.is_score else classes, task.n_classes(width))
 
 
-def function_frame(
-    predict: Any, classes: Sequence[str] | None, task: str | None, size: int
-) -> tuple[Function, list[str]]:
+def answers_of(
+    predict: Any, classes: Sequence[str] | None, task: str | None, size: int, cache: Any, limit: int | None
+) -> Answers:
+    """From the arguments of `Classifier.from_function`."""
     if not callable(predict):
         raise TypeError(
             f"predict is a {type(predict).__name__}. Pass a function from a list of texts to probabilities."
         )
-    size = whole_number("batch_size", size)
     if task != Task.REGRESSION and (classes is None or len(classes) < 2):
         raise ValueError("Name at least two classes, in the order of the probabilities, or pass task='regression'.")
+    if limit is not None and len(gathered([None])) > 1:
+        raise ValueError("Each process would send every text, so max_texts would not hold. Run a single process.")
     width = 1 if task == Task.REGRESSION else len(classes or ())
     kind = Task.of(width, task)
-    return Function(predict=predict, n_outputs=width, task=kind, batch_size=size), named(classes, kind, width)
+    names = named(classes, kind, width)
+    if kind is Task.SINGLE_LABEL:  # as for a fitted estimator's `predict_proba`
+        check_order(names, getattr(getattr(predict, "__self__", None), "classes_", ()), "the estimator's classes_")
+    most = math.inf if limit is None else whole_number("max_texts", limit, 0)
+    return Answers(predict, names, kind, whole_number("batch_size", size), cache, most)
 
 
 def _gives_a_score(config: Any) -> bool:

@@ -1,5 +1,6 @@
 """Running the real classifier on edited texts. Every effect of a text edit is measured here."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -9,6 +10,7 @@ from ..data.activations import Activations
 from ..files.cache import MemoryStore
 from ..network.runner import Runner
 from ..text.pairs import Text, alone
+from .answers import N_REPEATED
 from .classifier import Classifier
 from .extraction import extract
 
@@ -41,11 +43,19 @@ class Rewriter:
         """`[n, outputs]`, from the model itself, whatever is attached to it."""
         classifier = self.classifier
         if new := [text for text in dict.fromkeys(texts) if text not in self._logits]:
-            store = MemoryStore(len(new), classifier.site.width, classifier.n_outputs)
-            readable = [text if is_readable(classifier.runner, text) else _EMPTY for text in new]
-            extract(classifier.runner, [classifier.site], readable, [store])
-            self.remember(new, store.read()[1])
+            self.remember(new, self._read(new))
         return torch.stack([self._logits[text] for text in texts]) if texts else torch.empty(0, classifier.n_outputs)
+
+    def _read(self, texts: list[Text]) -> Tensor:
+        classifier = self.classifier
+        if (answers := classifier.answers) is not None:
+            if len(texts) >= N_REPEATED and math.isinf(answers.limit):  # under a limit, it would upset the plan
+                answers.noise(texts)
+            return answers(texts)
+        store = MemoryStore(len(texts), classifier.site.width, classifier.n_outputs)
+        readable = [text if is_readable(classifier.runner, text) else _EMPTY for text in texts]
+        extract(classifier.runner, [classifier.site], readable, [store])
+        return store.read()[1]
 
 
 def is_readable(runner: Runner, text: Text) -> bool:

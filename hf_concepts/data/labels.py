@@ -71,6 +71,18 @@ def class_names(labels: Any) -> list[str]:
     return found
 
 
+def check_order(classes: Sequence[str], own: Iterable[object], whose: str) -> None:
+    """Refuse `classes` that give one of a head's `own` names to another output. Numbers may just start elsewhere."""
+    own = [str(parse_label(name)) for name in own]
+    given, known = [_key(name) for name in classes], [_key(name) for name in own]
+    moved = [name for name, other in zip(given, known, strict=False) if name != other and name in known]
+    if moved and (set(given) == set(known) or not all(_NUMBER.fullmatch(name) for name in moved)):
+        raise ValueError(
+            f"The classes {_show(classes)} are in another order than {whose}, {_show(own)}, so the labels would be "
+            "swapped. Classes name the outputs in their order: give them in that one."
+        )
+
+
 def parse_label(cell: Any) -> Label | None:
     """One cell as a whole number or a name, or None if it is empty. 1, 1.0 and "1" are the same."""
     if type(cell) is int:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.task import Task, logits_from
+from ..data.task import Task
 from ..text.pairs import Text
 from .anatomy import UnsupportedModelError
 
@@ -95,53 +94,22 @@ def entailment_of(config: Any) -> int | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Function(Frame):
-    """The logits come from `predict`. The state is a sentence encoder's embedding, with those logits after it."""
+    """The logits are a function's `answers`. The state is a sentence encoder's embedding, with the logits after it."""
 
     kind: ClassVar[str] = "function"
 
-    predict: Callable[[list[Any]], Any]
+    answers: Callable[[Sequence[Text]], Tensor]
     n_outputs: int
-    task: Task
-    batch_size: int
 
     def width(self, of_model: int) -> int:
         return of_model + self.n_outputs
 
     def outputs(self, texts: Sequence[Text], states: list[Tensor], logits: Tensor) -> tuple[list[Tensor], Tensor]:
-        starts = range(0, len(texts), self.batch_size)
-        logits = torch.cat([self._logits(list(texts[start : start + self.batch_size])) for start in starts])
+        logits = self.answers(texts)
         return [torch.cat([each, logits], 1) for each in states], logits
 
     def resumed(self, tail: Resume, states: Tensor, rows: Tensor) -> Tensor:
         return states[:, -self.n_outputs :]
-
-    def _logits(self, texts: list[Text]) -> Tensor:
-        given = self.predict(texts)
-        try:
-            values = torch.tensor(np.array(given.tolist() if hasattr(given, "tolist") else given, dtype=np.float64))
-        except (TypeError, ValueError):
-            raise TypeError(f"predict gave {given!r:.100}. It must give numbers, a row for each text.") from None
-        values = values[:, None] if values.ndim == 1 else values
-        if values.shape[1:] == (1,) and self.n_outputs == 2 and self.task is Task.SINGLE_LABEL:
-            values = torch.cat([1 - values, values], 1)
-        if values.shape != (len(texts), self.n_outputs) or not values.isfinite().all():
-            raise ValueError(
-                f"predict gave the shape {list(values.shape)} for {len(texts)} texts. It must give finite numbers, "
-                f"{self.n_outputs} for each text."
-            )
-        if self.task.is_score:
-            return values.float()
-        if (outside := (values < 0) | (values > 1 + 1e-4)).any():
-            raise ValueError(
-                f"predict gave {float(values[outside][0]):.3g}, which is no probability. Apply a softmax to logits, "
-                "or pass task='regression' for a score."
-            )
-        if self.task is Task.SINGLE_LABEL and (off := (values.sum(1) - 1).abs() > 0.05).any():
-            raise ValueError(
-                f"predict gave probabilities that add up to {float(values[off][0].sum()):.3g}. If a text may have "
-                "several labels or none, pass task='multi_label'."
-            )
-        return logits_from(values, self.task).float()
 
 
 def caveat(source: Mapping[str, Any] | None) -> str | None:

@@ -1,0 +1,132 @@
+"""What is sent to a function, what is kept of its answers, and what is made of bad ones."""
+
+import copy
+import math
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import kinds
+import pandas as pd
+import pytest
+import tiny
+from kinds import NAMES, PHRASES
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import hf_concepts as hc
+
+TEXTS = list(dict.fromkeys(kinds.TEXTS))
+
+
+@pytest.fixture(scope="module")
+def body(classifier_folder):
+    return kinds.encoder(classifier_folder)
+
+
+class Service:
+    """Counts what it is sent, and drops the connection once it has answered `lasts` texts."""
+
+    def __init__(self, lasts=math.inf):
+        self.sent, self.lasts = [], lasts
+
+    def __call__(self, texts):
+        if len(self.sent) >= self.lasts:
+            raise ConnectionError("dropped")
+        self.sent += texts
+        return kinds.count_moods(texts)
+
+
+def served(body, service, **options):
+    return hc.Classifier.from_function(service, tiny.CLASSES, body, **options)
+
+
+def test_a_text_is_sent_once_by_all_threads_and_copies(body):
+    classifier = served(body, service := Service())
+    assert not service.sent and classifier.texts_left == math.inf
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(classifier.activations, [TEXTS[:40] * 2, TEXTS[20:60], TEXTS[:60]]))
+    found = copy.deepcopy(classifier).activations(TEXTS[:60][::-1])
+    assert sorted(service.sent) == sorted(TEXTS[:60])
+    assert found.logits.softmax(1).numpy() == pytest.approx(kinds.count_moods(TEXTS[:60][::-1]), abs=1e-6)
+
+
+def test_a_run_that_broke_off_resumes(body, tmp_path):
+    first, second = Service(lasts=20), Service()
+    with pytest.raises(ConnectionError):
+        served(body, first, cache=tmp_path, batch_size=10).activations(TEXTS[:50])
+    classifier = served(body, second, cache=tmp_path, max_texts=30)
+    assert classifier.texts_to_send(TEXTS[:50] * 2) == 30
+    found = classifier.activations(TEXTS[:50])
+    assert (first.sent, second.sent, classifier.texts_left) == (TEXTS[:20], TEXTS[20:50], 0)
+    assert found.logits.softmax(1).numpy() == pytest.approx(kinds.count_moods(TEXTS[:50]), abs=1e-6)
+    assert pickle.loads(pickle.dumps(classifier)).activations(TEXTS[:50]).logits.equal(found.logits)
+    assert b"soup" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    with pytest.raises(ValueError, match="holds answers for"):
+        hc.Classifier.from_function(second, tiny.CLASSES[::-1], body, cache=tmp_path)
+
+
+def test_cached_states_belong_to_one_cache_of_answers(body, tmp_path):
+    for name, chance in [("old", 0.2), ("new", 0.9)]:
+        classifier = served(body, lambda texts, chance=chance: [chance] * len(texts), cache=tmp_path / name)
+        found = classifier.activations(TEXTS[:3], cache_dir=tmp_path / "states")
+        assert found.logits.softmax(1)[:, 1].tolist() == pytest.approx([chance] * 3)
+
+
+def test_a_damaged_cache_is_refused_and_left_alone(body, tmp_path):
+    (tmp_path / "answers.sqlite").write_text("someone's notes " * 20)
+    with pytest.raises(OSError, match="another folder"):
+        served(body, Service(), cache=tmp_path)
+    assert (tmp_path / "answers.sqlite").read_text() == "someone's notes " * 20
+
+
+def test_nothing_is_sent_past_the_limit(body, classifier, monkeypatch):
+    monkeypatch.setattr("hf_concepts.files.cache.SHARD_ROWS", 4)
+    limited = served(body, service := Service(), max_texts=25)
+    limited.activations(TEXTS[:10])
+    with pytest.raises(ValueError, match="send 16 texts to the function, and 15 of max_texts=25 are left"):
+        limited.at(limited.layer).activations(TEXTS[:26])
+    assert (len(service.sent), limited.texts_left) == (10, 15)
+    assert (classifier.texts_left, classifier.texts_to_send(TEXTS), classifier.noise(TEXTS)) == (math.inf, 0, 0)
+
+
+def test_noise_is_measured_once_and_within_the_limit(body, tmp_path, recwarn):
+    classifier = served(body, service := Service(), cache=tmp_path, max_texts=400)
+    classifier.activations(TEXTS)
+    assert classifier.noise(TEXTS) == classifier.noise(TEXTS[::-1]) == 0
+    assert served(body, service, cache=tmp_path, max_texts=0).noise(TEXTS) == 0
+    assert len(service.sent) == len(TEXTS) + 20 and not recwarn
+    assert math.isnan(served(body, service, max_texts=0).noise(TEXTS))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_answers_that_vary_come_with_a_warning(body):
+    rng = random.Random(0)
+    classifier = served(body, lambda texts: [("great" in text) != (rng.random() < 0.1) for text in texts])
+    with pytest.warns(UserWarning, match="same text varies"):
+        hc.swap_test(classifier, TEXTS, ["soup", "pilot"])
+    assert classifier.noise(TEXTS) == pytest.approx(2 * 0.1 * 0.9, abs=0.12)
+
+
+def test_named_outputs_keep_their_names(body):
+    def table(names):
+        return lambda texts: pd.DataFrame(kinds.count_moods(texts)[:, ::-1][:, : len(names)], columns=names)
+
+    found = served(body, table(["positive", "negative"])).activations(TEXTS[:9])
+    assert found.logits.softmax(1).numpy() == pytest.approx(kinds.count_moods(TEXTS[:9]), abs=1e-6)
+    for names in (["Positive", "Negative"], ["positive", "other"]):
+        with pytest.raises(ValueError, match="another order"):
+            served(body, table(names)).activations(TEXTS[:9])
+    words = make_pipeline(CountVectorizer(), LogisticRegression()).fit(PHRASES, NAMES)
+    with pytest.raises(ValueError, match="another order"):
+        hc.Classifier.from_function(words.predict_proba, ["positive", "negative"], body)
+
+
+def test_a_nan_is_named_with_its_text_and_not_kept(body):
+    chances = {"soup": 0.5, "pilot": math.nan}
+    classifier = served(body, lambda texts: [chances[text] for text in texts])
+    with pytest.raises(ValueError, match=r"\[nan, nan\] for the text 'pilot'"):
+        classifier.activations(list(chances))
+    chances["pilot"] = 0.75
+    assert classifier.activations(list(chances)).logits.softmax(1)[:, 1].tolist() == pytest.approx([0.5, 0.75])
