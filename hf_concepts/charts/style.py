@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import regex
 
 from ..modeling.records import Concept
+from ..text.display import signed
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -67,10 +68,8 @@ def counted(count: int, noun: str = "") -> str:
 
 
 def points(change: float, is_score: bool = False) -> str:
-    """A change with its sign: that of a probability in hundredths, and that of a score as it is."""
-    if is_score:
-        return f"{float(f'{change:.3g}'):+g}".replace("-", "−")
-    return "0" if abs(change) < 0.0005 else f"{100 * change:+.{int(abs(change) < 0.0095)}f}".replace("-", "−")
+    """`signed`, with a true minus."""
+    return signed(change, is_score).replace("-", "−")
 
 
 def as_json(value: object) -> str:

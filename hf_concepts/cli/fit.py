@@ -103,9 +103,9 @@ def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) ->
 
 def _print_concepts(concepts: Any) -> None:
     table = concepts.table().rename_axis("#").reset_index().astype(str)
-    numeric = ("#", "Texts", "If deleted", "Name fit", "Detection")
+    numeric = ("#", "Texts", "Adds", "Name fit", "Detection")
     c.print_table("Concepts, the strongest first", list(table.columns), table.to_numpy().tolist(), numeric)
-    c.say("'If deleted': how its class's probability moves when a concept's spans are deleted from held-out texts.")
+    c.say("'Adds': how much likelier its class is with a concept's spans than with them deleted, in points.")
 
 
 def _print_in_state(frame: Any) -> None:

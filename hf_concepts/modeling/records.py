@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.task import SCORE_CLASSES
-from ..text.display import inert, plain
+from ..text.display import inert, plain, signed
 
 COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
@@ -64,6 +64,13 @@ class Concept:
         object.__setattr__(self, "class_scores", {inert(name): share for name, share in self.class_scores.items()})
 
     @property
+    def adds(self) -> str:
+        """What its spans add to its class, which is minus `effect`. Every table and page shows this."""
+        if self.effect is None:
+            return ""
+        return signed(-self.effect, self.unit == "score") + " pts" * (self.unit != "score")
+
+    @property
     def if_deleted(self) -> str:
         """`effect`, for reading: in points of probability, or as the change in the score."""
         if self.effect is None:
@@ -92,7 +99,7 @@ class Concept:
             "Name": self.name,
             "Class": self.label or "",
             "Texts": f"{self.activation_rate:.0%}",
-            "If deleted": self.if_deleted,
+            "Adds": self.adds,
             "Name fit": "" if self.name_score is None else f"{self.name_score:.2f}",
             "Detection": "" if self.detection is None else f"{self.detection:.2f}",
             "Doubts": ", ".join(self.flags),
@@ -131,8 +138,8 @@ class Concepts(list[Concept]):
         return [concept.name for concept in self]
 
     def ranked(self) -> list[Concept]:
-        """By the size of their effect. Those without one follow, by index."""
-        return sorted(self, key=lambda concept: (concept.effect is None, -abs(concept.effect or 0)))
+        """The one order of every table and page: by what each `adds`. The unmeasured follow, the commonest first."""
+        return sorted(self, key=lambda c: (c.effect is None, c.effect or 0, -c.activation_rate))
 
     def having(self, **columns: Sequence[Any]) -> "Concepts":
         """Copies with these fields set, each from a list with a value for each concept."""
@@ -161,7 +168,7 @@ class Concepts(list[Concept]):
 
     def __repr__(self) -> str:
         frame = self.table()
-        words = [name for name in frame if name not in ("Texts", "If deleted", "Name fit", "Detection")]
+        words = [name for name in frame if name not in ("Texts", "Adds", "Name fit", "Detection")]
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
         return "\n".join(line.rstrip() for line in lines)

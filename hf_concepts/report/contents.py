@@ -1,8 +1,7 @@
 """Everything that a report says, as plain data. Each figure comes from the analysis that a notebook would call."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
@@ -57,12 +56,13 @@ def report_contents(
     errors, counts = (find_errors(reading), _counts(reading)) if reading else (None, None)
     listing = Listing(model, classifier, sample) if sample and sample.data.texts else None
     concepts, effects = _effects(model, listing)
-    rows, classes = ranked(concepts, evaluation), _classes(model, data)
+    live = [c.index for c in concepts.ranked() if c.alive or (counts and counts["concepts"][c.index])]
+    classes = _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
     probed = reading if listing and probe else None
     shortcuts = find_shortcuts(probed, classifier, evaluation) if probed and evaluation else None
     flagged = shortcuts["concepts"] if shortcuts else []
-    carded = _chosen(rows, [*flagged, *(errors["significant"] if errors else ())])
+    carded = _chosen(live, [*flagged, *(errors["significant"] if errors else ())])
     bias = find_bias(classifier, probed.data) if classifier and probed else None
     return {
         "title": _title(source),
@@ -75,8 +75,8 @@ def report_contents(
         "concepts": [asdict(concept) | {"flags": concept.flags} for concept in concepts],
         "sample": sample and sample.facts(),
         "counts": counts,
-        "rows": [asdict(row) for row in rows],
-        "dead": sorted(set(range(len(concepts))) - {row.concept.index for row in rows}),
+        "live": live,
+        "dead": sorted(set(range(len(concepts))) - set(live)),
         "carded": carded,
         "effects": _own_effects(concepts, effects),
         "reasons": _reasons(concepts, effects, classes, model.task.is_score) if effects else None,
@@ -95,38 +95,13 @@ def report_contents(
     } | _texts(model, listing, carded, colours)
 
 
-@dataclass(frozen=True)
-class Reliance:
-    """A concept's effect on the scored texts. What was not measured is None."""
-
-    concept: Concept
-    active: float  # without scores, on the texts of the fit
-    changed: float | None = None  # the share of all decisions that its removal from the state changes
-    flips: float | None = None  # the same among the texts where it is active
-
-
-def ranked(concepts: Sequence[Concept], evaluation: Evaluation | None) -> list[Reliance]:
-    """The live concepts by their effect. Those without one follow, by the decisions that their removal changes."""
-    rows = [Reliance(concept, concept.activation_rate) for concept in concepts if concept.alive]
-    if evaluation is not None:
-        scores = evaluation.per_concept[["activation_rate", "global_live_flip_rate", "live_flip_rate"]]
-        rows = [
-            Reliance(concept, active, *(None if math.isnan(value) else value for value in effects))
-            for concept, (active, *effects) in zip(concepts, scores.to_numpy(float).tolist(), strict=True)
-            if concept.alive or active
-        ]
-    rows.sort(key=lambda row: (-(row.changed or 0), -row.active))
-    return sorted(rows, key=lambda row: (row.concept.effect is None, -abs(row.concept.effect or 0)))
-
-
 def _classes(model: ConceptModel, data: Activations | None) -> list[str]:
     named = (name for concept in model.concepts for name in concept.class_scores)
     return data.classes if data else list((model.config.source or {}).get("classes") or dict.fromkeys(named))
 
 
-def _chosen(rows: list[Reliance], flagged: list[int]) -> list[int]:
+def _chosen(order: list[int], flagged: list[int]) -> list[int]:
     """The concepts that get a card, by rank. Those that the page flags may take up to half the room."""
-    order = [row.concept.index for row in rows]
     kept = list(dict.fromkeys([*flagged[: MAX_CARDS // 2], *order]))[:MAX_CARDS]
     return [index for index in order if index in kept]
 

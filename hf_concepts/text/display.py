@@ -17,3 +17,10 @@ def plain(text: str, length: int = 300) -> str:
     """Inert text on one line, cut to `length`."""
     line = " ".join(text.split())
     return inert(line if len(line) <= length else line[: length - 1] + "…")
+
+
+def signed(change: float, is_score: bool = False) -> str:
+    """A change with its sign: that of a probability in hundredths, and that of a score as it is."""
+    if is_score:
+        return f"{float(f'{change:.3g}'):+g}"
+    return "0" if abs(change) < 0.0005 else f"{100 * change:+.{int(abs(change) < 0.0095)}f}"

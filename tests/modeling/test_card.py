@@ -75,11 +75,11 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
     assert [row[:3] for row in listed] == [[str(c.index), c.name, c.label or "none"] for c in ranked]
     assert listed != sorted(listed)
     top = ranked[0]
-    assert listed[0][3:6] == [f"{top.activation_rate:.0%}", f"{100 * top.effect:+.0f} pts", f"{top.name_score:.2f}"]
+    assert listed[0][3:6] == [f"{top.activation_rate:.0%}", f"{-100 * top.effect:+.0f} pts", f"{top.name_score:.2f}"]
     assert ["n_concepts", "8"] in rows and ["layer", "2"] in rows
     assert "(reliance.svg)" in card.text and ElementTree.parse(folder / "reliance.svg").getroot().tag.endswith("svg")
     drawn = [node.text for node in ElementTree.parse(folder / "reliance.svg").iterfind(".//{*}g[@transform]/{*}text")]
-    assert drawn[:4] == [str(top.index), top.name, top.label, top.if_deleted]
+    assert drawn[:4] == [str(top.index), top.name, top.label, top.adds]
     exec(snippet(card), {})
     assert explainer.concepts[0].name in capsys.readouterr().out
 
@@ -108,7 +108,7 @@ def test_doubts_are_shown_and_what_was_not_measured_is_left_out(explainer, tmp_p
     config.effects = None
     explainer.model.set_concepts(explainer.concepts.having(effect=[None] * 8, name_score=[None] * 8))
     text = saved(explainer.model, tmp_path).text
-    assert "Removal flips |" in text and "If deleted" not in text and "Name fit" not in text
+    assert "Removal flips |" in text and "Adds" not in text and "Name fit" not in text
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
