@@ -21,7 +21,9 @@ from hf_concepts.audit.diffing import differences
 from hf_concepts.audit.drift import drift
 from hf_concepts.audit.editing import edit_result
 from hf_concepts.audit.errors import errors_by_concept
+from hf_concepts.audit.rates import checked_groups
 from hf_concepts.audit.swapping import Swaps, swap_places
+from hf_concepts.audit.topics import topics
 from hf_concepts.audit.triggers import word_hints
 from hf_concepts.modeling.reading import Reading
 from hf_concepts.text.terms import Terms
@@ -92,7 +94,8 @@ def edited(rng: np.random.Generator, copies: bool) -> bool:
 def differed(rng: np.random.Generator, copies: bool) -> bool:
     rows, places = sample(rng, copies), places_in(rng, copies)
     old, new, both = with_noise(rows, rng), with_noise(rows, rng), (swaps(places, rng), swaps(places, rng))
-    return bool(differences(old, new, [0, 1, 2, 3], model.concepts, Reading(model, old).member, both).worse)
+    groups = checked_groups(rng.integers(3, size=len(pool))[rows], len(rows))
+    return bool(differences(old, new, [0, 1, 2, 3], *topics(old.texts, 0), both, groups=groups).worse)
 
 
 def idle_markers() -> dict:

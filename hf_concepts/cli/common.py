@@ -66,6 +66,13 @@ def read_data(data: str, ctx: typer.Context) -> tuple[Any, Any]:
     return dataset, dataset["label"] if "label" in dataset.column_names else None
 
 
+def read_column(data: str, ctx: typer.Context, name: str) -> list[Any]:
+    """Another column's value for each text, by the names of its classes if it has any."""
+    dataset = hc.load_texts(data, **_given(ctx, options.LABELLED) | {"label_column": name})
+    names = getattr(dataset.features["label"], "names", None)
+    return [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
+
+
 def classifier_options(ctx: typer.Context) -> dict[str, Any]:
     """Arguments for `Classifier.from_pretrained`, from whichever classifier options the command has."""
     given = {name: value for name, value in _given(ctx, options.STATES).items() if value is not None}

@@ -34,8 +34,7 @@ def define(
         raise ValueError("Say what the concepts are, with --words, --example or --column.")
     texts, labels = c.read_data(data, ctx)
     for name in column or []:
-        ctx.params["label_column"] = name
-        given.setdefault("columns", {})[name] = _values(c.read_data(data, ctx)[0])
+        given.setdefault("columns", {})[name] = c.read_column(data, ctx, name)
     classifier = c.load_classifier(model, ctx)
     finish(hc.define(classifier, texts, labels, **given), out, as_json)
 
@@ -76,9 +75,3 @@ def _by_name(options: list[str] | None) -> dict[str, list[str]]:
             raise ValueError(f"{option!r} names no concept. Write it as NAME={option}.")
         named.setdefault(name.strip(), []).append(value)
     return named
-
-
-def _values(dataset: Any) -> list[Any]:
-    """The column that was read as the labels, with the names of its classes if it has any."""
-    names = getattr(dataset.features["label"], "names", None)
-    return [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]

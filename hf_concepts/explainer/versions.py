@@ -1,23 +1,25 @@
 """Two versions of a classifier, side by side."""
 
-import warnings
-
-import numpy as np
+import os
+from contextlib import nullcontext
+from pathlib import Path
 
 from ..audit.diffing import TOLERANCE, Diff, class_order, differences
+from ..audit.rates import Groups, checked_groups
 from ..audit.swapping import Swaps, swap_places, swappable
+from ..audit.topics import topics
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
 from ..data.labels import Labels
 from ..data.progress import progress
+from ..files.atomic import staged_file
+from ..files.hub import is_hub_id
 from ..modeling.reading import Reading
-from ..modeling.records import Concepts
-from ..text.pairs import Text
+from ..network.processes import is_main_process
+from ..report.page import render
 from ..text.terms import TermsLike
-from ..text.texts import Texts, as_texts, distinct
-from .discovery import MIN_TEXTS, discover
+from ..text.texts import Texts, as_texts
 from .explainer import Explainer
 
-_FITTED = 4000  # texts that concepts are found on
 _SWAP_TEXTS, _SWAP_WORDS = 64, 24
 
 
@@ -27,12 +29,14 @@ def diff(
     texts: Texts,
     labels: Labels | None = None,
     *,
+    groups: Groups | None = None,
     explainer: Explainer | None = None,
     terms: TermsLike | bool | None = None,
     tolerance: float = TOLERANCE,
+    out: str | os.PathLike[str] | None = None,
     seed: int = 42,
 ) -> Diff:
-    """Where two classifiers disagree, by concept, and with labels what the new one fixed and broke.
+    """Where two classifiers disagree, by class, group, concept and term, and what the new one fixed and broke.
 
     They may differ in architecture, tokenizer and the order of their classes. The result's `worse` lists what got
     worse by more than chance, and is empty if nothing did. A regression head's score counts as high above its own
@@ -41,10 +45,12 @@ def diff(
     Args:
         old, new: Each a Hub id, a folder, a `Classifier` or a `pipeline`.
         labels: True labels, if known. Indices count among the classes of `old`.
-        explainer: The concepts to group by. By default they are discovered on `old`, in 200 to 4,000 texts.
+        groups: A column with each text's group, such as a gender, for the groups' rates and their gaps.
+        explainer: The concepts to group by. By default they are topics of the texts, which favour neither model.
         terms: The terms of a swap test on both, in 64 texts cut to 24 words: by default `hc.IDENTITY_TERMS`,
             and False for no such test.
-        tolerance: How much a swap gap may widen, in probability, before it can count as worse.
+        tolerance: How much a gap or a term's effect may grow before it can count as worse.
+        out: An HTML file to write the result to. It holds keywords and no texts.
     """
     texts, names = as_texts(texts), None if terms is False else swappable(terms)
     if not isinstance(explainer, Explainer | None):
@@ -53,32 +59,31 @@ def diff(
         )
     if not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise ValueError(f"tolerance is {tolerance!r:.80}. Give a number from 0, such as 0.05.")
+    named = None if groups is None else checked_groups(groups, len(texts))
     old, new = as_classifier(old), as_classifier(new)
     order, labels = class_order(old, new), checked_labels(old, texts, labels)
-    with progress("Comparing classifiers", 3) as bar:
-        explainer = _discovered(old, texts, seed) if explainer is None else explainer
-        bar.update()
+    page = staged_file(out) if out is not None and is_main_process() else nullcontext()
+    with page as stage, progress("Comparing classifiers", 2) as bar:
         before = old.read(texts)
-        bar.update()
-        before.labels, concepts, member = labels, Concepts(), np.zeros((len(texts), 0), bool)
-        if explainer is not None:
+        before.labels = labels
+        if explainer is None:
+            concepts, member = topics(texts, seed)
+        else:
             states = before if explainer.classifier is old else explainer.classifier.read(texts)
-            concepts, member = explainer.concepts, Reading(explainer.model, states, explainer.classifier).member
+            concepts, member = explainer.concepts.names, Reading(explainer.model, states, explainer.classifier).member
+        bar.update()
         swaps = None
         if names is not None:
             places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
             swaps = Swaps.run(old, places, names), Swaps.run(new, places, names)
-        after = new.read(texts)
+        result = differences(before, new.read(texts), order, concepts, member, swaps, tolerance, named)
         bar.update()
-    return differences(before, after, order, concepts, member, swaps, tolerance)
+        if stage is not None:
+            stage.write_text(render("diff.html", diff=result, names=[_name(old), _name(new)]), encoding="utf-8")
+    return result
 
 
-def _discovered(classifier: Classifier, texts: list[Text], seed: int) -> Explainer | None:
-    sample = distinct(texts, seed)[:_FITTED]
-    if len(sample) >= MIN_TEXTS:
-        return discover(classifier, sample, seed=seed, encoder=False)
-    warnings.warn(
-        f"It takes {MIN_TEXTS} distinct texts to find concepts, so none are listed. Pass more, or explainer=.",
-        stacklevel=3,
-    )
-    return None
+def _name(classifier: Classifier) -> str:
+    """A page is handed on, so it names a folder without its path."""
+    name = classifier.origin["id"] or "a model in memory"
+    return str(name if is_hub_id(name) else Path(name).name)

@@ -1,0 +1,38 @@
+"""Texts grouped by their words alone. Groups that follow one classifier's decisions would favour it."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+
+from ..data.arrays import Array
+from ..naming.keywords import Vocabulary, terms
+from ..text.pairs import Text, joined
+from ..text.texts import distinct
+
+MIN_TEXTS = 200
+_FITTED, _TEXTS_EACH, _MOST, _WIDTH = 4000, 50, 12, 20
+
+
+def topics(texts: Sequence[Text], seed: int) -> tuple[list[str], Array]:
+    """The topics' names, and whether each text has each, `[n, topics]`."""
+    sample = [joined(text) for text in distinct(texts, seed)[:_FITTED]]
+    width = min(_WIDTH, len(set().union(*map(terms, sample))) - 1)
+    if len(sample) < MIN_TEXTS or width < 2:
+        message = f"It takes {MIN_TEXTS} distinct texts with words to find concepts, so none are listed."
+        warnings.warn(f"{message} Pass more, or explainer=.", stacklevel=3)
+        return [], np.zeros((len(texts), 0), bool)
+    count = min(_MOST, len(sample) // _TEXTS_EACH)
+    words = TfidfVectorizer(analyzer=lambda text: sorted(terms(text)))
+    steps = TruncatedSVD(width, random_state=seed), Normalizer(), KMeans(count, n_init=3, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of empty clusters, dropped below
+        found = (clusters := make_pipeline(words, *steps)).fit_predict(sample)
+    vocabulary, kept = Vocabulary(sample), np.unique(found)
+    names = [", ".join([*vocabulary.keywords(np.flatnonzero(found == topic).tolist())][:3]) for topic in kept]
+    return [name or "other texts" for name in names], clusters.predict([*map(joined, texts)])[:, None] == kept
