@@ -1,5 +1,6 @@
 """The figure of each result. One shows the `MOST` largest rows of its table, and says so if there are more."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,10 +71,12 @@ def _tested(table: pd.DataFrame, column: str, title: str, measure: str, style: s
     return bar_chart(title, {measure: bars}, {"significant": _FLAGGED, "may be chance": NEUTRAL}, style)
 
 
-def reasons_figure(title: str, spans: Sequence[tuple[str, float]], measure: str, sides: tuple[str, str]) -> Figure:
-    """A text's spans in their order, each with its effect. `sides` names a positive effect and a negative one."""
-    bars = [Bar(span, effect, _FOR if effect > 0 else _AGAINST) for span, effect in spans]
-    return bar_chart(title, {measure: bars}, dict(zip(sides, (_FOR, _AGAINST), strict=True)), "{:+.2f}", width=55)
+def evidence_figure(title: str, sentence: str, edits: Sequence[tuple[str, float, int]], label: str | None) -> Figure:
+    """The probability of `label`, or else a score, after each edit. Its side is 1 for evidence, -1 against, or 0."""
+    scale, style, measure = (1, "{:.3g}", "Score") if label is None else (100, "{:.1f}", f"Probability of {label} (%)")
+    bars = [Bar(name, scale * value, (NEUTRAL, _FOR, _AGAINST)[side]) for name, value, side in edits]
+    keys = {"evidence": _FOR, "against it": _AGAINST} if any(side < 0 for *_, side in edits) else {}
+    return bar_chart(title, {"\n".join([measure, "", *textwrap.wrap(sentence, 70)]): bars}, keys, style, width=55)
 
 
 def comparison_figure(runs: pd.DataFrame) -> Figure:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +11,24 @@ from torch import Tensor, nn
 from ..network import anatomy
 from ..network.anatomy import UnsupportedModelError
 from ..network.runner import Runner, Tokens
+from ..network.selfcheck import try_padding
 from ..network.site import Site
-from .tokens import Words
+from ..text.pairs import Span, Text
+from .tokens import Words, words_of
 
 _SAMPLED_TOKENS = 1024
 _BACKWARD_BYTES = 2**31
 _KEPT_PER_BLOCK = 24  # the vectors of a block's width that a backward pass keeps for each token, about
+
+Aim = Callable[[Tensor], Tensor]
+
+
+class Used(NamedTuple):
+    """The words that a model read, the size of the gradient at each, and the text's logits if this pass gave them."""
+
+    spans: list[Span]
+    sizes: Tensor
+    logits: Tensor | None
 
 
 def rows_with_gradient(runner: Runner, site: Site, length: int) -> int:
@@ -32,9 +44,7 @@ def rows_with_gradient(runner: Runner, site: Site, length: int) -> int:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def token_gradients(
-    runner: Runner, site: Site, tokens: Sequence[Tokens], aim: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, Tensor, Tensor]:
+def token_gradients(runner: Runner, site: Site, tokens: Sequence[Tokens], aim: Aim) -> tuple[Tensor, Tensor, Tensor]:
     """One pass and its backward pass, over a batch of a differentiable classifier's inputs.
 
     Returns the logits, and for the sum of `aim(logits)` two tensors `[batch, time]`: the gradient's norm at each
@@ -59,6 +69,38 @@ def token_gradients(
     both = torch.stack([gradient.norm(dim=2) * vectors.norm(dim=2), (gradient * vectors).sum(2)]).cpu()
     sizes, signed = (both.transpose(1, 2) if site.time_first else both)[..., : inputs["input_ids"].shape[1]]
     return logits.detach().cpu(), sizes, signed
+
+
+def word_gradients(
+    runner: Runner, site: Site, texts: Sequence[Text], labels: Sequence[int], aims: Sequence[Aim]
+) -> list[Used]:
+    """How much each text's words are used for its aim, a function of its logits.
+
+    Of the inputs that a zero-shot model makes of a text, only that for its class in `labels` is run.
+    """
+    frame, found = runner.frame, dict[int, Used]()
+    places = [label % frame.fan for label in labels]
+    words = [(own := words_of(runner, text), *own.more)[place] for text, place in zip(texts, places, strict=True)]
+
+    def run(rows: list[int]) -> None:
+        def aim(logits: Tensor) -> Tensor:
+            chosen = F.one_hot(torch.tensor([places[row] for row in rows]), frame.fan)[..., None]
+            _, framed = frame.outputs([texts[row] for row in rows], [], (chosen * logits.cpu()[:, None]).flatten(0, 1))
+            return torch.stack([aims[row](own) for row, own in zip(rows, framed, strict=True)])
+
+        logits, sizes, _ = token_gradients(runner, site, [tokens[row] for row in rows], aim)
+        for place, row in enumerate(rows):
+            owners = torch.tensor(words[row].of_token) + 1
+            sums = torch.zeros(len(words[row].spans) + 1).index_add(0, owners, sizes[place, : len(owners)] ** 2)
+            exact = frame.fan == 1 and runner.rounding is None
+            found[row] = Used(words[row].spans, sums[1:].sqrt(), logits[place] if exact else None)
+
+    try_padding(runner, [site], tokens := [each.tokens for each in words])
+    for batch in runner.batches(tokens):
+        size = rows_with_gradient(runner, site, len(words[batch[0]].of_token))
+        for start in range(0, len(batch), size):
+            run(batch[start : start + size])
+    return [found[row] for row in range(len(texts))]
 
 
 def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> Tensor:

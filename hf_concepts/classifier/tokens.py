@@ -7,12 +7,14 @@ from typing import Any
 
 import regex
 
+from ..network.frames import Function
 from ..network.runner import Runner, Tokens
 from ..text.pairs import Span, Text, joined, parts, sides
 from ..text.prompts import Prompt
 from ..text.words import pieces
 
 _STAND_INS = ("\U000f0000", "\U000f0001")  # private characters that mark the texts' places in a prompt
+_FILLED = regex.compile(r"(?s)\S(?:.*\S)?")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,17 @@ def words_of(runner: Runner, text: Text) -> Words:
             places = _places(runner, given) if runner.tokenizer.is_fast else _counted_places(runner, given)
         found.append(_grouped(text, tokens, [(a - len(frame.prefix), b - len(frame.prefix)) for a, b in places]))
     return replace(found[0], spans=max((each.spans for each in found), key=len), more=tuple(found[1:]))
+
+
+def unread_spans(runner: Runner, text: Text) -> list[Span]:
+    """What truncation keeps from the model. A function is sent the whole text."""
+    if isinstance(runner.frame, Function) or not runner.tokenize(runner.frame.inputs([text]))[1]:
+        return []
+    read, whole, found = words_of(runner, text).spans, joined(text), []
+    for low, high in parts(text):
+        own = [span for span in read if low <= span[0] < high] or [(high, high)]
+        found += [_FILLED.search(whole, low, own[0][0]), _FILLED.search(whole, own[-1][1], high)]
+    return [match.span() for match in found if match]
 
 
 def _grouped(text: Text, tokens: Tokens, places: list[Span]) -> Words:

@@ -23,8 +23,12 @@ def explain(
     label: Annotated[str | None, Option(help="The class to explain; by default the predicted one.")] = None,
     words: Annotated[
         bool | None,
-        Option("--words/--no-words", help="Trace concepts to words, which is slow. By default only for one text."),
+        Option(
+            "--words/--no-words",
+            help="Trace concepts to words, which is slow. By default for one text's JSON or table.",
+        ),
     ] = None,
+    state: Annotated[bool, Option("--state", help="Also print the account by the concepts of the state.")] = False,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
 ) -> None:
@@ -37,7 +41,7 @@ def explain(
         texts: Any = [text if pair is None else (text, pair)]
     else:
         texts, _ = c.read_data(data, ctx)
-    with_words = data is None if words is None else words
+    with_words = data is None and (as_json or out is not None) if words is None else words
     explanations = c.load_explainer(checkpoint, ctx).explain(texts, label=label, words=with_words)
     rows = [0] if data is None else list(texts["row"])
     if out is not None:
@@ -50,7 +54,8 @@ def explain(
     elif as_json:
         c.print_json(explanations[0].to_dict())
     elif data is None:
-        print(repr(explanations[0]))
+        [why] = explanations
+        print(why, *[why.by_state()] * (state and not (why.words or why.caveat)), sep="\n\n")
 
 
 def _check(text: str | None, pair: str | None, data: str | None, out: Path | None, as_json: bool) -> None:

@@ -1,32 +1,20 @@
-"""Working out explanations, with the classifier's real later layers as the judge."""
+"""The account of a decision by the concepts of the state, with the classifier's real later layers as the judge."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
-from ..classifier.extraction import extract
-from ..data.activations import Activations
-from ..data.progress import progress
 from ..data.task import Task
-from ..files.cache import MemoryStore
-from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
-from ..modeling.scaling import Code, Edited, rerun, rows_at_once
-from ..network.anatomy import borrowed
+from ..modeling.scaling import Code, Edited, rerun
 from ..network.frames import caveat
-from ..network.site import is_edited
 from ..network.tails import Tail
-from ..text.pairs import Text
-from .attribution import attribute
 from .coalitions import MAX_EXACT, first_removals, further_removals, orders
-from .explanation import Explanation
-from .reasons import MAX_REASONS, contest, margins, reasons
-
-ATTRIBUTED = 3  # concepts of a text that get word attributions
+from .reasons import contest, margins
 
 
 @dataclass(frozen=True)
@@ -72,39 +60,13 @@ class _Case:
 
 
 @torch.no_grad()
-def explain(
-    model: ConceptModel,
-    classifier: Classifier,
-    texts: list[Text],
-    label: int | None = None,
-    words: bool = False,
-    max_reasons: int | None = MAX_REASONS,
-) -> list[Explanation]:
-    """An explanation of each text, from edits of its text and of its state."""
-    if is_edited(classifier.model):
-        warnings.warn("An edit is attached to the classifier. This explains the classifier without it.", stacklevel=5)
-    names, results, n_truncated = model.concepts.names, [], 0
-    size = rows_at_once(3 * len(names) + 128, classifier.site.width)
-    with borrowed(classifier.model), progress("Explaining", len(texts), "text") as bar:
-        for start in range(0, len(texts), size):
-            own = texts[start : start + size]
-            tail, store = classifier.tail(own), MemoryStore(len(own), classifier.site.width, classifier.n_outputs)
-            extract(classifier.runner, [classifier.site], own, [store])  # `read` would fingerprint the weights too
-            hidden, logits, n_cut = store.read()
-            data, n_truncated = Activations(hidden, logits, own, task=classifier.task), n_truncated + n_cut
-            reading = Reading(model, data, classifier)
-            said, code = reasons(reading, label, max_reasons), Code.of(model, data.hidden)
-            parts = enumerate(zip(data.hidden[:, None], data.logits[:, None], code.values[:, None], strict=True))
-            cases = [_case(data.task, row, h, logits, replace(code, values=z), label) for row, (h, logits, z) in parts]
-            for case, measured in zip(cases, _measure(cases, tail), strict=True):
-                each = _explanation(case, *measured, own[case.row], names, classifier)
-                leading = list(each.contributions)[: ATTRIBUTED if words else 0]
-                traced = {index: attribute(model, classifier, each.text, index) for index in leading}
-                n_spans = int((reading.spans.rows == case.row).sum())
-                results.append(replace(each, reasons=said[case.row], n_spans=n_spans, words=traced))
-                bar.update()
-    classifier.warn_of_truncation(n_truncated, len(texts))
-    return results
+def state_accounts(reading: Reading, classifier: Classifier, label: int | None) -> list[dict[str, Any]]:
+    """For each text, the fields of its `Explanation` that come from edits of its state."""
+    data, code = reading.data, Code.of(reading.model, reading.data.hidden)
+    parts = enumerate(zip(data.hidden[:, None], data.logits[:, None], code.values[:, None], strict=True))
+    cases = [_case(data.task, row, h, logits, replace(code, values=z), label) for row, (h, logits, z) in parts]
+    measured = zip(cases, _measure(cases, classifier.tail(reading.texts)), strict=True)
+    return [_account(case, *own, reading.concepts.names, classifier) for case, own in measured]
 
 
 def _case(task: Task, row: int, hidden: Tensor, logits: Tensor, code: Code, label: int | None) -> _Case:
@@ -129,9 +91,9 @@ def _measure(cases: list[_Case], tail: Tail) -> list[tuple[Tensor, Tensor, Tenso
     return measured
 
 
-def _explanation(
-    case: _Case, decoded: Tensor, removed: Tensor, edited: Tensor, text: Text, names: list[str], classifier: Classifier
-) -> Explanation:
+def _account(
+    case: _Case, decoded: Tensor, removed: Tensor, edited: Tensor, names: list[str], classifier: Classifier
+) -> dict[str, Any]:
     k, classes, active = len(case.active), classifier.classes, case.active.tolist()
     margin, values = float(case.margins(case.logits)), case.margins(decoded)
     shares = sorted(zip(active, orders(k).shapley(values).tolist(), strict=True), key=lambda pair: -abs(pair[1]))
@@ -143,22 +105,13 @@ def _explanation(
         flip_set = case.active[removed[best]].tolist()
         given = case.task.membership(edited[best][None])[0].nonzero()[:, 0]
         flips_to = ", ".join(classes[index] for index in given) or "no label"
-    return Explanation(
-        text=text,
-        label=classes[case.label],
-        probability=float(case.task.probabilities(case.logits)[0, case.label]),
-        predicted=bool(case.given(case.logits)),
-        against=None if case.against is None else classes[case.against],
-        margin=margin,
-        pivot=case.task.pivot if case.task.is_score else None,
-        baseline=float(values[0]),
-        in_context=not classifier.site.final,
-        contributions=dict(shares),
-        remainder=margin - float(values[k]),
-        activations={index: float(case.code.values[0, index]) for index, _ in shares},
-        names={index: names[index] for index, _ in shares},
-        flip_set=flip_set,
-        flips_to=flips_to,
-        exhaustive=not note and (k <= MAX_EXACT or (flip_set is not None and len(flip_set) <= 2)),
-        caveat=note,
-    )
+    return {
+        "baseline": float(values[0]),
+        "contributions": dict(shares),
+        "remainder": margin - float(values[k]),
+        "activations": {index: float(case.code.values[0, index]) for index, _ in shares},
+        "names": {index: names[index] for index, _ in shares},
+        "flip_set": flip_set,
+        "flips_to": flips_to,
+        "exhaustive": not note and (k <= MAX_EXACT or (flip_set is not None and len(flip_set) <= 2)),
+    }

@@ -1,4 +1,4 @@
-"""One prediction, told as reasons for and against, and as concepts of the state."""
+"""One prediction, told by the words that carry it, and on request by the concepts of the state."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..text.display import DOWN, UP, plain
-from ..text.pairs import Text, joined, sides
+from ..text.display import plain
+from ..text.pairs import Span, Text, sides
+from . import telling
 from .attribution import Attribution
+from .deferred import Deferred
+from .evidence import Evidence
 from .reasons import Reason
 
 if TYPE_CHECKING:
@@ -17,19 +20,24 @@ if TYPE_CHECKING:
 
 _SHOWN = 4  # concepts; the rest share a line
 _BAR = 12  # characters
-_NOTICED = 0.05  # logits
-_STATE = "The same {}, by the sentence state, which can blend one span's subject with another's direction"
+_STATE = "by the sentence state, which can blend one span's subject with another's direction"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Explanation:
-    """Why a text gets its label: by its spans, and by the concepts in its sentence state.
+class Explanation(Deferred):
+    """Why a text gets its label: the words that carry the decision, confirmed by deleting them.
 
-    The second account adds up: `margin == baseline + sum(contributions.values()) + remainder`. The first need not.
+    The fields from `reasons` on, and the concepts and numbers of the `evidence`, are worked out when first read. The
+    account by the state adds up: `margin == baseline + sum(contributions.values()) + remainder`.
 
     Attributes:
-        reasons: A `Reason` for each span, in the order of the text; of a long text, for the strongest.
-        n_spans: How many spans the classifier read in all.
+        evidence: The fewest words and phrases found whose deletion changes the decision, the strongest first. If none
+            was found, those that are enough by themselves, if any add to an empty text.
+        without: The label that the classifier gives once all of them are deleted; "not toxic" where a multi-label
+            head no longer gives "toxic".
+        counterevidence: What speaks against the decision.
+        unread: The `[start, end)` spans that truncation kept from the classifier.
+        edits: What the classifier answered on each edit, and the `sentence` that sums it up.
         label, probability: The class explained, by default the predicted one.
         predicted: Whether the classifier gives the text that label.
         against: The strongest other class; None for a multi-label head.
@@ -37,6 +45,8 @@ class Explanation:
         pivot: For a regression head, the mean score of the fit's texts; otherwise None. `margin` is then the
             score itself, every effect is in its units, `predicted` says that it is above the pivot, and
             `probability` means nothing.
+        reasons: A `Reason` for each clause, in the order of the text; of a long text, for the strongest.
+        n_spans: How many clauses the classifier read in all.
         baseline: The margin on the state that is decoded from no concept at all.
         in_context: Whether later layers read the other tokens too. What they find there is in `baseline`.
         contributions: Each active concept's Shapley value in logits, by index, largest in size first. They
@@ -46,8 +56,8 @@ class Explanation:
         flip_set: The fewest concepts found whose removal changes whether the real model gives the label, or
             None. `flips_to` is then its decision.
         exhaustive: Whether the search rules out any smaller set or, with none found, any set.
-        caveat: Says so if the states are not the classifier's own. The second account is then only an estimate
-            of the margin from the concepts, and is not shown.
+        caveat: Says so if the states are not the classifier's own. The account by the state is then only an
+            estimate of the margin from the concepts, and is not shown.
         words: The `Attribution` of the leading concepts, if asked for.
     """
 
@@ -68,103 +78,60 @@ class Explanation:
     exhaustive: bool
     words: dict[int, Attribution] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
-    n_spans: int = 0
+    n_spans: int = field(default_factory=int)
     pivot: float | None = None
     caveat: str | None = None
+    evidence: list[Reason] = field(default_factory=list)
+    counterevidence: list[Reason] = field(default_factory=list)
+    without: str | None = None
+    unread: list[Span] = field(default_factory=list)
+    edits: Evidence | None = None
 
     def plot(self) -> "Figure":
-        """A matplotlib figure of the reasons, in the order of the text, each with its effect."""
-        from ..charts.drawings import reasons_figure
+        """A matplotlib figure of the label's probability as the text stands, and after each edit."""
+        from ..charts.drawings import evidence_figure
 
-        sides = (f"for {self.label}", f"against {self.label}") if self.pivot is None else ("raises it", "lowers it")
-        spans = [(reason.text, reason.effect) for reason in self.reasons]
-        return reasons_figure(self._headline(), spans, f"What the {self._quantity} loses without the span", sides)
+        if (edits := self.edits) is None:
+            raise ValueError("Only an explanation that `Explainer.explain` made has evidence to plot.")
+        measure = None if self.pivot is not None else self.label
+        return evidence_figure(edits.told(edits.answer), edits.sentence, telling.bars(edits), measure)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
         return asdict(self)
 
-    def __repr__(self) -> str:
-        lines = [plain(joined(self.text)), self._headline()]
-        largest = max((abs(reason.effect) for reason in self.reasons), default=0)
-        for title, own in self._sides().items():
-            lines += ["", title]
-            lines += [_line(r.effect, largest, f"“{plain(r.text, 70)}”  {self._about(r)}") for r in own]
+    def by_state(self) -> str:
+        """The account by the concepts of the sentence state, for printing."""
         if self.caveat:
-            return "\n".join([*lines, "", self._legend(), self.caveat])
-        rows = self._rows()
-        largest = max(abs(value) for _, value, _ in rows)
-        lines += ["", self._legend(), "", _STATE.format(self._quantity)]
+            return self.caveat
+        rows, over = self._rows(), "" if self.against is None else f" over {plain(self.against)}"
+        total = (
+            f"A margin of {self.margin:+.2f} logits{over}" if self.pivot is None else f"A score of {self.margin:.2f}"
+        )
+        largest, lines = max(abs(value) for _, value, _ in rows), [f"{total}, {_STATE}"]
         for title, value, words in rows:
             lines += [_line(value, largest, title), *([] if words is None else [f"{'':{_BAR + 13}}{words!r}"])]
         return "\n".join([*lines, *self._notes()])
 
+    def __repr__(self) -> str:
+        if self.edits is None:
+            return self.by_state()
+        state = [self.by_state()] if self.words or self.caveat else []
+        return "\n\n".join([telling.as_text(self.edits, self._names()), *state])
+
     def _repr_html_(self) -> str:
-        largest = max((abs(reason.effect) for reason in self.reasons), default=0)
-        sides = "".join(
-            f'<tr><th colspan="3" style="text-align:left">{escape(title)}</th></tr>'
-            + "".join(_row(r.effect, largest, f"<q>{escape(r.text)}</q> {escape(self._about(r))}") for r in own)
-            for title, own in self._sides().items()
-        )
-        rows = self._rows()
-        largest = max(abs(value) for _, value, _ in rows)
-        state = "".join(
-            _row(value, largest, escape(title) + ("" if words is None else f"<br>{words._repr_html_()}"))
-            for title, value, words in rows
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        summary = f"<summary>{_STATE.format(self._quantity)}</summary>"
-        account = f"<details{' open' * bool(self.words)}>{summary}<table>{state}</table>{notes}</details>"
+        told = "" if self.edits is None else telling.as_html(self.edits, self._names())
+        if self.words or self.edits is None:
+            told += f"<pre>{escape(self.by_state())}</pre>"
+        told += "".join(f"<p>{words._repr_html_()}</p>" for words in self.words.values())
+        told += f"<p><small>{escape(self.caveat)}</small></p>" if self.caveat else ""
         # The classes keep a notebook from typesetting what lies between dollar signs.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p dir="auto">{self._marked()}</p>'
-            f"<p><b>{escape(self._headline())}</b></p><table>{sides}</table><p>{escape(self._legend())}</p>"
-            f"{f'<p>{escape(self.caveat)}</p>' if self.caveat else account}</div>"
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{told}</div>'
 
-    @property
-    def _quantity(self) -> str:
-        return "margin" if self.pivot is None else "score"
-
-    def _marked(self) -> str:
-        """The text, with its reasons coloured by side."""
-        text, done, pieces = joined(self.text), 0, []
-        largest = max((abs(reason.effect) for reason in self.reasons), default=0) or 1
-        for r in self.reasons:
-            style = f"background:rgb({UP if r.effect > 0 else DOWN}/{0.1 + 0.4 * abs(r.effect) / largest:.2f})"
-            pieces += [escape(plain(text[done : r.start], 600)), f'<span style="{style}">{escape(r.text)}</span>']
-            done = r.end
-        return " ".join(filter(None, [*pieces, escape(plain(text[done:], 600))]))
-
-    def _sides(self) -> dict[str, list[Reason]]:
-        ranked = sorted(self.reasons, key=lambda reason: -abs(reason.effect))
-        up, down, noticed = f"For {plain(self.label)}", f"Against {plain(self.label)}", _NOTICED
-        if self.pivot is not None and ranked:  # a score may have any scale
-            up, down, noticed = "Raises the score", "Lowers the score", _NOTICED * (abs(ranked[0].effect) or 1)
-        sides = {
-            up: [reason for reason in ranked if reason.effect >= noticed],
-            down: [reason for reason in ranked if reason.effect <= -noticed],
-            "Little effect here": [reason for reason in ranked if abs(reason.effect) < noticed],
-        }
-        return {title: own for title, own in sides.items() if own}
-
-    def _about(self, reason: Reason) -> str:
-        concept = "no concept" if reason.name is None else f"#{reason.concept} {plain(reason.name, 60)}"
-        hidden = self.pivot is None and abs(reason.alone) > 1 and reason.effect / reason.alone < 0.1
-        return f"[{concept}]" + f" ({reason.alone:+.1f} by itself)" * hidden
-
-    def _legend(self) -> str:
-        some = f" These are the {len(self.reasons)} strongest of {self.n_spans} spans." * (
-            len(self.reasons) < self.n_spans
-        )
-        return f"Each number is how much of the {self._quantity} is lost when that span is deleted.{some}"
-
-    def _headline(self) -> str:
-        if self.pivot is not None:
-            return f"A score of {self.margin:.2f}, where the average is {self.pivot:.2f}"
-        verdict = f"{plain(self.label)} ({self.probability:.1%}{'' if self.predicted else ', not predicted'})"
-        over = "" if self.against is None else f" over {plain(self.against)}"
-        return f"{verdict}: a margin of {self.margin:+.2f} logits{over}"
+    def _names(self) -> dict[int, str]:
+        """The concept of each marked span that has one, by the span's start."""
+        marked = self.evidence + self.counterevidence
+        return {r.start: f"#{r.concept} {plain(r.name, 60)}" for r in marked if r.name is not None}
 
     def _rows(self) -> list[tuple[str, float, Attribution | None]]:
         ranked = list(self.contributions.items())
@@ -202,14 +169,6 @@ def _line(value: float, largest: float, title: str) -> str:
     return f"{value:+7.2f}  {bar:<{_BAR}}  {title}"
 
 
-def _row(value: float, largest: float, html: str) -> str:
-    style = f"height:.8em;width:{8 * abs(value) / (largest or 1):.2f}em;background:rgb({UP if value > 0 else DOWN})"
-    return (
-        f'<tr><td style="text-align:right">{value:+.2f}</td><td><div style="{style}"></div></td>'
-        f'<td style="text-align:left">{html}</td></tr>'
-    )
-
-
 def _leading_reasons(reasons: Sequence[Reason]) -> dict[str, Any]:
     """The strongest span on each side, as columns of a table."""
     columns: dict[str, Any] = {}
@@ -221,11 +180,13 @@ def _leading_reasons(reasons: Sequence[Reason]) -> dict[str, Any]:
 
 
 def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame:
-    """A row for each explanation, with its strongest span on each side and its `n_shown` leading concepts."""
+    """A row for each explanation, with its evidence, its strongest clauses and its `n_shown` leading concepts."""
     rows, with_words = [], any(each.words for each in explanations)
     for each in explanations:
         row: dict[str, Any] = dict(zip(("text", "text_pair"), sides(each.text), strict=False))
-        row |= {name: getattr(each, name) for name in ("label", "predicted", "probability", "against", "margin")}
+        row |= {name: getattr(each, name) for name in ("label", "predicted", "probability")}
+        row |= {} if each.edits is None else telling.as_columns(each.edits, each._names())
+        row |= {"against": each.against, "margin": each.margin}
         row |= _leading_reasons(each.reasons)
         ranked = list(each.contributions)
         for place in range(1, n_shown + 1):

@@ -8,12 +8,13 @@ from torch import Tensor
 from ..data.task import Task
 from ..modeling.reading import Reading
 from ..text.edits import deleted
+from .deferred import Deferred
 
 MAX_REASONS = 8  # of a text, by default: each costs a pass over the rest of it
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reason:
+class Reason(Deferred):
     """A span of a text. Both numbers are in logits, and positive where the span supports the label explained.
 
     Attributes:

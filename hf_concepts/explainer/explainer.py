@@ -14,7 +14,8 @@ from ..data.activations import Activations
 from ..data.arrays import Array
 from ..data.counts import whole_number
 from ..data.labels import Labels
-from ..explain import attribution, contributions, what_if, wordings
+from ..explain import attribution, explaining, what_if, wordings
+from ..explain.evidence import MAX_CALLS
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
 from ..modeling.attachment import Attachment, check_match
@@ -169,12 +170,24 @@ class Explainer:
 
     @overload
     def explain(  # type: ignore[overload-overlap]
-        self, text: Text, *, label: str | int | None = ..., words: bool = ..., max_reasons: int | None = ...
+        self,
+        text: Text,
+        *,
+        label: str | int | None = ...,
+        words: bool = ...,
+        max_reasons: int | None = ...,
+        max_calls: int = ...,
     ) -> Explanation: ...
 
     @overload
     def explain(
-        self, text: Texts, *, label: str | int | None = ..., words: bool = ..., max_reasons: int | None = ...
+        self,
+        text: Texts,
+        *,
+        label: str | int | None = ...,
+        words: bool = ...,
+        max_reasons: int | None = ...,
+        max_calls: int = ...,
     ) -> list[Explanation]: ...
 
     def explain(
@@ -184,20 +197,22 @@ class Explainer:
         label: str | int | None = None,
         words: bool = False,
         max_reasons: int | None = MAX_REASONS,
+        max_calls: int = MAX_CALLS,
     ) -> Explanation | list[Explanation]:
         """Why the classifier labels a text, or a tuple of two, as it does: an `Explanation`, or a list for a list.
 
         Args:
             label: The class to explain; by default the one with the highest logit.
             words: Also trace the three leading concepts to words, at some hundreds of times the cost.
-            max_reasons: The most spans of a text to measure, each at the cost of a pass; None for all.
+            max_reasons: The most clauses of a text to measure as `reasons`, each at the cost of a pass; None for all.
+            max_calls: The most texts that the search for one text's evidence sends to a classifier with no gradient.
         """
         if is_single(text):
-            return self._explain([text], label, words, max_reasons)[0]
-        return self._explain(text, label, words, max_reasons)
+            return self._explain([text], label, words, max_reasons, max_calls)[0]
+        return self._explain(text, label, words, max_reasons, max_calls)
 
     def explain_table(self, texts: Texts, *, label: str | int | None = None, words: bool = False) -> pd.DataFrame:
-        """`explain` as a table, with a row for each text and its strongest span for and against."""
+        """`explain` as a table, with a row for each text that begins with its evidence."""
         return table(self._explain(texts, label, words))
 
     def attribute(
@@ -379,14 +394,14 @@ class Explainer:
         return cls(*checkpoints.load(name, classifier, **options))
 
     def _explain(
-        self, texts: Any, label: str | int | None, words: bool, most: int | None = MAX_REASONS
+        self, texts: Any, label: str | int | None, words: bool, most: int | None = MAX_REASONS, calls: int = MAX_CALLS
     ) -> list[Explanation]:
         classes = self.classifier.classes
         if label is not None and label not in classes and (isinstance(label, bool) or label not in range(len(classes))):
             raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
         most = None if most is None else whole_number("max_reasons", most, 0)
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
-        return contributions.explain(self.model, self.classifier, as_texts(texts), index, words, most)
+        return explaining.explain(self.model, self.classifier, as_texts(texts), index, words, most, calls)
 
     def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
         """The states of `texts`, which may be `Activations` already, with any attached edit left out."""

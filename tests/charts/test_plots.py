@@ -47,8 +47,10 @@ def test_an_explainer_and_its_effects(named):
 
 def test_an_explanation(explainer):
     explanation = explainer.explain("the soup was awful, but the pilot was great")
-    assert drawn(explanation.plot()) == {reason.text: reason.effect for reason in explanation.reasons}
-    assert len(explanation.reasons) == 2 and drawn(explainer.explain("").plot()) == {}
+    [word] = explanation.edits.marks
+    shown = {"As written": 100 * explanation.probability, f'Without "{word.text}"': 100 * word.without.value}
+    assert {name: drawn(explanation.plot())[name] for name in shown} == pytest.approx(shown)
+    assert "As written" in drawn(explainer.explain("").plot())
 
 
 def test_a_swap_test(classifier):

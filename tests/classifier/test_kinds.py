@@ -41,7 +41,12 @@ def test_a_reason_is_what_its_own_library_gives_without_the_span(case):
     close = 0.1 if name == "dynamic_int8" else 2e-3
     assert [r.effect for r in found.reasons] == pytest.approx((margins[0] - margins[1:]).tolist(), abs=close)
     assert found.baseline + sum(found.contributions.values()) + found.remainder == pytest.approx(found.margin)
-    assert "the pilot was great" in repr(found) and "the pilot was great" in found._repr_html_()
+    [after] = predict([rewritten(MIXED, [Change(r.start, r.end) for r in found.evidence])])
+    assert (
+        found.edits.without.value == pytest.approx(float(after[classes.index(found.label)]), abs=0.1)
+        or not found.against
+    )
+    assert "pilot" in repr(found) and "pilot" in found._repr_html_()
 
 
 def test_effects_report_save_and_reload(case, tmp_path):

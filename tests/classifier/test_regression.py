@@ -51,7 +51,7 @@ def test_a_reason_is_the_change_in_the_score(rater, rated):
     shown = repr(found)
     strongest = max(found.reasons, key=lambda reason: abs(reason.effect))
     assert (strongest.effect > 0) == ("great" in strongest.text)
-    assert ("Raises the score" if strongest.effect > 0 else "Lowers the score") in shown
+    assert 'Without "great" it is below average' in shown and "((awful))" in shown
     assert "%" not in shown and "logits" not in shown
 
 

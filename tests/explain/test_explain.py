@@ -111,7 +111,7 @@ def test_every_part_equals_a_plain_pass(setup):
 
 def test_the_remainder_measures_what_is_missed(classifier):
     few, whole = (hc.Explainer(Rotation(count), classifier).explain(TEXTS[0]) for count in (1, 32))
-    assert abs(few.remainder) > 0.5 * few.margin and "remainder is large" in repr(few)
+    assert abs(few.remainder) > 0.5 * few.margin and "remainder is large" in few.by_state()
     assert abs(whole.remainder) < 1e-3
     assert whole.baseline + sum(whole.contributions.values()) == pytest.approx(whole.margin, abs=1e-3)
 
@@ -138,11 +138,11 @@ def test_many_concepts_are_searched_greedily(classifier):
     explainer = hc.Explainer(Rotation(32), classifier)
     # With no concept the state is zero, and one of the two classes keeps that.
     kept, found = sorted(explainer.explain(TEXTS[:2]), key=lambda each: each.flip_set is not None)
-    assert "not every set was tried" in repr(kept)
+    assert "not every set was tried" in kept.by_state()
     assert 2 < len(found.flip_set) < 32 and not found.exhaustive
     assert flips(explainer, found, found.flip_set) and found.flips_to != found.label
     found = hc.Explainer(Rotation(1), classifier).explain(TEXTS[0])
-    assert found.flip_set is None and "No set of these concepts" in repr(found)
+    assert found.flip_set is None and "No set of these concepts" in found.by_state()
 
 
 def test_a_text_is_explained_alike_alone_and_in_a_list(explainer):
@@ -162,7 +162,7 @@ def test_another_label_can_be_explained(explainer):
 def test_a_text_without_concepts_says_so(explainer):
     explainer.model.encode = lambda hidden: torch.zeros(len(hidden), 8)
     found = explainer.explain(TEXTS[0], words=True)
-    assert (found.contributions, found.flip_set) == ({}, None) and "No concept is active" in repr(found)
+    assert (found.contributions, found.flip_set) == ({}, None) and "No concept is active" in found.by_state()
     assert found.baseline + found.remainder == pytest.approx(found.margin)
 
 
@@ -251,7 +251,10 @@ def test_the_command_explains_a_text_and_a_file(explainer, tmp_path):
     def run(*arguments):
         return CliRunner().invoke(app, ["explain", str(tmp_path / "concepts"), *map(str, arguments)])
 
-    assert "words that raise #" in run(TEXTS[0]).stdout
+    assert 'Without "awful" it is positive' in (shown := run(TEXTS[0]).stdout) and "logits" not in shown
+    assert (
+        "sentence state" in run(TEXTS[0], "--state").stdout and "words that raise #" in run(TEXTS[0], "--words").stdout
+    )
     assert json.loads(run(TEXTS[0], "--json", "--no-words").stdout)["label"] == "negative"
     source, out = tmp_path / "texts.csv", tmp_path / "table.csv"
     source.write_text("id,text\n1,=awful soup\n2,\n3,great phone\n")

@@ -43,7 +43,11 @@ def test_wide_states_of_low_rank_are_fitted(monkeypatch):
 
 def test_gradients_are_batched_by_memory(monkeypatch):
     classifier = hc.Classifier(tiny.model("llama"), tiny.tokenizer(True), batch_tokens=16384)
-    parts = classifier.runner, classifier.site, len(words_of(classifier.runner, "the soup was very awful and slow").of_token)
+    parts = (
+        classifier.runner,
+        classifier.site,
+        len(words_of(classifier.runner, "the soup was very awful and slow").of_token),
+    )
     assert gradients.rows_with_gradient(*parts) == 4096 // 8
     monkeypatch.setattr(classifier.model.config, "hidden_size", 4096 * 32 // 3)  # 32 blocks of 4,096, as at 8B
     assert gradients.rows_with_gradient(*parts) == 21

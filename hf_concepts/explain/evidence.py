@@ -1,0 +1,192 @@
+"""The few words that carry each text's decision, and what the real classifier says without them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..charts.style import percent
+from ..classifier.classifier import Classifier
+from ..classifier.gradients import word_gradients
+from ..classifier.rewriting import Rewriter, is_readable
+from ..classifier.tokens import unread_spans
+from ..data.counts import whole_number
+from ..data.task import Task
+from ..network.anatomy import UnsupportedModelError, borrowed
+from ..text.display import plain
+from ..text.edits import deleted
+from ..text.pairs import Span, Text, alone, joined, parts
+from .search import Gradient, Search
+
+MAX_CALLS = 15  # texts that a classifier with no gradient is sent for each text, itself among them
+_QUOTED = 4  # pieces of evidence that a sentence names
+
+
+class Answer(NamedTuple):
+    """What the classifier says of a text: its decision, and the probability of the label explained, or the score."""
+
+    decision: str
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark:
+    """A span, with the answer `without` it where that was measured.
+
+    One that speaks against the decision and is outweighed has its `clause`, and the answer on that `alone`.
+    """
+
+    start: int
+    end: int
+    text: str
+    without: Answer | None
+    clause: str | None = None
+    alone: Answer | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What real edits of one text showed.
+
+    Attributes:
+        label: The class explained. The decision is that the text has it, or that it has not.
+        pivot: The average score, for a regression head.
+        marks, counter: The evidence, the strongest first, and what speaks against the decision.
+        answer, without: The answers on the text, and once all of `marks` are deleted.
+        enough: The answer on `marks` by themselves, where no deletion was found that changes the decision.
+        empty: The answer on no words, where none was found and that gets the same decision.
+        changes: Whether deleting `marks` changes the decision.
+        cut_short: Whether the calls ran out while fewer words might have done.
+    """
+
+    text: Text
+    label: str
+    pivot: float | None
+    marks: list[Mark]
+    counter: list[Mark]
+    unread: list[Span]
+    answer: Answer
+    without: Answer
+    enough: Answer | None
+    empty: Answer | None
+    changes: bool
+    cut_short: bool
+
+    def amount(self, answer: Answer) -> str:
+        return percent(round(answer.value, 5)) if self.pivot is None else f"{answer.value:.3g}"
+
+    def told(self, answer: Answer) -> str:
+        """As in "attack (97.0%)" and "benign (attack: 4.0%)"."""
+        if self.pivot is not None:
+            return f"{'above' if answer.value > self.pivot else 'below'} average ({self.amount(answer)})"
+        about = "" if answer.decision == self.label else f"{plain(self.label)}: "
+        return f"{plain(answer.decision)} ({about}{self.amount(answer)})"
+
+    def quoted(self, mark: Mark) -> str:
+        side = "first" if mark.start < parts(self.text)[-1][0] else "second"
+        return f'"{plain(mark.text, 60)}"' + ("" if isinstance(self.text, str) else f" in the {side} text")
+
+    @property
+    def sentence(self) -> str:
+        """The finding, as in 'Without "prompt" it is benign (attack: 4.0%).'"""
+        named = [self.quoted(mark) for mark in self.marks]
+        named = named if len(named) <= _QUOTED else [*named[: _QUOTED - 1], f"{len(named) - _QUOTED + 1} more"]
+        words = " and ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
+        if self.changes:
+            return f"Without {words} it is {self.told(self.without)}." + self.cut_short * (
+                " Fewer words may do: the search used up max_calls."
+            )
+        said = ["No deletion was found that changes the decision."]
+        if self.enough is not None:
+            said.append(f"With only {words} it is still {self.told(self.enough)}.")
+        if self.empty is not None:
+            said.append(f"An empty text is {self.told(self.empty)} too.")
+        return " ".join(said)
+
+
+def find_evidence(
+    reader: Classifier | Rewriter, texts: Sequence[Text], label: int | None = None, max_calls: int = MAX_CALLS
+) -> list[Evidence]:
+    """Each text's evidence. The searches run side by side and share their batches.
+
+    Args:
+        reader: The classifier, or a `Rewriter` of it that knows some answers already.
+        label: The class to explain; by default each text's likeliest.
+    """
+    rewriter = reader if isinstance(reader, Rewriter) else Rewriter(reader)
+    return [evidence_of(search, rewriter.classifier.classes) for search in searched(rewriter, texts, label, max_calls)]
+
+
+def searched(rewriter: Rewriter, texts: Sequence[Text], label: int | None, max_calls: int) -> list[Search]:
+    classifier, max_calls = rewriter.classifier, whole_number("max_calls", max_calls, 6)
+    unread = [unread_spans(classifier.runner, text) for text in texts]
+
+    def run(by_gradient: bool) -> list[Search]:
+        searches = [
+            Search(text, classifier.task, label, own, max_calls) for text, own in zip(texts, unread, strict=True)
+        ]
+        if classifier.runner.frame.fan > 1 or classifier.runner.rounding is not None:  # no gradient's pass tells these
+            for search, logits in zip(searches, rewriter.logits(texts), strict=True):
+                search.lead(logits)
+        _run(rewriter, {own: own.by_gradient() if by_gradient and own.units else own.by_halving() for own in searches})
+        return searches
+
+    with borrowed(classifier.model):
+        try:
+            return run(classifier.is_differentiable)
+        except UnsupportedModelError:
+            return run(False)
+
+
+def _run(rewriter: Rewriter, running: dict[Search, Any]) -> None:
+    """Answer the requests of all the searches together, until none has any."""
+    runner, answers = rewriter.classifier.runner, dict[Search, Any].fromkeys(running)
+    while answers:
+        requests = {}
+        for search, answer in answers.items():
+            try:
+                requests[search] = running[search].send(answer)
+            except StopIteration:
+                continue
+        asking = [search for search, request in requests.items() if isinstance(request, Gradient)]
+        texts = [requests[search].text if is_readable(runner, requests[search].text) else "." for search in asking]
+        labels, leads = [search.label for search in asking], [search.lead for search in asking]
+        used = word_gradients(runner, rewriter.classifier.site, texts, labels, leads) if asking else []
+        answers = dict(zip(asking, used, strict=True))
+        reading = {search: request for search, request in requests.items() if search not in answers}
+        logits = rewriter.logits([text for request in reading.values() for text in request])
+        answers |= zip(reading, logits.split([len(request) for request in reading.values()]), strict=False)
+
+
+def evidence_of(search: Search, classes: list[str]) -> Evidence:
+    text, task, label = search.text, search.task, classes[search.label]
+
+    def answer(read: Text) -> Answer:
+        given = task.membership(search.seen[read][None])[0]
+        if task is Task.MULTI_LABEL:
+            return Answer(label if given[search.label] else f"not {label}", search.value(read))
+        return Answer(classes[int(given.nonzero())], search.value(read))
+
+    def mark(span: Span, clause: Span | None = None) -> Mark:
+        edited, whole = deleted(text, [span]), joined(text)
+        shown = {"clause": whole[slice(*clause)], "alone": answer(alone(text, clause))} if clause else dict[str, Any]()
+        without = answer(edited) if edited in search.seen else None
+        return Mark(start=span[0], end=span[1], text=whole[slice(*span)], without=without, **shown)
+
+    marks, edited = [mark(span) for span in search.spans(search.chosen)], search.without(search.chosen)
+    if all(own.without for own in marks):
+        marks.sort(key=lambda own: float(search.lead(search.seen[deleted(text, [(own.start, own.end)])])))
+    changes = not search.holds(edited)
+    return Evidence(
+        text=text,
+        label=label,
+        pivot=task.pivot if task.is_score else None,
+        marks=marks,
+        counter=[mark(*own) for own in search.counter],
+        unread=search.unread,
+        answer=answer(text),
+        without=answer(edited),
+        enough=None if search.enough is None else answer(search.enough),
+        empty=answer(search.blank) if not changes and search.holds(search.blank) else None,
+        changes=changes,
+        cut_short=search.cut_short,
+    )
