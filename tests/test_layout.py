@@ -62,10 +62,9 @@ def test_tensors_are_mapped_inside_model_outputs():
     assert (output.last_hidden_state.tolist(), extra) == ([-1], None)
 
 
-def test_a_missing_file_is_none(tmp_path):
-    (tmp_path / "there.json").touch()
-    assert private.optional_file(str(tmp_path), "there.json") == str(tmp_path / "there.json")
-    assert private.optional_file(str(tmp_path), "absent.json") is None
+def test_a_wrapping_tensor_names_its_parts():
+    assert "_values" in private.inner_tensors(torch.nested.nested_tensor([torch.ones(1)], layout=torch.jagged))
+    assert private.inner_tensors(torch.ones(1)) == []
 
 
 def test_peft_keeps_its_switches_where_we_read_them():

@@ -12,8 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.task import Task
-from ..files.hub import is_hub_id
-from ..network import private
+from ..files.hub import optional_file
 from ..network.anatomy import UnsupportedModelError
 from ..network.wrapping import Wrapped
 from . import loading
@@ -139,7 +138,7 @@ def load_encoder(name: Any, device: Any = None, **options: Any) -> Any:
 def load(name: str, hub: dict[str, Any], options: dict[str, Any], allow_pickle: bool) -> EncoderWithHead | None:
     """What `save_pretrained`, `save_head` or SetFit wrote there; None if it is none of these."""
     config = loading.read_json(name, HEAD_CONFIG, hub)
-    pickled = None if config else private.optional_file(name, SETFIT_HEAD, **hub)
+    pickled = None if config else optional_file(name, SETFIT_HEAD, **hub)
     if pickled is not None and not allow_pickle:
         raise ValueError(
             f"{name} is a SetFit model, whose head is a pickle: loading it runs whatever code it holds. If you trust "
@@ -152,7 +151,7 @@ def load(name: str, hub: dict[str, Any], options: dict[str, Any], allow_pickle: 
         return of_setfit(encoder, head, own.get("normalize_embeddings", False), own.get("labels"))
     if config is None:
         return None
-    if (weights := private.optional_file(name, HEAD_WEIGHTS, **hub)) is None:
+    if (weights := optional_file(name, HEAD_WEIGHTS, **hub)) is None:
         raise OSError(f"{name} has no {HEAD_WEIGHTS}, or it is not in the cache and the Hub is out of reach.")
     if base := config["encoder"]:
         name, hub = base, hub | {"revision": None, "subfolder": ""}
@@ -167,7 +166,7 @@ def load(name: str, hub: dict[str, Any], options: dict[str, Any], allow_pickle: 
 
 def _encoder(name: str, hub: dict[str, Any], options: dict[str, Any]) -> Any:
     options = dict(options)
-    if not is_hub_id(name) or os.path.isdir(name):
+    if os.path.isdir(name):
         name = os.path.join(name, hub["subfolder"])
     where = {key: hub[key] for key in ("revision", "token", "local_files_only")} | {"cache_folder": hub["cache_dir"]}
     device, remote = options.pop("device_map"), options.pop("trust_remote_code", False)

@@ -43,7 +43,7 @@ def fingerprint(model: Any) -> list[str]:
         if _is_plain(weight) and weight.numel():
             sketched[name] = samples[-1]
     for name, module in anatomy.core_of(model).named_modules():
-        if isinstance(module, torch.ao.nn.quantized.Linear):  # it holds no parameters
+        if isinstance(module, anatomy.packed_linear()):  # it holds no parameters
             form.add("quantised")
             if (bias := module.bias()) is not None:
                 sketched[f"{name}.bias"] = _sample(bias.detach())
@@ -105,7 +105,7 @@ def exact_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
         raise ValueError("Weights that are offloaded cannot be hashed to key a cache. Run without cache_dir.")
     core = anatomy.core_of(model)
     adapters = {name: config.to_dict() for name, config in getattr(model, "peft_config", {}).items()}
-    packed = [m.weight().dequantize() for m in model.modules() if isinstance(m, torch.ao.nn.quantized.Linear)]
+    packed = [m.weight().dequantize() for m in model.modules() if isinstance(m, anatomy.packed_linear())]
     rules = tokenizer.get_vocab()
     if tokenizer.is_fast:
         rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
@@ -151,12 +151,19 @@ def _is_plain(weight: Tensor) -> bool:
     return type(weight) in (Tensor, nn.Parameter) and weight.dtype in _FLOATS
 
 
+def _held(weight: Tensor) -> list[Tensor]:
+    """The plain tensors inside one of a quantiser's own class, as torchao's; else the weight itself."""
+    names = private.inner_tensors(weight)
+    return [inner for name in names for inner in _held(getattr(weight, name))] if names else [weight]
+
+
 def _sample(weight: Tensor) -> Tensor:
+    weight = _held(weight)[0]
     return weight.detach().flatten()[:: max(1, weight.numel() // _SAMPLE) | 1].to("cpu", torch.float32, copy=True)
 
 
 def _digests(tensors: Iterable[Tensor], dtype: torch.dtype | None = None) -> list[bytes]:
-    flat = (tensor.detach().to("cpu", dtype).contiguous().flatten() for tensor in tensors)
+    flat = (part.detach().to("cpu", dtype).contiguous().flatten() for tensor in tensors for part in _held(tensor))
     return [xxhash.xxh3_64_digest(tensor.view(torch.uint8).numpy().data) for tensor in flat]
 
 

@@ -10,8 +10,7 @@ import transformers
 from transformers.utils.hub import resolve_revision
 
 from ..files.atomic import whole
-from ..files.hub import check_location
-from ..network import private
+from ..files.hub import check_location, optional_file
 from ..network.processes import default_device
 
 SETTINGS_FILE = "classifier.json"
@@ -32,7 +31,7 @@ def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
 
 
 def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | None:
-    path = private.optional_file(name, file, **hub)
+    path = optional_file(name, file, **hub)
     return None if path is None else dict(json.loads(Path(path).read_bytes()))
 
 
@@ -112,7 +111,7 @@ def _load_adapter(
     import peft
 
     # PEFT asks the Hub what a repo holds even when told to stay offline, so it is handed a folder.
-    files = (private.optional_file(name, f"adapter_model.{suffix}", **hub) for suffix in ("safetensors", "bin"))
+    files = (optional_file(name, f"adapter_model.{suffix}", **hub) for suffix in ("safetensors", "bin"))
     if (file := next(filter(None, files), None)) is None:
         raise OSError(
             f"{name} has no adapter_model.safetensors, or it is not in the cache and the Hub is out of reach."

@@ -1,9 +1,11 @@
 """Match people's labels to a classifier's classes, or refuse where that would be a guess."""
 
+import json
 import re
 import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -35,7 +37,8 @@ def match_labels(labels: Any, classes: Sequence[str], multi_label: bool = False)
     cells, names = _cells(labels)
     if multi_label:
         return _match_sets(cells, names, classes)
-    values = [parse_label(cell) for cell in cells]
+    keys = {_key(name) for name in classes}
+    values = [parse_label(_only_label(cell, keys)) for cell in cells]
     index = _index({value for value in values if value is not None}, names, classes)
     return torch.tensor([UNLABELLED if v is None else index[v] for v in values], dtype=torch.int64)
 
@@ -83,6 +86,23 @@ def check_order(classes: Sequence[str], own: Iterable[object], whose: str) -> No
         )
 
 
+def unwrapped(cell: Any) -> Any:
+    """The list in Label Studio's `{"choices": [...]}`, which may be text; any other cell as it is."""
+    found = cell
+    if isinstance(cell, str) and cell.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            found = json.loads(cell)
+    return found["choices"] if isinstance(found, dict) and "choices" in found else cell
+
+
+def _only_label(cell: Any, classes: Collection[str]) -> Any:
+    """The label in a list of one, which may be written as text, and None for an empty list."""
+    if _is_list(cell) or (isinstance(cell, str) and cell.lstrip().startswith("[")):
+        listed = _parse_set(cell, classes) or [None]
+        return listed[0] if len(listed) == 1 else cell
+    return cell
+
+
 def parse_label(cell: Any) -> Label | None:
     """One cell as a whole number or a name, or None if it is empty. 1, 1.0 and "1" are the same."""
     if type(cell) is int:
@@ -128,7 +148,7 @@ def _cells(labels: Any) -> tuple[list[Any], list[str] | None]:
     for method in ("to_pylist", "tolist"):
         if hasattr(source, method):
             source = getattr(source, method)()
-    return list(source), None if names is None else list(names)
+    return list(map(unwrapped, source)), None if names is None else list(names)
 
 
 def _key(name: Label) -> str:

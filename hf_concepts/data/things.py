@@ -1,5 +1,7 @@
 """A user's table of what is known of each text, as things that a text has or lacks."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,7 +27,7 @@ def known_things(table: Any, n_texts: int) -> pd.DataFrame:
     things: list[pd.Series] = []
     columns: dict[str, list[str]] = {}
     for name, column in frame.items():
-        cells = column.astype(object).map(_cell)
+        cells = _spelt_alike(column.astype(object).map(_cell))
         values = sorted(cells.dropna().unique(), key=str)
         if len(things) + len(values) > MAX_THINGS or len(values) > max(n_texts / 2, 2):
             raise ValueError(
@@ -51,6 +53,14 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return {"": None, "true": True, "false": False}.get(value.strip().lower(), value.strip())
+
+
+def _spelt_alike(cells: pd.Series) -> pd.Series:
+    """Words that differ only in case, spacing or Unicode form, each in its commonest spelling."""
+    words = Counter(cell for cell in cells if isinstance(cell, str))
+    keys = {word: " ".join(unicodedata.normalize("NFKC", word).casefold().split()) for word in words}
+    spelling = {keys[word]: word for word in sorted(words, key=lambda word: (words[word], word))}
+    return cells.map(lambda cell: spelling[keys[cell]] if isinstance(cell, str) else cell)
 
 
 def _shown(value: Any) -> str:

@@ -7,11 +7,13 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
 PENDING = ".saving"  # holds a whole new save for as long as its files are being put in place
-_SCRATCH = ".unsaved-"
+_SCRATCH, _LOCK = ".unsaved-", ".unsaved.lock"
 _READ_FIRST = ("config.json", "adapter_config.json")
 
 
@@ -122,12 +124,14 @@ def _flush(file: Path) -> None:
 
 @contextmanager
 def _alone(folder: Path) -> Iterator[None]:
-    """Make saves to one folder take turns, where the system can lock a folder."""
+    """Make saves to one folder take turns. A lock file may stay behind, so the folder is locked where it can be."""
     with ExitStack() as stack:
-        with suppress(ImportError, OSError):
+        try:
             import fcntl
 
             handle = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, handle)
             fcntl.flock(handle, fcntl.LOCK_EX)
+        except (ImportError, OSError):
+            stack.enter_context(FileLock(folder / _LOCK))
         yield

@@ -46,6 +46,11 @@ class Columns:
             return _key(name) == _key(self.text)
         return _key(name) in _TEXT_NAMES or any(_key(name) in pair for pair in _PAIR_NAMES)
 
+    def wants(self, path: str) -> bool:
+        """Whether a nested field, such as "data.text", was asked for or may be the text."""
+        asked = {_key(name) for name in (self.text, self.pair, self.label) if name}
+        return _key(path) in asked or (self.text is None and _key(path).rpartition(".")[2] == "text")
+
     def find(self, names: Sequence[str], class_columns: Collection[str] = ()) -> dict[str, int]:
         """The positions of `text` and, where there are any, `text_pair` and `label`.
 
@@ -83,7 +88,8 @@ class Columns:
                     "text_pair": _only(_among(free, {second}), names, "text_pair"),
                 }
         rest = [i for i, key in free.items() if key not in _INDEX_NAMES | _LABEL_NAMES]
-        return {"text": _only(_first(_among(free, {"text"}), _among(free, _TEXT_NAMES), rest), names, "text")}
+        nested = [i for i, key in free.items() if key.endswith(".text")]
+        return {"text": _only(_first(_among(free, {"text"}), _among(free, _TEXT_NAMES), nested, rest), names, "text")}
 
 
 def _among(keys: dict[int, str], wanted: Collection[str]) -> list[int]:

@@ -17,9 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..data.labels import parse_label
+from ..data.labels import parse_label, unwrapped
 from ..text.texts import FILE, HUB_PAGE, encodable
 from . import folders, readers
+from .annotations import verdict_columns, without_rejected_labels
 from .columns import Columns, column_error
 from .workbooks import read_workbook
 
@@ -49,7 +50,7 @@ def load_texts(
     Args:
         path_or_hub_id: a CSV, TSV, JSON, JSON Lines, Parquet, xlsx or text file, a folder of such
             files, a data set's folder, or the id of a data set on the Hub.
-        text_column: found by its name if None.
+        text_column: found by its name if None. A field of a nested record is named as in "data.text".
         label_column: found by its name if None. Give "" to read no labels.
         pair_column: the second text, for a classifier of pairs.
         config: the configuration of a data set on the Hub.
@@ -72,7 +73,7 @@ def load_texts(
         elif _is_plain_folder(path) and config is None and re.fullmatch(r"\w*", split or ""):
             source, columns = _read_folder(path, columns, split, encoding)
         else:
-            source = _read_dataset(path, config, split)
+            source = _with_nested(_read_dataset(path, config, split), columns)
         home = FILE + encodable(Path(os.path.abspath(path)).name) if path.exists() else HUB_PAGE + path.as_posix()
         return _to_dataset(source, columns, home)
     except ValueError as error:
@@ -100,19 +101,33 @@ def _read_file(
     if suffix in _DELIMITED:
         return readers.read_delimited(path, columns, encoding)
     if suffix in _JSON:
-        return readers.read_json(path, encoding)
+        return readers.read_json(path, columns, encoding)
     if suffix in _WORKBOOKS:
         return read_workbook(path, columns, split)
     if suffix in _PLAIN:
         return readers.read_lines(path, columns, encoding)
     with path.open("rb") as file, pq.ParquetFile(file) as parquet:
         schema = parquet.schema_arrow
+        if _with_nested(schema.empty_table(), columns).num_columns > len(schema):
+            return _with_nested(parquet.read(), columns)
         found = columns.find(schema.names, _class_labels(schema))
-        table = parquet.read([schema.names[position] for position in found.values()])
+        read = [*found.values(), *verdict_columns(schema.names, found)]
+        table = parquet.read([schema.names[position] for position in read])
     # The other columns may be large, and only their names are needed, for messages.
     unread = pa.nulls(len(table))
-    arrays = [table[name] if i in found.values() else unread for i, name in enumerate(schema.names)]
+    arrays = [table[name] if i in read else unread for i, name in enumerate(schema.names)]
     return pa.table(arrays, names=schema.names, metadata=schema.metadata)
+
+
+def _with_nested(table: pa.Table, columns: Columns) -> pa.Table:
+    """`table`, and as further columns those fields of its records that may be wanted."""
+    flat = table
+    while any(pa.types.is_struct(field.type) for field in flat.schema):
+        flat = flat.flatten()
+    for name, column in zip(flat.column_names, flat.columns, strict=True):
+        if name not in table.column_names and columns.wants(name):
+            table = table.append_column(name, column)
+    return table
 
 
 def _was_saved_to_disk(path: Path) -> bool:
@@ -130,7 +145,7 @@ def _read_folder(
     files = folders.files_of_split(_files_of_texts(folder, columns, encoding), split)
     if files[0].suffix.lower() in _PACKED:
         data = datasets.load_dataset(str(folder.resolve()), data_files=[glob.escape(f.as_posix()) for f in files])
-        return _as_arrow(data["train"]), columns
+        return _with_nested(_as_arrow(data["train"]), columns), columns
     if len(files) > 1 and files[0].suffix.lower() in _PLAIN:  # notes and documents look like lists of texts
         warnings.warn(
             f"Each line of these {len(files):,} files is read as a text: {folders.listed(files)}. If one is a note, "
@@ -157,7 +172,10 @@ def _read_folder(
             raise ValueError(f"{folders.listed([first, file])} do not have the same columns. Name one file.")
     if isinstance(head, pa.Table):
         return pa.concat_tables([part for part, _ in parts.values()], promote_options="permissive"), columns
-    rows = {file: list(zip(*map(part.column, found.values()), strict=True)) for file, (part, found) in parts.items()}
+    rows = {
+        file: list(zip(*map(without_rejected_labels(part, found).column, found.values()), strict=True))
+        for file, (part, found) in parts.items()
+    }
     return readers.Table(list(roles), folders.joined_rows(rows)), Columns()
 
 
@@ -172,7 +190,8 @@ def _files_of_texts(folder: Path, columns: Columns, encoding: str) -> list[Path]
         suffix = file.suffix.lower()
         if suffix in _JSON and len(suffixes) > 1:  # beside other files it may be their metadata
             try:
-                return 0 if any(map(columns.is_text, readers.read_json(folder / file, encoding).names)) else 2
+                names = readers.read_json(folder / file, columns, encoding).names
+                return 0 if any(map(columns.is_text, names)) else 2
             except ValueError as error:
                 raise ValueError(f"{file}: {error}") from error
         return 3 if suffix in _PLAIN else 1 if suffix in _PACKED else 0 if suffix in _SUFFIXES else 4
@@ -236,7 +255,7 @@ def _to_dataset(source: readers.Table | pa.Table, columns: Columns, homepage: st
     declared = _class_labels(arrow.schema) if typed else {}
     found = columns.find(names, declared)
     logger.info("Reading the columns %s", {role: names[position] for role, position in found.items()})
-    arrays = {}
+    arrays, source = {}, without_rejected_labels(source, found)
     for role, position in found.items():
         cells = source.column(position)
         if role == "label":
@@ -289,6 +308,7 @@ def _text(cell: Any) -> str:
 
 def _label_array(cells: list[Any]) -> Any:
     """Labels as integers if they all are, and otherwise as text. Lists stay lists."""
+    cells = list(map(unwrapped, cells))
     nested = any(isinstance(cell, list) for cell in cells)
     rows = [cell if isinstance(cell, list) else [cell] for cell in cells]
     if any(isinstance(item, list | dict) for row in rows for item in row):

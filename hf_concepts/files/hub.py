@@ -1,14 +1,23 @@
-"""Uploading a folder to the Hub in one commit, with failures that say what to do."""
+"""Looking for a file on the Hub, and uploading a folder in one commit, with failures that say what to do."""
 
 import os
+import re
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
+from huggingface_hub import (
+    CommitOperationAdd,
+    CommitOperationDelete,
+    HfApi,
+    errors,
+    hf_hub_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils import validate_repo_id
 
 from .destinations import CONFIG, Kind, check_kind
@@ -33,6 +42,37 @@ def check_location(name: str | os.PathLike[str]) -> None:
     """Refuse a mistyped path, which the Hub's client would call a malformed repo id."""
     if not os.path.isdir(name) and not is_hub_id(str(name)):
         raise FileNotFoundError(f"{name} is neither a folder nor a Hub id. Give the folder that holds {CONFIG}.")
+
+
+def optional_file(name: str, file: str, subfolder: str = "", **hub: Any) -> str | None:
+    """A file of a folder or a repo, or None if there is none. A refusal raises, and a Hub out of reach warns."""
+    path = Path(subfolder, file).as_posix()
+    if os.path.isdir(name):
+        return os.path.join(name, path) if Path(name, path).is_file() else None
+    known = try_to_load_from_cache(name, path, hub.get("cache_dir"), hub.get("revision"))  # or a mark of absence
+    if known is not None and re.fullmatch("[0-9a-f]{40}", hub.get("revision") or ""):
+        return known if isinstance(known, str) else None
+    try:
+        return str(hf_hub_download(name, path, **hub))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except errors.RepositoryNotFoundError as error:
+        raise OSError(f"{name} is no folder, and no repo that the token can read. {error}") from error
+    except errors.LocalEntryNotFoundError as error:
+        status = error.__cause__.response.status_code if isinstance(error.__cause__, errors.HfHubHTTPError) else None
+        if known is not None or status == 404:  # a mirror may not say which part of the address it lacks
+            return None
+        if status is not None:
+            raise OSError(
+                f"The Hub answered {status} for {path} of {name}, so it is not known whether there is one. Try again "
+                "later, or pass local_files_only=True to load what is cached."
+            ) from error
+    warnings.warn(
+        f"The Hub was not reached, and the cache does not say whether {name} has files that set its classes, task or "
+        "prompt. It is loaded without them: check classifier.settings, or load it once online.",
+        stacklevel=1,
+    )
+    return None
 
 
 def upload(

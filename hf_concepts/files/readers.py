@@ -65,7 +65,7 @@ def _is_table(lines: list[str], separator: str, columns: Columns) -> bool:
     return False
 
 
-def read_json(path: Path, encoding: str) -> Table:
+def read_json(path: Path, columns: Columns, encoding: str) -> Table:
     """JSON Lines, or one JSON value that holds the records."""
     with _open(path, encoding) as file:
         text = file.read()
@@ -83,9 +83,22 @@ def read_json(path: Path, encoding: str) -> Table:
     except RecursionError:
         raise ValueError("The JSON is nested too deeply. Give a flat object for each text.") from None
     records = _records(values[0]) if len(values) == 1 else values
-    records = [record if isinstance(record, dict) else {"text": record} for record in records]
+    records = [_with_fields(record, columns) if isinstance(record, dict) else {"text": record} for record in records]
     names = list(dict.fromkeys(name for record in records for name in record))
     return Table(names, [[record.get(name) for name in names] for record in records])
+
+
+def _with_fields(record: dict[str, Any], columns: Columns) -> dict[str, Any]:
+    """A record, and under names such as "data.text" those of its nested fields that may be wanted."""
+    nested = [(name, value) for name, value in record.items() if isinstance(value, dict)]
+    while nested:
+        parent, fields = nested.pop()
+        for name, value in fields.items():
+            if columns.wants(path := f"{parent}.{name}"):
+                record.setdefault(path, value)
+            elif isinstance(value, dict):
+                nested.append((path, value))
+    return record
 
 
 def _records(value: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The parts of a Hugging Face model, found by structure and not by name."""
 
 import copy
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,8 +14,6 @@ from torch.utils.hooks import RemovableHandle
 
 from .private import uncompiled
 from .twins import twin_of, twinned
-
-_DYNAMIC_INT8 = torch.ao.nn.quantized.dynamic.Linear
 
 
 class UnsupportedModelError(ValueError):
@@ -57,9 +56,15 @@ def virtual_tokens(model: Any) -> int:
     return int(model.active_peft_config.num_virtual_tokens) if soft_prompt else 0
 
 
+def packed_linear(dynamic: bool = False) -> Any:
+    """The int8 layer of `torch.ao`, for `isinstance`. Torch is removing it, so it is never imported here."""
+    return getattr(sys.modules.get("torch.ao.nn.quantized" + ".dynamic" * dynamic), "Linear", ())
+
+
 def scales_by_batch(model: nn.Module) -> bool:
     """Whether it has dynamic int8 layers, which round by the range of all that they are given at once."""
-    return any(isinstance(module, _DYNAMIC_INT8) for module in model.modules())
+    packed = packed_linear(dynamic=True)
+    return any(isinstance(module, packed) for module in model.modules())
 
 
 def input_device(model: Any) -> torch.device:
@@ -113,8 +118,9 @@ def borrowed(model: nn.Module) -> Iterator[Any]:
             )
         if twins and getattr(text_config(model), "pad_token_id", 0) is None and not is_language_model(model):
             _lend_pad_id(core_of(model).config, twins)
+        packed = packed_linear(dynamic=True)
         for module, twin in twins.items():
-            if isinstance(module, _DYNAMIC_INT8):
+            if isinstance(module, packed):
                 vars(twin)["forward"] = partial(_row_by_row, module.forward)
         yield twin_of(model)
 

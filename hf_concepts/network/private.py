@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch._dynamo.convert_frame import compile_lock
 from torch.utils._pytree import tree_map_only
-from transformers.utils.hub import cached_file
 
 # What PEFT's layers keep of being scaled, switched, disabled or merged, none of which changes a weight.
 PEFT_SWITCHES = ("scaling", "_active_adapter", "_disable_adapters", "merged_adapters")
@@ -37,11 +36,9 @@ def map_tensors(change: Callable[[Tensor], Tensor], values: Any) -> Any:
     return tree_map_only(Tensor, change, values)
 
 
-def optional_file(name: str, file: str, **hub: Any) -> str | None:
-    """A file of a folder or a repo, or None. The public form raises the same error for a missing file and repo."""
-    missing = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-    path: str | None = cached_file(name, file, **hub, **missing)
-    return path
+def inner_tensors(weight: Tensor) -> list[str]:
+    """The attributes in which a tensor class that wraps others keeps them; none for a plain tensor."""
+    return list(weight.__tensor_flatten__()[0]) if hasattr(weight, "__tensor_flatten__") else []
 
 
 def open_writer(metric: Any) -> None:

@@ -68,7 +68,7 @@ class Wrapped(nn.Module):
             repr(self),
             settings | {"training": None},
             [(c.co_code.hex(), c.co_names, [v for v in c.co_consts if isinstance(v, plain)]) for c in code],
-            [buffer.double().sum().item() for buffer in self.buffers()],
+            [buffer.cpu().double().sum().item() for buffer in self.buffers()],
         ]
 
     def save_pretrained(self, folder: Any) -> None:

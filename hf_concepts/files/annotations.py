@@ -1,0 +1,40 @@
+"""Annotators' verdicts on their own rows, as labelling tools export them beside the label."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from .readers import Table
+
+_ANSWERS = {"accept", "reject", "ignore", ""}  # Prodigy's: "reject" says that the row's label is wrong
+_DOUBTS = {"reject", "rejected", "ignore", "ignored", "discarded", "skipped"}
+
+
+def verdict_columns(names: Sequence[str], found: Mapping[str, int]) -> list[int]:
+    """The positions of the columns that may say whether a label holds."""
+    named = (i for i, name in enumerate(names) if name.strip().lower().endswith(("answer", "status")))
+    return [i for i in named if "label" in found and i not in found.values()]
+
+
+def without_rejected_labels(source: Table | pa.Table, found: Mapping[str, int]) -> Table | pa.Table:
+    """`source`, with no label where the answer is "reject" or "ignore". A status may be the text's own, so it warns."""
+    names = source.names if isinstance(source, Table) else source.column_names
+    for position in verdict_columns(names, found):
+        cells = source.column(position) if isinstance(source, Table) else source.column(position).to_pylist()
+        verdicts = [str(cell or "").strip().lower() for cell in cells]
+        if not (doubted := {row for row, verdict in enumerate(verdicts) if verdict in _DOUBTS}):
+            continue
+        said = f"{len(doubted):,} of {len(cells):,} rows are rejected or skipped in the column {names[position]!r}"
+        if not (names[position].strip().lower() == "answer" and set(verdicts) <= _ANSWERS):
+            warnings.warn(f"{said}. Their labels are kept: if an annotator disowned them, empty them.", stacklevel=4)
+            continue
+        warnings.warn(f"{said}, so they are read without a label.", stacklevel=4)
+        label = found["label"]
+        if isinstance(source, Table):
+            rows = [[*r[:label], None, *r[label + 1 :]] if i in doubted else r for i, r in enumerate(source.rows)]
+            source = Table(names, rows)
+        else:
+            kept = pa.array([None if row in doubted else row for row in range(len(cells))], pa.int64())
+            source = source.set_column(label, source.field(label), source.column(label).take(kept))
+    return source
