@@ -118,6 +118,7 @@ class Activations:
         self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
         self.source = source
         self.n_truncated = n_truncated
+        self.rows: Tensor | None = None  # of each text in what the user gave, for a report to name it by
         self.clauses: Clauses | None = None  # kept once read, to save a pass; no answer depends on that
         for name in ("logits", "texts", "labels"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
@@ -141,6 +142,7 @@ class Activations:
             source=self.source,
         )
         subset.labels = None if self.labels is None else self.labels[index]
+        subset.rows = None if self.rows is None else self.rows[index]
         subset.clauses = None if self.clauses is None else self.clauses.of_rows(index.long() % len(self))
         return subset
 

@@ -23,7 +23,7 @@ from ..naming.describing import describe_spans
 from ..scoring.similarity import Encoder
 from ..text.pairs import Text, parts
 from ..text.terms import Terms
-from ..text.texts import Texts, as_texts, split_rows
+from ..text.texts import Texts, as_texts, rows_in_file, split_rows
 from .assessing import assess
 from .discovery import inputs_named, read_split
 from .explainer import Explainer
@@ -59,7 +59,7 @@ def define(
             a concept `column=value` for each value. A missing cell means that nobody knows.
         encoder: A sentence encoder, if ConceptSim is wanted. The other arguments are those of `discover`.
     """
-    texts, named = as_texts(texts), inputs_named(texts, encoder)
+    texts, named, in_file = as_texts(texts), inputs_named(texts, encoder), rows_in_file(texts)
     if len(texts) < MIN_TEXTS:
         raise ValueError(f"{len(texts)} texts are too few to define concepts on. Pass at least {MIN_TEXTS}.")
     words, examples = _named(words, "words"), _named(examples, "examples")
@@ -74,7 +74,7 @@ def define(
     spelt = [Terms(words[name]).names if name in words else [] for name in names]
     classifier = as_classifier(classifier, layer)
     with progress("Defining concepts", 3) as bar:
-        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir)
+        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, None, in_file)
         bar.update()
         shown = {names.index(name): _example_clauses(classifier, own, texts[0]) for name, own in examples.items()}
         shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": train.task.value}

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, tensor
 
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
 from ..data.activations import Activations
@@ -17,7 +17,7 @@ from ..network.processes import Device, from_main
 from ..scoring.scores import embeddings_for
 from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_encoder, unit_rows
 from ..text.pairs import Text
-from ..text.texts import Texts, as_texts, dataset_name, split_rows
+from ..text.texts import Texts, as_texts, dataset_name, rows_in_file, split_rows
 from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
@@ -54,7 +54,7 @@ def discover(
             already stays where it is, and by default the others follow it.
         options: Fields of the method's config, such as `preset`: "reasons" by default, "fast" or "paper".
     """
-    texts, named = enough_texts(texts), inputs_named(texts, encoder)
+    texts, named, rows = enough_texts(texts), inputs_named(texts, encoder), rows_in_file(texts)
     config_class = method_named(method).config_class
     config_class.check_names(options)
     classifier = as_classifier(classifier, layer, device=device)
@@ -62,7 +62,7 @@ def discover(
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
     with progress("Finding concepts", 3) as bar:
-        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device)
+        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device, rows)
         bar.update()
         # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
         model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, device=device, **options))
@@ -97,6 +97,7 @@ def read_split(
     encoder: Any,
     cache_dir: Any,
     device: Any = None,
+    in_file: list[int] | None = None,
 ) -> tuple[Activations, Activations, Any]:
     """The activations to fit on, those to score on, and the `encoder` argument that scores the latter."""
     labels = checked_labels(classifier, texts, labels)
@@ -105,6 +106,7 @@ def read_split(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
         train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
+    train.rows, test.rows = (tensor(in_file or range(len(texts)))[rows] for rows in sides)
     test.task = train.task  # a score's pivot
     if labels is not None:
         train.labels, test.labels = labels[sides[0]], labels[sides[1]]

@@ -16,6 +16,7 @@ from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
 from ..scoring.evaluation import Evaluation
+from ..text.texts import rows_in_file
 
 
 def write_report(
@@ -53,5 +54,5 @@ def _sample(
 ) -> Sample | None:
     """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
     if texts is not None:
-        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None)
+        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None, rows_in_file(texts))
     return Sample.of_fit(*sides, pool=not model.of_spans or all(side and side.clauses for side in sides))

@@ -18,22 +18,22 @@ from ..modeling.records import Concept, Concepts
 from ..network.frames import caveat
 from ..scoring.deletions import FEWEST_TEXTS, Deletions
 from ..scoring.evaluation import Evaluation
+from ..text.pairs import key_of
 from ..training.refitting import why_no_refit
 from .attention import Record, alerts, find_bias, find_errors, find_shortcuts, records
 from .listing import Listing
 from .maps import lay_out, neighbours, project
+from .opening import FEW_CLASSES, reasons_by_class, verdict
 from .sample import Sample
 
 # These bound the size of the page, whatever the texts and however many.
 MAX_CARDS = 200
 _CHARACTERS = 150_000  # of all the cards' examples together
-_EXCERPT = 220  # characters of one
+_EXCERPT, _QUOTE = 220, 110  # characters of one, and of the one beside a name
 _TYPICAL, _FAINT, _MISTAKES = 3, 2, 2  # examples on a card
 _CLASSES = 2  # on a card
 _MOST_CLASSES = 200  # that are listed
 _FAINT_BELOW = 0.25  # of a text's strongest reason
-_REASONS, _FEW_CLASSES = 5, 6  # for each of a few classes
-_SMALL, _LARGE = 0.02, 0.05  # changes in probability
 _MAPPED = 60  # concepts; more cannot be read
 
 Shown = dict[str, list[tuple[int, int | None]]]  # a card's examples by kind: a text's row, and a clause of it
@@ -59,6 +59,7 @@ def report_contents(
     live = [c.index for c in concepts.ranked() if c.alive or (counts and counts["concepts"][c.index])]
     classes = _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
+    reasons = reasons_by_class(effects, classes, model.task.is_score) if effects else None
     probed = reading if listing and probe else None
     shortcuts = find_shortcuts(probed, classifier, evaluation) if probed and evaluation else None
     flagged = shortcuts["concepts"] if shortcuts else []
@@ -70,7 +71,7 @@ def report_contents(
         "task": str(model.task),
         "pivot": (data or model).task.pivot if model.task.is_score else None,
         "classes": classes,
-        "many": len(classes) > _FEW_CLASSES,
+        "many": len(classes) > FEW_CLASSES,
         "most_classes": _MOST_CLASSES,
         "concepts": [asdict(concept) | {"flags": concept.flags} for concept in concepts],
         "sample": sample and sample.facts(),
@@ -79,7 +80,8 @@ def report_contents(
         "dead": sorted(set(range(len(concepts))) - set(live)),
         "carded": carded,
         "effects": _own_effects(concepts, effects),
-        "reasons": _reasons(concepts, effects, classes, model.task.is_score) if effects else None,
+        "reasons": reasons,
+        "verdict": verdict(concepts, reasons, reading, bool(evaluation and evaluation.problems)),
         "evaluation": evaluation and evaluation.to_dict(),
         "coherent": evaluation and _is_coherent(evaluation),
         "errors": errors,
@@ -121,23 +123,6 @@ def _own_effects(concepts: Sequence[Concept], effects: list[Record]) -> dict[int
     return {row["concept"]: row for row in rising if concepts[row["concept"]].label in (row["label"], None)}
 
 
-def _reasons(
-    concepts: Sequence[Concept], effects: list[Record], classes: list[str], is_score: bool
-) -> dict[str, list[Record]]:
-    """By class, the concepts that raise it most over all the texts, in the order of their effect on one text.
-
-    An effect that may be chance counts only if it is large, and on the concept's own class.
-    """
-    found: dict[str, list[Record]] = {name: [] for name in classes}
-    scale = max(abs(row["effect"]) for row in effects) if is_score else 1
-    for row in sorted(effects, key=lambda row: row["effect"] * concepts[row["concept"]].activation_rate):
-        likely = concepts[row["concept"]].label == row["label"] and row["effect"] <= -_LARGE * scale
-        if likely or (row["high"] < 0 and row["effect"] <= -_SMALL * scale):
-            found.setdefault(row["label"], []).append(row)
-    most = _REASONS if len(classes) <= _FEW_CLASSES else 3
-    return {name: sorted(rows[:most], key=lambda row: row["effect"]) for name, rows in found.items()}
-
-
 def _counts(reading: Reading) -> Record:
     """How many texts get each class and have each concept, and the commonest classes of each concept's texts."""
     data = reading.data
@@ -156,10 +141,10 @@ def _counts(reading: Reading) -> Record:
 
 def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colours: dict[str, str]) -> Record:
     """Everything that quotes a text: the cards' examples, the table and the map."""
-    script: Record = {"names": [clipped(name, 80) for name in model.concepts.names], "texts": [], "dots": []}
+    script: Record = {"names": [clipped(name, 80) for name in model.concepts.names], "texts": [], "near": []}
     script["faint"] = _FAINT_BELOW
     if listing is None:
-        nothing: Record = {"spans": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
+        nothing: Record = {"quotes": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
         return nothing | {"script_data": script}
     script["is_score"] = model.task.is_score
     shown = {index: _shown(listing, index) for index in carded}
@@ -170,12 +155,7 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
     table, rows = listing.table()
     projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
     return {
-        "spans": {
-            i: listing.reading.spans.texts[at]
-            for i, own in shown.items()
-            for _, at in own["typical"][:1]
-            if at is not None
-        },
+        "quotes": {i: listing.example(*own["typical"][0], _QUOTE) for i, own in shown.items() if own["typical"]},
         "examples": {
             index: {kind: [listing.example(*place, length) for place in places] for kind, places in own.items()}
             for index, own in shown.items()
@@ -188,18 +168,23 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
 
 
 def _shown(listing: Listing, index: int) -> Shown:
-    """A concept's most typical clauses, some from the far end of that order, and its strongest mistakes."""
+    """A concept's most typical spans, its strongest mistakes, and some of its least typical. No text stands twice."""
     reading = listing.reading
-    clauses: list[tuple[int, int | None]] = [
-        (int(reading.spans.rows[i]), i) for i in reading.typical(index, len(reading.spans.texts))
-    ]
-    rows, wrong = reading.strongest(index), reading.strongest(index, listing.wrong)[:_MISTAKES]
-    own = dict(reversed(clauses))
-    ordered = clauses or [(row, None) for row in rows]  # a concept of the state may be no clause's strongest
+    spans = [(int(reading.spans.rows[i]), i) for i in reading.typical(index, len(reading.spans.texts))]
+    own = dict(reversed(spans))
+    rows = [row for row, _ in spans] or reading.strongest(index)  # a concept of the state may be no span's strongest
+    seen: set[str] = set()
+
+    def first(rows: list[int], count: int) -> list[tuple[int, int | None]]:
+        fresh = {key_of(listing.texts[row]): row for row in reversed(rows)}
+        keys = [key for key in dict.fromkeys(key_of(listing.texts[row]) for row in rows) if key not in seen][:count]
+        seen.update(keys)
+        return [(fresh[key], own.get(fresh[key])) for key in keys]
+
     return {
-        "typical": ordered[:_TYPICAL],
-        "faint": ordered[max(_TYPICAL, len(ordered) * 3 // 4) :][:_FAINT],
-        "mistakes": [(row, own.get(row)) for row in wrong],
+        "typical": first(rows, _TYPICAL),
+        "mistakes": first(reading.strongest(index, listing.wrong), _MISTAKES),
+        "faint": first(rows[len(rows) * 3 // 4 :], _FAINT),
     }
 
 
@@ -212,20 +197,18 @@ def _is_coherent(evaluation: Evaluation) -> bool | None:
 def _map(
     model: ConceptModel, listing: Listing, rows: list[int], order: list[int], colours: dict[str, str]
 ) -> tuple[Record | None, Record]:
-    """The map of the random ones among the table's `rows`: what is drawn, and what the script needs for its dots."""
-    places = [place for place, row in enumerate(rows) if row < listing.n_random]
-    chosen = [rows[place] for place in places]
-    data = listing.pooled(chosen)
-    if (projection := project(model, data, torch.from_numpy(listing.reading.codes[chosen]), "texts")) is None:
+    """The map of the table's `rows`: what is drawn, and what the script needs for its dots."""
+    data = listing.pooled(rows)
+    if (projection := project(model, data, torch.from_numpy(listing.reading.codes[rows]), "texts", True)) is None:
         return None, {}
-    sizes = {"wide": (1080, 560, True), "narrow": (360, 440, False)}
+    sizes = {"wide": (1080, 520, True), "narrow": (360, 400, False)}
     layouts = {name: asdict(lay_out(projection, order, colours, *size)) for name, size in sizes.items()}
-    near = neighbours(data.hidden[projection.rows])
-    dots = [[places[row], own] for row, own in zip(projection.rows, near, strict=True)]
+    palette = list(dict.fromkeys(layouts["wide"]["shades"]))
     drawn = {"by_true_labels": projection.by_true_labels, "explained": float(projection.explained.sum())}
-    return drawn | {"maps": layouts}, {
-        "dots": dots,
-        "places": {name: own.pop("places") for name, own in layouts.items()},
+    return drawn | {"maps": layouts, "palette": palette}, {
+        "near": neighbours(data.hidden),
+        "shades": list(map(palette.index, layouts["wide"]["shades"])),
+        "places": {name: own["places"] for name, own in layouts.items()},
     }
 
 

@@ -55,7 +55,7 @@ class Listing:
         self.order: list[int] = moved.argsort().tolist()
         self.texts, self.wrong = as_texts(self.data.texts), mistakes(self.data).numpy()
         self.reading = Reading(model, self.data, classifier)
-        self._places = [None] * len(rows) if sample.rows is None else sample.rows[rows[moved]].tolist()
+        self._places = [None] * len(rows) if self.data.rows is None else self.data.rows.tolist()
         owners = self.reading.spans.rows
         self._clauses = torch.arange(len(owners)).split(owners.bincount(minlength=len(rows)).tolist())
         self._can_edit, self._measured = classifier is not None, dict[int, list[Mark]]()

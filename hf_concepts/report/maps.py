@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
@@ -33,8 +34,7 @@ Name = tuple[str, float, float, str]  # the text, a point, and whether that is i
 class Projection:
     """Each place is a pair of coordinates. Only the concepts that are active on some text have one."""
 
-    rows: list[int]  # a sample of the texts
-    texts: Array  # their places, [n, 2]
+    texts: Array  # the places of those that are drawn, [n, 2]
     text_classes: list[str | None]  # as predicted; of several labels, the likeliest
     prototypes: dict[str, Array]  # each class's mean
     by_true_labels: bool  # whether those classes are the true ones, or the predicted
@@ -45,11 +45,13 @@ class Projection:
 
 
 @torch.no_grad()
-def project(model: ConceptModel, data: Activations, codes: Tensor, position: str) -> Projection | None:
+def project(
+    model: ConceptModel, data: Activations, codes: Tensor, position: str, whole: bool = False
+) -> Projection | None:
     """Project unit states with standardised coordinates. None if they do not span a plane.
 
     A concept lies where its unit `"decoder"` direction falls, or at the mean of its `"texts"`, each
-    weighted by its activation.
+    weighted by its activation. A sample of the texts is drawn, or with `whole` all of them, in order.
     """
     if position not in POSITIONS:
         raise ValueError(f"Unknown position {position!r}. Choose one of: {', '.join(POSITIONS)}.")
@@ -71,11 +73,10 @@ def project(model: ConceptModel, data: Activations, codes: Tensor, position: str
     by_true_labels = data.labels is not None and bool(is_labelled(data.labels).any())
     member = _true_membership(data) if by_true_labels else data.task.membership(data.logits)
     centres = zip(data.classes, _means(points, member.float()).numpy(), member.any(0), strict=True)
-    drawn, sizes = rows[:_DRAWN], codes.abs().mean(0)
+    drawn, sizes = torch.arange(len(data)) if whole else rows[:_DRAWN], codes.abs().mean(0)
     likeliest = data.task.class_logits(data.logits[drawn]).argmax(1).tolist()
     decided = data.task.membership(data.logits[drawn]).any(1).tolist()
     return Projection(
-        rows=drawn.tolist(),
         texts=points[drawn].numpy(),
         text_classes=[data.classes[index] if given else None for index, given in zip(likeliest, decided, strict=True)],
         prototypes={name: centre for name, centre, present in centres if present},
@@ -89,8 +90,8 @@ def project(model: ConceptModel, data: Activations, codes: Tensor, position: str
 
 def neighbours(states: Tensor) -> list[list[int]]:
     """For each state, the others that point most nearly its way from their mean."""
-    unit = F.normalize(states - states.mean(0), dim=1)
-    return (unit @ unit.T).fill_diagonal_(-2).topk(min(_NEIGHBOURS, len(unit) - 1)).indices.tolist()
+    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(states) - 1), algorithm="brute")
+    return list(search.fit(F.normalize(states - states.mean(0), dim=1)).kneighbors(return_distance=False).tolist())
 
 
 def pie(concept: Concept, colours: dict[str, str]) -> list[tuple[str, float, float]]:
@@ -135,7 +136,7 @@ class MapLayout:
     width: int
     height: int
     places: list[list[int]]  # of the texts
-    dots: dict[str, list[list[int]]]  # the same, by colour
+    shades: list[str]  # their colours
     prototypes: dict[str, tuple[float, float]]
     discs: list[Disc]
     names: list[Name]
@@ -161,15 +162,12 @@ def lay_out(
     origins = pixels(anchors)
     centres = spread(origins, radii, len(shown), size)
     concepts = [projection.concepts[place] for place in shown]
-    places, dots = pixels(projection.texts).clip(4, size - 4).round().astype(int).tolist(), dict[str, list[list[int]]]()
-    for name, place in zip(projection.text_classes, places, strict=True):
-        dots.setdefault(colours.get(name or "", NEUTRAL), []).append(place)
     rounded, started = (list(map(tuple, points.round(1).tolist())) for points in (centres, origins))
     return MapLayout(
         width=width,
         height=height,
-        places=places,
-        dots=dots,
+        places=pixels(projection.texts).clip(4, size - 4).round().astype(int).tolist(),
+        shades=[colours.get(name or "", NEUTRAL) for name in projection.text_classes],
         prototypes=dict(zip(classes, rounded[len(shown) :], strict=True)),
         discs=[
             Disc(concept, rounded[at], started[at], round(float(radii[at]), 1), pie(concept, colours))

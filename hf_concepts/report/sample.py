@@ -23,7 +23,6 @@ class Sample:
 
     Attributes:
         spare: Mistakes among the texts that `data` leaves out, for the page to list.
-        rows: The place of each text of `data`, and then of `spare`, among texts that were passed for the report.
     """
 
     data: Activations
@@ -32,14 +31,14 @@ class Sample:
     n_mistakes: int
     spare: Activations | None = None
     n_held_out: int | None = None  # None for texts that were passed
-    rows: Tensor | None = None
 
     @classmethod
-    def given(cls, data: Activations, most: int | None = None) -> "Sample":
+    def given(cls, data: Activations, most: int | None = None, in_file: list[int] | None = None) -> "Sample":
+        data.rows = torch.tensor(in_file or range(len(data)))
         kept, spare = _divided(data, len(data) if most is None else most)
         counts = len(data), data.n_truncated, int(mistakes(data).sum())
         counted = data if len(kept) == len(data) else data.select(kept)
-        return cls(counted, *counts, data.select(spare) if len(spare) else None, None, torch.cat([kept, spare]))
+        return cls(counted, *counts, data.select(spare) if len(spare) else None)
 
     @classmethod
     def of_fit(cls, train: Activations | None, held_out: Activations | None, pool: bool = True) -> "Sample | None":
@@ -60,7 +59,7 @@ class Sample:
         return cls(data, n_texts, n_truncated, n_mistakes, spare, 0 if held_out is None else len(held_out))
 
     def listed(self) -> tuple[Tensor, int]:
-        """The rows for the page, numbered as in `rows`, and how many of the first are a random sample.
+        """The rows for the page, through `data` and on into `spare`, and how many of the first are a random sample.
 
         They are in the order of their claim to room: that sample, the mistakes, and then other texts.
         """
@@ -104,6 +103,8 @@ def together(first: Activations, second: Activations) -> Activations:
         both.labels = torch.cat(
             [torch.full_like(side.predictions, -1) if side.labels is None else side.labels for side in (first, second)]
         )
+    if first.rows is not None and second.rows is not None:
+        both.rows = torch.cat([first.rows, second.rows])
     if first.clauses is not None and second.clauses is not None:
         one, other = vars(first.clauses), vars(replace(second.clauses, rows=second.clauses.rows + len(first)))
         tensors = {name: torch.cat([one[name], other[name]]) for name in one if name != "texts"}

@@ -78,6 +78,13 @@ def dataset_name(texts: Any) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
+def rows_in_file(texts: Any) -> list[int] | None:
+    """Each text's row in its file, if these are what `load_texts` gave, or a column of that."""
+    table = getattr(texts, "source", texts)
+    page = getattr(getattr(table, "info", None), "homepage", None) or ""
+    return list(table["row"]) if page.startswith((HUB_PAGE, FILE)) and "row" in table.column_names else None
+
+
 def text_hashes(texts: Sequence[Text]) -> NDArray[np.uint64]:
     """A hash of each text that ignores case and spacing."""
     hashes = [xxhash.xxh3_64_intdigest(key_of(text).encode()) for text in texts]

@@ -21,6 +21,7 @@ from hf_concepts.explainer import reporting
 from hf_concepts.report import attention, contents, page, sample
 from hf_concepts.report.listing import Mark, pieces
 from hf_concepts.report.maps import lay_out, project
+from hf_concepts.scoring.deletions import Deletions
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +57,9 @@ def contents_of(explainer, path, monkeypatch, *texts):
 def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
     markup = case.html()
     summary = re.sub(r"the \w+ \d+", "SPAN", read(markup, "summary"))
-    assert "LABEL_0 given to 57.1% of texts pizza SPAN +60 points in 28.6% of texts café SPAN +20 points" in summary
-    assert "LABEL_1 given to 42.9% of texts battery SPAN +30 points in 14.3% of texts novel SPAN +15" in summary
-    assert "agrees with 92.9% of the labels" in summary and "logit" not in read(markup.split("<main>")[1])
+    assert "LABEL_0 given to 240 of 420 texts pizza SPAN +60 points in 120 texts café SPAN +20 points" in summary
+    assert "LABEL_1 given to 180 of 420 texts battery SPAN +30 points in 60 texts novel SPAN +15" in summary
+    assert "agrees with 92.9% of the 420 labels" in summary and "logit" not in read(markup.split("<main>")[1])
     assert re.search("wrong on “battery”.* 50.0% of the texts.*against 0%.*explainer.errors", read(markup, "slices"))
     assert re.search("30 of 420 labels.*confusions.*LABEL_0 LABEL_1 often with “battery” 30", read(markup, "errors"))
     assert "pizza LABEL_0 In 100% of the texts of “pizza”" in read(markup, "shortcuts")
@@ -69,21 +70,78 @@ def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
 def test_a_card_names_the_one_base_of_its_shares_and_its_doubts(case):
     case.model.config.concepts[1] |= {"coherence": 0.1, "stability": 0.2}
     card = read(markup := case.html(), "concept-1")
-    assert "+30 points towards LABEL_1 (likely +28 to +32, by deleting it from 40 texts)" in card
-    assert "60 texts of 420 have it. Of those, 100% get LABEL_1; 30 are mistakes." in card
-    assert "Predicted LABEL_1, but labelled LABEL_0" in card and "mixed unstable" in card
-    assert not re.search("but labelled|mixed", read(markup, "concept-0"))
+    assert "+30 points towards LABEL_1 (likely +28 to +32, measured on 40 texts)" in card
+    assert "60 texts of 420 have it. Of those, 60 get LABEL_1; 30 are mistakes." in card
+    assert "Predicted LABEL_1, but labelled LABEL_0" in card and "incoherent unstable" in card
+    assert not re.search("but labelled|incoherent", read(markup, "concept-0"))
+
+
+def test_the_lists_and_the_cards_follow_the_order_of_the_table():
+    case = Case(n=150, n_concepts=14)
+    case.model.config.effects["effect"][12][0] = -0.72  # the strongest, and rare
+    case.model.config.concepts[12]["activation_rate"] = 0.001
+    case.model.config.effects["effect"][4][0] = -0.01
+    case.model.set_concepts(Deletions.from_dict(case.model.config.effects).applied(case.model.concepts))
+    markup, table = case.html(), case.model.concepts.table()
+    assert list(map(int, re.findall(r'data-index="(\d+)"', markup))) == list(table.index)
+    panel = markup.split('class="panel reasons"')[1]
+    assert list(map(int, re.findall(r'"#concept-(\d+)"', panel))) == [12, 0, 2, 6, 8, 10]
+    assert (
+        table["Adds"][12] == "+72 pts" and "+72 points" in read(panel) and "down to +2 points" in read(markup, "order")
+    )
+
+
+@pytest.mark.parametrize(
+    ("doubted", "expected"),
+    [
+        ([], "A good fit: 6 of the 6 concepts .* 420 of the 420 texts"),
+        ([0, 1, 2], "A partial fit.*: 3 of the 6 concepts .* 180 of the 420 texts"),
+        ([0, 1, 2, 3, 4], "A poor fit.*: 1 of the 6 concepts .* 60 of the 420 texts"),
+    ],
+)
+def test_one_sentence_tells_a_good_fit_from_a_poor_one(case, doubted, expected):
+    for index in doubted:
+        case.model.config.concepts[index]["coherence"] = 0.01
+    top = read(markup := case.html(), "verdict").removesuffix(" How far to trust this page")
+    assert re.match(expected, top) and read(markup, "trust").startswith(f"How far to trust this page {top}")
+
+
+def test_an_effect_that_may_be_chance_is_marked_and_explained(case):
+    assert "uncertain" not in read(case.html().split("<main>")[1])
+    case.model.config.effects["error"][0] = [0.5, 0.5]
+    markup = case.html()
+    assert "pizza uncertain" in read(markup, "summary") and "LABEL_0 uncertain" in read(markup, "concept-0")
+    assert read(markup, "doubts") == "uncertain the effect may be chance." and "5 of the 6" in read(markup, "verdict")
+
+
+def test_no_example_stands_twice_on_a_card():
+    case = Case(n=70, text=lambda row, concept: f"the {WORDS[concept]} is here, and it is number {row % 21}")
+    for own in contents.report_contents(case.model, sample.Sample.given(case.data), None)["examples"].values():
+        texts = [str(item["parts"]) for items in own.values() for item in items]
+        assert len(set(texts)) == len(texts) >= 3
+
+
+def test_rows_are_those_of_the_file(classifier, tmp_path):
+    cells = [text * (row % 9 != 4) for row, text in enumerate(tiny.reviews(250)[0])]
+    (tmp_path / "texts.csv").write_text("id,text\n" + "".join(f"{row},{text}\n" for row, text in enumerate(cells)))
+    with warnings.catch_warnings(action="ignore"):
+        data = hc.load_texts(tmp_path / "texts.csv")
+        found = hc.discover(classifier, data["text"], n_concepts=4, encoder=False, steps=20)
+    for given in (None, data):
+        texts = listed(found.report(tmp_path / "report.html", given, probe=False).read_text("utf-8"))
+        written = {row: "".join(p if isinstance(p, str) else p[0] for p in parts) for row, [parts], *_ in texts}
+        assert written == {row: text for row, text in enumerate(cells) if text}
 
 
 def test_a_concept_of_no_class_is_a_reason_for_the_class_that_it_raises(case):
     case.model.config.concepts[0] |= {"label": None, "class_scores": {}}
     assert "+60 points towards LABEL_0" in read(markup := case.html(), "concept-0")
-    assert "57.1% of texts pizza" in read(markup, "summary")
+    assert "240 of 420 texts pizza" in read(markup, "summary")
 
 
 def test_a_class_that_no_deletion_lowers_is_given_no_reason(case):
     case.model.config.effects["effect"] = [[-0.5 * (index % 2 == 0), 0.0] for index in range(6)]
-    assert "42.9% of texts Deleting a concept’s phrases does not clearly make it less likely" in read(
+    assert "180 of 420 texts Deleting a concept’s phrases does not clearly make it less likely" in read(
         case.html(), "summary"
     )
 
@@ -99,7 +157,7 @@ def test_the_page_says_what_a_notebook_would(explainer, tmp_path, monkeypatch):
     found, markup = contents_of(explainer, tmp_path, monkeypatch, texts, labels[:60])
     json.dumps(found, allow_nan=False)
     effects = explainer.effects().set_index(["concept", "label"])["effect"]
-    shown = [row for rows in found["reasons"].values() for row in rows]
+    shown = [row for rows in found["reasons"]["by_class"].values() for row in rows]
     assert shown and all(row["effect"] == effects[row["concept"], row["label"]] for row in shown)
     errors = explainer.errors(texts, labels[:60]).query("n_texts > 0")["n_errors"].to_dict()
     assert {index: row["n_errors"] for index, row in found["errors"]["by_concept"].items()} == errors
@@ -163,7 +221,7 @@ def test_concepts_no_better_than_chance_are_not_praised(case):
     case.embeddings = torch.randn(420, 8, generator=torch.Generator().manual_seed(0))
     case.rescore()
     markup = case.html()
-    assert "with caution" in read(markup, "summary")
+    assert re.search("A poor fit.*fails 1 check", read(markup, "verdict"))
     assert "not clearly more alike" in read(markup, "trust") and case.evaluation.problems[0] in read(markup, "trust")
     case.embeddings = False
     case.rescore()
@@ -188,7 +246,7 @@ def test_missing_parts_say_so(case):
     case.data.labels = case.data.texts = case.evaluation = case.model.config.effects = None
     markup = case.html()
     assert "Their effect was not measured" in read(markup, "summary")
-    assert re.search("No effect was measured.*no saved scores", read(markup, "trust"))
+    assert re.search("no effect was measured.*no saved scores", read(markup, "trust"))
     assert re.search("Bias was not tested.*not looked for.*without true labels", read(markup, "checks"))
     assert "given no texts" in read(markup, "texts")
 
@@ -253,7 +311,7 @@ def test_a_function_gets_a_report_that_says_whose_concepts_they_are(classifier_f
 
 def test_both_texts_of_a_pair_are_shown():
     markup = Case(n=70, text=lambda row, concept: (f"{row} " * 300, WORDS[concept])).html()
-    assert re.search('…</p>\n<p dir="auto"><mark[^>]*>pizza</mark></p>', markup)
+    assert re.search('…</p>\n<p dir="auto" data-side="2nd"><mark[^>]*>pizza</mark></p>', markup)
 
 
 def test_the_largest_page_is_under_five_megabytes(monkeypatch):
@@ -268,7 +326,7 @@ def test_the_largest_page_is_under_five_megabytes(monkeypatch):
     assert len(markup.encode()) < 5_000_000
     assert markup.count('class="panel card"') == contents.MAX_CARDS and "Only 200 of the 210 live concepts" in markup
     assert f"It keeps {len(listed(markup)):,} of the 1,200 mistakes" in read(markup, "held")
-    assert set(re.findall(r'href="#([^"]+)"', markup)) <= set(re.findall(r' id="([^"]+)"', markup))
+    assert set(re.findall(r'href="#([^"?]+)', markup)) <= set(re.findall(r' id="([^"]+)"', markup))
 
 
 @pytest.mark.parametrize("counted", [None, 100])
@@ -357,4 +415,6 @@ def test_the_command(explainer, tmp_path):
     assert "hf-concepts report CHECKPOINT DATA" in out.read_text(encoding="utf-8")
     assert isinstance(run().exception, FileExistsError)
     assert run(str(tmp_path / "new.csv"), "--overwrite", "--note", "From May").exit_code == 0
-    assert re.search("From May.*the 60 texts passed.* of the labels", read(out.read_text(encoding="utf-8"), "summary"))
+    assert re.search(
+        "From May.*the 60 texts passed.* of the 60 labels", read(out.read_text(encoding="utf-8"), "summary")
+    )

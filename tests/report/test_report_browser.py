@@ -1,6 +1,7 @@
 """The report in a real browser. Every test also fails on a console error or a request."""
 
 import csv
+import re
 import shutil
 
 import pytest
@@ -29,7 +30,13 @@ def files(tmp_path_factory):
     formulas = Case(text=lambda row, concept: f'{FORMULAS[concept]}, "{row}"\nend')
     named = Case(n_outputs=3, classes=["entertainment", "not offensive", "kitchen_and_dining"])
     cases = {"plain": Case(), "hostile": hostile_case(), "long": long, "formulas": formulas, "named": named}
-    for name, case in (cases | {"crowded": Case(n=150, n_concepts=14)}).items():
+    wrong = Case()
+    wrong.data.labels[:300] = 1 - wrong.data.predictions[:300]
+    phrases = ["an uncomfortable seat", "a comfortable seat", "rude  staff", "staff is rude", "去東京了", "用iPhone"]
+    for name, case in (
+        cases
+        | {"crowded": Case(n_concepts=30), "wrong": wrong, "phrases": Case(text=lambda _, concept: phrases[concept])}
+    ).items():
         (folder / f"{name}.html").write_text(case.html(), encoding="utf-8")
     return folder
 
@@ -69,11 +76,11 @@ def test_search_covers_every_text_and_ranks_by_the_share_that_matches(visit):
     assert page.is_visible("#nothing")
     page.fill("#search", "41")
     case = Case()
-    matching = torch.tensor(["41" in text for text in case.data.texts]).float()
+    matching = torch.tensor([" 41" in text for text in case.data.texts]).float()
     shares = [float(matching[case.main == index].mean()) for index in range(6)]
     assert shown(page) == sorted(range(6), key=lambda index: -shares[index]) != list(range(6))
     page.click("#found")
-    assert tally(page) == matching.sum() == 14
+    assert tally(page) == matching.sum() == 11
 
 
 def test_cards_are_filtered_and_sorted(visit):
@@ -87,10 +94,80 @@ def test_cards_are_filtered_and_sorted(visit):
     assert page.is_visible("#concept-0")
 
 
-def test_a_class_leads_to_the_concepts_that_its_panel_has_no_room_for(visit):
-    page = visit("crowded")
-    page.click("#summary a.scripted >> nth=1")
-    assert shown(page) == list(range(1, 14, 2))
+def test_search_matches_from_the_start_of_a_word_and_takes_a_phrase(visit):
+    page = visit("phrases")
+    counts = {"comfort": 60, "uncomf": 120, "rude staff": 120, '"rude staff"': 60, "“staff rude”": 0, '"a comf': 60}
+    for query, expected in (counts | {"京": 60, "iphone": 60, "phone": 0, "(": 0, '""': 420}).items():
+        page.fill("#find", query)
+        assert (query, tally(page), page.is_visible("#none")) == (query, expected, not expected)
+
+
+def test_an_empty_or_unknown_filter_says_so(visit):
+    page = visit(place="#texts?concept=99&show=mistakes&colour=red&predicted=LABEL_0")
+    assert "no “concept=99” or “colour=red”" in page.inner_text("#unknown")
+    assert page.inner_text("#tally") == "0 of 420 texts (predicted: LABEL_0; show: Mistakes)"
+    page.click("#none a")
+    assert tally(page) == 420 and not page.is_visible("#unknown")
+    assert "no “concept-99”" in visit(place="#concept-99").inner_text("#unknown")
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_back_restores_the_rows_the_place_and_the_focus(visit, reloaded):
+    page = visit("wrong", "#texts?show=mistakes")
+    page.click("#more")
+    playwright.expect(page.locator("#rows tr").nth(20)).to_be_focused()
+    link = page.locator("#rows tr").nth(90).locator(".concepts a")
+    link.focus()
+    before = link.bounding_box()
+    page.keyboard.press("Enter")
+    playwright.expect(page.locator(".card.current")).to_be_focused()
+    page.click(".card.current .onward a")
+    assert page.locator("#rows tr").count() == 20
+    if reloaded:
+        page.reload()
+    page.go_back()
+    playwright.expect(page.locator(".card.current .onward a")).to_be_focused()
+    page.go_back()
+    playwright.expect(link).to_be_focused()
+    assert page.locator("#rows tr").count() == 220 and link.bounding_box() == pytest.approx(before, abs=1)
+    page.go_forward()
+    playwright.expect(page.locator(".card.current")).to_be_in_viewport()
+
+
+def test_arrow_keys_add_nothing_to_the_history(visit):
+    page = visit(place="#texts")
+    steps = page.evaluate("history.length")
+    for control in ("#concept", ".map.wide"):
+        page.focus(control)
+        for _ in range(3):
+            page.keyboard.press("ArrowDown")
+    assert "concept=3" in page.url and "dot=" in page.url and page.evaluate("history.length") == steps
+    page.locator("#find").press_sequentially("the")
+    assert page.evaluate("history.length") == steps + 1
+
+
+def test_each_card_has_its_own_link(visit):
+    page = visit()
+    page.click("#concept-4 h3 a")
+    assert page.url.endswith("#concept-4")
+
+
+@pytest.mark.parametrize("size", [(1280, 600), (360, 640)])
+def test_a_row_leads_to_its_dot_and_the_map_shows_the_filter(visit, size):
+    page = visit(place="#texts?show=mistakes", viewport=dict(zip(("width", "height"), size, strict=True)))
+    text = page.inner_text("#rows p >> nth=3")
+    page.click("#rows small a >> nth=3")
+    assert page.inner_text("#chosen p") == text and "30 of the 420 texts (show: Mistakes)" in page.inner_text(
+        "#filtered"
+    )
+    playwright.expect(page.locator("#chosen p")).to_be_in_viewport(ratio=1)
+
+    def coloured():
+        return page.locator(".map:visible .dots").evaluate_all("all => all.map(p => p.getAttribute('d'))")
+
+    assert "".join(coloured()).count("M") == 30
+    page.click("#filtered a >> text=Show all")
+    assert "".join(coloured()).count("M") == 420 and page.inner_text("#chosen p") == text
 
 
 def test_the_table_is_filtered_and_every_mistake_can_be_read(visit):
@@ -112,7 +189,9 @@ def test_the_download_holds_the_filtered_texts_and_no_formula(visit):
         page.click("#download")
     with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [int(row["row"]) for row in rows] == [row for row in range(420) if str(row).startswith("1")]
+    assert [int(row["row"]) for row in rows] == [
+        row for row in range(420) if str(row).startswith("1") or row % 7 % 6 in (0, 1, 2, 4)
+    ]
     for row in rows:
         start = FORMULAS[int(row["row"]) % 7 % 6]
         assert row["text"] == "'" * (start != "東京") + f'{start}, "{row["row"]}"\nend'
@@ -136,12 +215,12 @@ def test_links_open_their_place_and_back_restores_the_controls(visit):
 
 def test_a_dot_shows_its_text_its_concept_and_its_neighbours(visit):
     page = visit(place="#map")
-    page.evaluate("document.querySelectorAll('.map a').forEach(circle => circle.remove())")  # which cover these dots
     x, y = page.evaluate("page.places.wide[7]")
     scale = page.locator(".map.wide").bounding_box()["width"] / 1080
     page.click(".map.wide", position={"x": x * scale, "y": y * scale})
+    playwright.expect(page.locator("#chosen p")).to_be_in_viewport(ratio=1)  # although a circle covers the dot
     text = page.inner_text("#detail .example p")
-    word = page.evaluate("texts[page.dots[7][0]].plain[0]").split()[1]
+    word = page.evaluate("texts[7].plain[0]").split()[1]
     near = page.locator("#detail li.example p")
     assert word in text and [word in other and other != text for other in near.all_inner_texts()] == [True] * 4
     other = near.first.inner_text()
@@ -155,7 +234,7 @@ def test_the_keyboard_alone_reaches_everything(visit):
     page = visit()
 
     def tab_to(selector):
-        for _ in range(40):
+        for _ in range(60):
             page.keyboard.press("Tab")
             if page.evaluate("selector => document.activeElement.matches(selector)", selector):
                 return
@@ -174,14 +253,29 @@ def test_the_keyboard_alone_reaches_everything(visit):
     assert "Its concepts" in first and page.inner_text("#detail") != first
 
 
-def test_printing_opens_every_fold(visit):
+def test_printing_is_short_and_holds_the_filtered_table(visit):
+    page = visit("crowded", "#texts?show=mistakes")
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf())) <= 8
     page = visit(place="#texts?show=mistakes")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
-    assert page.locator("details:not([open]), .example:not(:visible)").count() == 0
-    assert page.locator("#rows tr").count() == 30 and page.is_visible("#show")
-    page.evaluate("dispatchEvent(new Event('afterprint'))")
-    assert page.locator("details[open]").count() == 0
+    assert page.locator("#rows tr:visible").count() == 30 and "show: Mistakes" in page.inner_text("#tally")
+
+
+def test_no_word_of_a_table_is_broken_on_a_phone(visit):
+    page = visit("named", viewport={"width": 360, "height": 640})
+    page.evaluate("document.querySelectorAll('details').forEach(details => { details.open = true })")
+    broken = """cells => cells.flatMap(cell => {
+        const walker = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), found = [];
+        while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/\\w+/g)) {
+            const range = new Range();
+            range.setStart(walker.currentNode, word.index);
+            range.setEnd(walker.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) found.push(word[0]);
+        }
+        return found;
+    })"""
+    assert page.locator("td, th").count() > 50 and page.locator("td, th").evaluate_all(broken) == []
 
 
 def test_class_names_stay_whole_on_a_tablet(visit):

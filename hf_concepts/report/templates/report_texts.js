@@ -4,7 +4,7 @@ const MORE_ROWS = 200;
 let listed = [];
 const chosenConcept = () => (byId("concept").value === "" ? undefined : Number(byId("concept").value));
 
-function drawTexts() {
+function drawTexts(rows = FIRST_ROWS) {
   if (!texts.length) return;
   const [words, concept] = [wordsOf(byId("find").value), chosenConcept()];
   const [predicted, label, show] = ["predicted", "label", "show"].map((id) => byId(id)?.value ?? "");
@@ -20,8 +20,13 @@ function drawTexts() {
   else if (concept !== undefined) listed.sort((a, b) => strength(b) - strength(a));
   else if (show === "mistakes") listed.sort((a, b) => b.confidence - a.confidence);
   byId("rows").replaceChildren();
-  addRows(FIRST_ROWS);
+  addRows(rows);
+  drawMap();
 }
+
+const filterWords = () =>
+  all("[name]", byId("texts")).filter((field) => field.value)
+    .map((field) => `${field.labels[0].firstChild.textContent.toLowerCase()}: ${field.selectedOptions?.[0].text ?? field.value}`).join("; ");
 
 function addRows(count) {
   const body = byId("rows");
@@ -32,12 +37,16 @@ function addRows(count) {
   };
   for (const text of listed.slice(body.children.length, body.children.length + count)) {
     const sure = make("small", {}, page.is_score ? ` ${text.confidence}` : ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
-    const cells = [cell("", "example", ...paragraphs(text, chosenConcept())), cell("Predicted", "", decision(text.predicted), sure)];
+    const where = [text.row !== null && `Row ${text.row}`, page.near.length && make("a", { href: `#map?dot=${text.dot}` }, "On the map")];
+    const foot = make("small", {}, ...where.filter(Boolean).flatMap((part) => [" · ", part]).slice(1));
+    const cells = [cell("", "example", ...paragraphs(text, chosenConcept()), foot), cell("Predicted", "", decision(text.predicted), sure)];
     if (byId("show")) cells.push(cell("Labelled", text.wrong ? "wrong" : "", text.wrong ? "✗ " : "", decision(text.label)));
     body.append(make("tr", {}, ...cells, cell("Concepts", "", conceptList(text))));
   }
   const shown = body.children.length;
-  byId("tally").textContent = `${counted(listed.length)} of ${counted(texts.length)} texts${shown < listed.length ? `; the first ${counted(shown)} are shown` : ""}`;
+  byId("tally").textContent = `${counted(listed.length)} of ${counted(texts.length)} texts${filterWords() && ` (${filterWords()})`}${shown < listed.length ? `; the first ${counted(shown)} are shown` : ""}`;
+  byId("none").hidden = shown > 0;
+  body.parentElement.hidden = !shown;
   byId("more").hidden = shown === listed.length;
   byId("download").disabled = !listed.length;
 }
@@ -68,6 +77,10 @@ function download() {
   setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }
 
-byId("more")?.addEventListener("click", () => addRows(MORE_ROWS));
-addEventListener("beforeprint", () => texts.length && listed.length <= MORE_ROWS && addRows(MORE_ROWS));
+byId("more")?.addEventListener("click", () => {
+  const first = byId("rows").children.length;
+  addRows(MORE_ROWS);
+  Object.assign(byId("rows").children[first], { tabIndex: -1 }).focus({ preventScroll: true }); // the button has moved far, or gone
+});
+addEventListener("beforeprint", () => texts.length && filterWords() && listed.length <= MORE_ROWS && addRows(MORE_ROWS));
 byId("download")?.addEventListener("click", download);
