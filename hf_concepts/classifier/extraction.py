@@ -32,6 +32,8 @@ def read_siblings(
     """The activations of siblings, from one pass."""
     first, texts = classifiers[0], as_texts(texts)
     labels = checked_labels(first, texts, labels)
+    if first.answers is not None:
+        first.answers.check(texts)
     stores: list[MemoryStore | DiskStore] = []
     if cache_dir is not None and attached and is_edited(first.model):
         raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
