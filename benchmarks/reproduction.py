@@ -1,8 +1,8 @@
-"""Write the tables of docs/reproduction.md from the results of `table2.py`, beside the published figures.
+"""Set the results of `table2.py` beside the published figures, in docs/reproduction.md and in published.md.
 
     python benchmarks/reproduction.py
 
-Only what stands between the page's `<!-- table: NAME -->` and `<!-- end -->` marks is replaced.
+Only what stands between a page's `<!-- table: NAME -->` and `<!-- end -->` marks is replaced.
 published.csv holds figures from Tables 2 and 5 to 8 of Le Bail et al., arXiv:2506.23951.
 """
 
@@ -18,7 +18,8 @@ from table2_tables import TITLES, comparison_of, markdown, shown
 from hf_concepts.modeling.storage.headline import HEADLINE, formatted
 
 HERE = Path(__file__).parent
-PAGE, RESULTS = HERE.parent / "docs" / "reproduction.md", HERE / "results" / "table2"
+RESULTS = HERE / "results" / "table2"
+PAGES = [HERE.parent / "docs" / "reproduction.md", RESULTS / "published.md"]
 PUBLISHED = pd.read_csv(HERE / "published.csv", index_col=[0, 1, 2]).sort_index()
 FIVE = list(TITLES)[:5]  # the methods that the paper compares
 # Each backbone's short name, and its nearest kin in the paper.
@@ -92,7 +93,7 @@ def mean(cells: list[Cell]) -> str:
 def each(cells: list[Cell]) -> str:
     scores = ["recovery_accuracy", "flip_rate", "conceptsim", "activation_rate", "live_flip_rate", "variance_explained"]
     return "\n\n".join(
-        f"### {cell.name} ({cell.kin})\n\n" + beside(cell.scores, PUBLISHED.loc[cell.kin, cell.data["dataset"]], scores)
+        f"## {cell.name} ({cell.kin})\n\n" + beside(cell.scores, PUBLISHED.loc[cell.kin, cell.data["dataset"]], scores)
         for cell in cells
     )
 
@@ -127,4 +128,5 @@ def rewritten(page: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for path in PAGES:
+        path.write_text(rewritten(path.read_text(encoding="utf-8")), encoding="utf-8")

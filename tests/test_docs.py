@@ -54,10 +54,11 @@ def test_links_resolve_and_other_snippets_parse(page):
 
 def test_the_reproduction_shows_the_committed_results(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    rewritten = runpy.run_module("reproduction")["rewritten"]
-    page = (ROOT / "docs" / "reproduction.md").read_text(encoding="utf-8")
-    emptied = re.sub(r"^\| ICA .*\n", "", page, flags=re.MULTILINE)
-    assert emptied != page and rewritten(emptied) == page
+    script = runpy.run_module("reproduction")
+    for path in script["PAGES"]:
+        page = path.read_text(encoding="utf-8")
+        emptied = re.sub(r"^\| ICA .*\n", "", page, flags=re.MULTILINE)
+        assert emptied != page and script["rewritten"](emptied) == page
 
 
 def test_the_tutorial_runs_and_shows_each_kind_of_output_that_it_has_stored():
