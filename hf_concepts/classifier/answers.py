@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..data.labels import check_order
 from ..data.progress import progress
 from ..data.task import Task, logits_from
 from ..text.pairs import Text
+from ..text.texts import Texts, as_texts
 
 N_REPEATED = 50  # texts that are asked twice, to measure the noise
 _QUIET = 0.01  # in probability, or as a share of the scores' range: served models round differently by the batch
@@ -148,6 +149,35 @@ class Answers:
     def __del__(self) -> None:
         if hasattr(self, "_db"):
             self._db.close()
+
+
+class Metered:
+    """What a `Classifier` says of the texts that it sends to a function."""
+
+    answers: Answers | None = None  # None for a model
+
+    @property
+    def texts_left(self) -> float:
+        """How many texts may still be sent to a function with `max_texts`; infinity for any other classifier.
+
+        A text that has its answer costs nothing. A step that needs more raises `ValueError`, and sends none.
+        """
+        return math.inf if self.answers is None else float(self.answers.limit - self.answers.n_sent)
+
+    def texts_to_send(self, texts: Texts) -> int:
+        """How many texts reading these would send to a function: the distinct ones without an answer; else 0."""
+        if self.answers is None or (isinstance(texts, Sized) and not len(texts)):
+            return 0
+        return len(self.answers.unanswered(as_texts(texts)))
+
+    def noise(self, texts: Texts) -> float:
+        """How far a function's answer moves, on average, when it is asked again; 0 for a model.
+
+        It is the largest change in a probability, or the change in a score, and above 0.01 it comes with a warning.
+        Over all calls, 50 of the texts are asked again, or a twentieth of `max_texts`; NaN means that none could be.
+        Without `max_texts`, the first large batch of edits measures it. With it, call this before planning the work.
+        """
+        return 0.0 if self.answers is None else self.answers.noise(as_texts(texts))
 
 
 def _key(text: Text) -> bytes:

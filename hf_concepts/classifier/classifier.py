@@ -1,25 +1,22 @@
 """One interface over every kind of classifier."""
 
 import copy
-import json
-import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from ..data.activations import Activations, Source, checked_classes
+from ..data.activations import Activations, Source
 from ..data.labels import Labels
 from ..data.task import Task
-from ..files.atomic import whole
 from ..network import anatomy
-from ..network.frames import Frame, Function, ZeroShot
+from ..network.frames import Function
 from ..network.locating import locate
 from ..network.processes import Device, DeviceMap, Dtype
 from ..network.rounding import Rounding
@@ -27,22 +24,22 @@ from ..network.runner import Runner
 from ..network.selfcheck import self_check
 from ..network.site import Site
 from ..network.tails import Tail, framed
-from ..network.wrapping import Wrapped
 from ..text.pairs import Text
 from ..text.prompts import Prompt
 from ..text.texts import Texts, as_texts
 from . import embeddings, kinds, loading, saving
-from .answers import Answers
+from .answers import Metered
 from .extraction import checked_labels as checked_labels
 from .extraction import read_siblings
 from .heads import Estimator, Predictor
-from .identity import exact_identity, fingerprint, is_stored_at, same_weights
+from .kinds import Pipeline as Pipeline
+from .origin import identity_of, opened, settings_of, source_of, stored_at
 
 Layer = int | str | None
 Folder = str | os.PathLike[str]
 
 
-class Classifier:
+class Classifier(Metered):
     """A text classifier whose sentence states can be read, and whose later layers can be run on others.
 
     The model and the tokenizer are left as they were. On first use a self-check compares this class
@@ -62,6 +59,7 @@ class Classifier:
         batch_tokens: The most tokens in a batch.
         precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. Close calls are read again
             exactly, and so is a sample of 100: this object prints how many kept their decision, and under 99% it warns.
+        cross_encoder: The `prompts`, `default_prompt_name` and `activation_fn` of one; by default its own.
 
     Attributes:
         card: A model card, which `save_pretrained` and `push_to_hub` write as README.md.
@@ -82,26 +80,18 @@ class Classifier:
         max_length: int | None = None,
         batch_tokens: int | None = None,
         precision: str | None = None,
+        cross_encoder: dict[str, Any] | None = None,
     ) -> None:
-        said = {"classes": classes, "template": template, "task": task, "max_length": max_length}
-        given = kinds.Given(model=model, tokenizer=tokenizer, **said).unwrapped()  # type: ignore[arg-type]
+        said: dict[str, Any] = {"classes": classes, "template": template, "task": task, "max_length": max_length}
+        said["cross_encoder"] = cross_encoder
+        given = kinds.Given(model=model, tokenizer=tokenizer, **said).unwrapped()
         model = self.model = given.model
-        self.tokenizer = given.tokenizer
-        if anatomy.is_language_model(model) and anatomy.core_of(model).config.is_encoder_decoder:
-            raise ValueError("Only causal language models can be prompted. Load this one with a classification head.")
-        site = locate(model, layer)
+        self.tokenizer, self.cross_encoder = given.tokenizer, given.cross_encoder
+        frame, self.n_outputs, self.task, self.classes = kinds.head_of(given, label_tokens is not None or chat)
+        site, prompt = locate(model, layer), None
         own = copy.deepcopy(self.tokenizer)  # a call changes a fast tokenizer's truncation and padding
-        prompt, frame = None, Frame()
         if anatomy.is_language_model(model):
-            if classes is None or len(classes) < 2:
-                raise ValueError("A language model needs at least two class names: pass classes=[...].")
-            self.n_outputs, self.task = len(classes), Task.of(len(classes), task)
-            self.classes = checked_classes(classes, len(classes))
             prompt = Prompt(own, self.classes, template, label_tokens, chat, special_tokens)
-        elif label_tokens is not None or chat:
-            raise ValueError("This model has a classification head. Only a language model takes a prompt.")
-        else:
-            frame, self.n_outputs, self.task, self.classes = kinds.head_of(given)
         self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame)
         self.runner.rounding = None if precision is None else Rounding(model, precision, self.task)
         self.site = self._framed(site)
@@ -111,7 +101,6 @@ class Classifier:
         self.origin: dict[str, Any] = {"id": loading.place(name) if name else None, "revision": None}
         self.metrics: dict[str, float] = {}
         self.card: str | None = None
-        self.answers: Answers | None = None  # a function's
         self._tail: type[Tail] | None = None
 
     @classmethod
@@ -141,33 +130,12 @@ class Classifier:
         `base_model` replaces the base that an adapter names. `trust_remote_code` runs the model's own code, and
         `allow_pickle` unpickles a SetFit head, which may run any: no stored file can turn either on.
         """
-        name = loading.place(name)
-        hub = {
-            "subfolder": subfolder,
-            "token": token,
-            "cache_dir": cache_dir,
-            "local_files_only": local_files_only,
-        }
-        revision = loading.pinned(name, revision, hub)
-        hub["revision"] = revision
-        files = name
-        if (inside := whole(name, subfolder)) != subfolder:  # given a subfolder, transformers also looks above it
-            files, hub["subfolder"] = os.path.join(name, inside), ""
-        settings = loading.saved_settings(files, hub) | {k: v for k, v in settings.items() if v is not None}
-        options = (
-            loading.placement(device, dtype, device_map)
-            | {"trust_remote_code": trust_remote_code}
-            | (model_kwargs or {})
-        )
-        if (with_head := embeddings.load(files, hub, options, allow_pickle)) is not None:
-            classifier = cls(with_head, None, layer, **settings)
-            if loading.read_json(files, embeddings.HEAD_CONFIG, hub):  # a checkpoint must never name a pickle
-                classifier._stored_at(name, revision, subfolder)
-            return classifier
-        model, tokenizer = loading.load(files, hub, options, len(settings.get("classes", ())) or None, base_model)
-        classifier = cls(model, tokenizer, layer, **settings)
-        classifier._stored_at(name, revision, subfolder)
-        return classifier
+        hub = {"revision": revision, "subfolder": subfolder, "token": token, "cache_dir": cache_dir}
+        hub["local_files_only"] = local_files_only
+        options = loading.placement(device, dtype, device_map) | {"trust_remote_code": trust_remote_code}
+        options |= model_kwargs or {}
+        settings = {key: value for key, value in (settings | {"layer": layer}).items() if value is not None}
+        return cast(Classifier, opened(cls, loading.place(name), hub, options, settings, base_model, allow_pickle))
 
     @classmethod
     def from_embeddings(
@@ -249,47 +217,13 @@ class Classifier:
         return self.model.inner.name_or_path if isinstance(self.model, embeddings.EncoderWithHead) else None
 
     @property
-    def texts_left(self) -> float:
-        """How many texts may still be sent to a function with `max_texts`; infinity for any other classifier.
-
-        A text that has its answer costs nothing. A step that needs more raises `ValueError`, and sends none.
-        """
-        return math.inf if self.answers is None else float(self.answers.limit - self.answers.n_sent)
-
-    def texts_to_send(self, texts: Texts) -> int:
-        """How many texts reading these would send to a function: the distinct ones without an answer; else 0."""
-        return 0 if self.answers is None or not len(texts) else len(self.answers.unanswered(as_texts(texts)))
-
-    def noise(self, texts: Texts) -> float:
-        """How far a function's answer moves, on average, when it is asked again; 0 for a model.
-
-        It is the largest change in a probability, or the change in a score, and above 0.01 it comes with a warning.
-        Over all calls, 50 of the texts are asked again, or a twentieth of `max_texts`; NaN means that none could be.
-        Without `max_texts`, the first large batch of edits measures it. With it, call this before planning the work.
-        """
-        return 0.0 if self.answers is None else self.answers.noise(as_texts(texts))
-
-    @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that decide the logits."""
-        settings = {"classes": self.classes, "task": str(self.task), "max_length": self.runner.max_length}
-        if (prompt := self.runner.prompt) is not None:
-            settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
-        if isinstance(self.runner.frame, ZeroShot):
-            settings["template"] = self.runner.frame.template
-        return settings
+        return settings_of(self)
 
     def identity(self) -> dict[str, Any]:
         """Everything but the layer that decides the states and the logits, for a cache's key."""
-        if self.answers is not None and self.answers.cache is None:
-            raise ValueError(
-                "Nothing tells whether a function has changed, so its states are not cached. Name a cache for its "
-                "answers, with hc.Classifier.from_function(..., cache=folder), or leave cache_dir out."
-            )
-        core = anatomy.core_of(self.model)
-        design = {"design": [core.design(), self.runner.frame.prefix]} if isinstance(core, Wrapped) else {}
-        design |= {} if self.answers is None else {"answers": [self.answers.token]}
-        return exact_identity(self.model, self.runner.tokenizer) | self.settings | design | self._precision()
+        return identity_of(self)
 
     @property
     def source(self) -> Source:
@@ -297,17 +231,7 @@ class Classifier:
 
         Weights that have changed since they were loaded or saved have no `id`.
         """
-        now, origin = fingerprint(self.model), self.origin
-        if origin["id"] is not None and "fingerprint" not in origin:
-            origin.update({"fingerprint": now} if is_stored_at(self.model, origin["id"]) else {"id": None})
-        if origin["id"] is None or not same_weights(origin["fingerprint"], now):
-            origin = {"id": None, "revision": None}
-        base = anatomy.core_of(self.model).name_or_path if anatomy.is_peft(self.model) else None
-        if (kind := self.runner.frame.kind) is None and isinstance(self.model, Wrapped):
-            base = self.model.stored_base()
-        weights = {"base_model": loading.place(base) if base else None, "fingerprint": now}
-        weights |= ({"kind": kind} if kind else {}) | self._precision()
-        return cast(Source, origin | weights | {"layer": self.layer} | self.settings)
+        return source_of(self)
 
     def at(self, layer: Layer) -> "Classifier":
         """The same classifier, read at another layer."""
@@ -331,11 +255,11 @@ class Classifier:
         With `cache_dir` they are kept there and memory-mapped, and an interrupted run resumes. The logits
         are those of the model as it is now, with any attached edit.
         """
-        return read_siblings([self], self._within_limit(texts), labels, cache_dir, attached=True)[0]
+        return read_siblings([self], texts, labels, cache_dir, attached=True)[0]
 
     def read(self, texts: Texts, labels: Labels | None = None, *, cache_dir: Folder | None = None) -> Activations:
         """`activations` of the model itself, whatever is attached to it."""
-        return read_siblings([self], self._within_limit(texts), labels, cache_dir)[0]
+        return read_siblings([self], texts, labels, cache_dir)[0]
 
     def activations_at(
         self,
@@ -349,7 +273,7 @@ class Classifier:
         """`activations` for each of `layers`, from one pass over the texts; without `attached`, `read`."""
         if not len(layers):
             raise ValueError("There are no layers to read. Pass a list such as [0, 2, -1].")
-        siblings, texts = [self.at(layer) for layer in layers], self._within_limit(texts)
+        siblings = [self.at(layer) for layer in layers]
         return dict(zip(layers, read_siblings(siblings, texts, labels, cache_dir, attached), strict=True))
 
     def tail(self, texts: Texts | None = None) -> Tail:
@@ -368,37 +292,22 @@ class Classifier:
     def save_pretrained(self, folder: Folder) -> None:
         """Save the model (of a `PeftModel`, the adapter alone), the tokenizer and the settings."""
         saving.save(self, folder)
-        self._stored_at(loading.place(folder))
+        stored_at(self, loading.place(folder))
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
         """Upload what `save_pretrained` writes, in one commit, and return the commit's address."""
         commit = saving.push(self, repo_id, private=private, token=token)
-        self._stored_at(commit.repo_url.repo_id, commit.oid)
+        stored_at(self, commit.repo_url.repo_id, commit.oid)
         return str(commit.commit_url)
 
     def write_files(self, folder: Path, public: bool = False) -> None:
         """What a checkpoint holds of a classifier that has a `base_model`: an adapter, or a linear head."""
-        if isinstance(self.model, embeddings.EncoderWithHead):
-            self.model.save_head(folder, self.model.stored_base())
-            (folder / loading.SETTINGS_FILE).write_text(json.dumps(self.settings, indent=2), encoding="utf-8")
-        else:
-            saving.write(self, folder, public)
+        saving.write_part(self, folder, public)
 
     def warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
         if n_truncated:
             limit = self.runner.max_length
             warnings.warn(f"{n_truncated:,} of {n_texts:,} texts were truncated to {limit} tokens.", stacklevel=4)
-
-    def _stored_at(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
-        self.origin.update(id=name, revision=revision, subfolder=subfolder, fingerprint=fingerprint(self.model))
-
-    def _within_limit(self, texts: Texts) -> Texts:
-        if self.answers is not None:
-            self.answers.check(texts := as_texts(texts))
-        return texts
-
-    def _precision(self) -> dict[str, Any]:
-        return {} if self.runner.rounding is None else {"precision": self.runner.rounding.precision}
 
     def _framed(self, site: Site) -> Site:
         return replace(site, width=self.runner.frame.width(site.width))
@@ -413,13 +322,6 @@ class Classifier:
         name = self.origin["id"] or self.runner.frame.kind or type(getattr(core, "module", core)).__name__
         rounding = "" if self.runner.rounding is None else f", read in {self.runner.rounding}"
         return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes}{rounding})"
-
-
-class Pipeline(Protocol):
-    """A transformers pipeline, or a `CrossEncoder`."""
-
-    model: Any
-    tokenizer: Any
 
 
 ClassifierLike = Classifier | Folder | Pipeline  # a string is a Hub id or a folder

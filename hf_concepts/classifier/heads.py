@@ -1,16 +1,22 @@
 """Heads that read a sentence embedding, as torch modules that give logits."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import joblib
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from ..data.task import Task, logits_from
 from ..network.wrapping import logits_of
+
+_SCORES = ("predict_proba", "decision_function")
+_NARROW = 1e-3  # the lead, in logits, of a decision that the scores do not give
+_HALVINGS, _LEAST_AGREEMENT = 30, 0.8
 
 
 class Predictor(Protocol):
@@ -20,28 +26,29 @@ class Predictor(Protocol):
 
 
 class Estimator(nn.Module):
-    """A copy of a fitted scikit-learn estimator. It has no gradient.
+    """A copy of a fitted scikit-learn estimator, whose logits always decide as its `predict` does. It has no gradient.
+
+    Which of its scores stand for logits, and at what threshold, is found by experiment near the embeddings `samples`.
 
     Attributes:
         answers: Its logits for some made-up embeddings. They stand for its weights, to tell it from another.
+        agreement: The share of the experiment's decisions that its scores gave by themselves.
     """
 
-    def __init__(self, estimator: Any, width: int) -> None:
+    def __init__(self, estimator: Any, samples: Tensor) -> None:
         super().__init__()
         if not hasattr(estimator, "predict"):
             raise TypeError(f"The head is a {type(estimator).__name__}. Pass a fitted estimator or a torch module.")
-        if (fitted_width := getattr(estimator, "n_features_in_", width)) != width:
+        if (fitted_width := getattr(estimator, "n_features_in_", width := samples.shape[1])) != width:
             raise ValueError(f"The head takes {fitted_width} features and the encoder gives {width}. Use its own.")
-        self.estimator, points = copy.deepcopy(estimator), _points(width)
-        decisions = np.asarray(estimator.predict(points.numpy()))
-        if not hasattr(estimator, "predict_proba") and not hasattr(estimator, "decision_function"):
-            self.task = Task.REGRESSION
-        else:
-            self.task = Task.MULTI_LABEL if decisions.ndim == 2 else Task.SINGLE_LABEL
-        self._by_decision = hasattr(estimator, "decision_function")
-        if self._by_decision and hasattr(estimator, "predict_proba"):  # keep what it calls logits, if they are
-            self._by_decision = self.task.probabilities(self.logits(points)).allclose(self._chances(points), atol=1e-6)
-        self.answers = nn.Parameter(self.logits(points).float(), requires_grad=False)
+        self.estimator, self.task, self.agreement = copy.deepcopy(estimator), Task.REGRESSION, 1.0
+        if any(hasattr(estimator, name) for name in ("classes_", *_SCORES)):
+            self.task = Task.MULTI_LABEL if np.ndim(estimator.predict(samples.numpy())) == 2 else Task.SINGLE_LABEL
+            if hasattr(estimator, "get_params"):  # a column for each class, not for each pair; `predict` is the same
+                shapes = [name for name in estimator.get_params() if name.endswith("decision_function_shape")]
+                self.estimator.set_params(**dict.fromkeys(shapes, "ovr"))
+            self._choose(self._near_boundaries(samples))
+        self.answers = nn.Parameter(self.logits(_points(width)).float(), requires_grad=False)
 
     @property
     def classes(self) -> list[str] | None:
@@ -52,16 +59,78 @@ class Estimator(nn.Module):
         """In float64. Two classes get two columns, the first being 0 where the estimator has one logit."""
         if self.task.is_score:
             return torch.as_tensor(self.estimator.predict(states.numpy())).double().reshape(len(states), -1)
-        if not self._by_decision:
-            return logits_from(self._chances(states), self.task)
-        logits = torch.as_tensor(self.estimator.decision_function(states.numpy())).double()
-        return logits if logits.ndim == 2 else torch.stack([torch.zeros_like(logits), logits], 1)
+        logits, given = self._scores(self._method, states) - self._offsets, self._decisions(states)
+        if self.task is Task.MULTI_LABEL:
+            return logits.where((logits > 0) == given, _NARROW * (2 * given - 1))
+        return logits.where(~given | self.task.membership(logits), logits.amax(1, keepdim=True) + _NARROW)
 
-    def _chances(self, states: Tensor) -> Tensor:
-        found = self.estimator.predict_proba(states.numpy())
-        if isinstance(found, list):  # a table for each label
-            found = np.stack([table[:, -1] for table in found], 1)
-        return torch.as_tensor(found).double()
+    def _decisions(self, states: Tensor) -> Tensor:
+        """Whether `predict` gives each class or label, `[n, outputs]`."""
+        said, own = self.estimator.predict(states.numpy()), getattr(self.estimator, "classes_", None)
+        said = said.toarray() if sparse.issparse(said) else np.asarray(said)
+        if self.task is Task.SINGLE_LABEL:
+            if own is None:
+                method = next(name for name in _SCORES if hasattr(self.estimator, name))
+                own = range(self._scores(method, states[:1]).shape[1])
+            return torch.as_tensor(said[:, None] == np.asarray(own))
+        each = own if isinstance(own, list) and np.ndim(own[0]) else [[0, 1]] * said.shape[1]
+        if any(len(names) > 2 for names in each):
+            raise ValueError("This head has several outputs of more than two classes. Pass a head for one of them.")
+        return torch.as_tensor(said == np.array([names[1] if len(names) > 1 else 1 for names in each]))
+
+    def _scores(self, method: str, states: Tensor) -> Tensor:
+        if method == "predict":
+            return logits_from(self._decisions(states).double(), self.task)
+        found = getattr(self.estimator, method)(states.numpy())
+        if isinstance(found, list):  # a table for each label, with one column if it never varied
+            found = np.stack([table[:, -1] * (table.shape[1] > 1) for table in found], 1)
+        scores = torch.as_tensor(found).double()
+        if method == "predict_proba":
+            return logits_from(scores, self.task)
+        return scores if scores.ndim == 2 else torch.stack([torch.zeros_like(scores), scores], 1)
+
+    def _near_boundaries(self, samples: Tensor) -> Tensor:
+        """Points at several distances from the samples, and for each class two that its boundary passes between."""
+        noise = _points(samples.shape[1]) * samples.norm(dim=1).mean()
+        around = [samples[torch.arange(len(noise)) % len(samples)] + scale * noise for scale in (0.3, 1, 3, 10)]
+        points = torch.cat([samples, *around, *(2 * samples.mean(0) - part for part in around)])
+        given = self._decisions(points)
+        if not len(mixed := (given.any(0) & ~given.all(0)).nonzero()[:, 0]):
+            return points
+        inside, outside = points[given.int().argmax(0)[mixed]], points[given.int().argmin(0)[mixed]]
+        for _ in range(_HALVINGS):
+            middle = (inside + outside) / 2
+            has = self._decisions(middle).gather(1, mixed[:, None])
+            inside, outside = middle.where(has, inside), outside.where(has, middle)
+        return torch.cat([points, inside, outside])
+
+    def _choose(self, points: Tensor) -> None:
+        """Take the scores that give most of `predict`'s decisions, as they are or less a threshold."""
+        given, is_single = self._decisions(points), self.task is Task.SINGLE_LABEL
+        scores = {name: self._scores(name, points) for name in _SCORES if hasattr(self.estimator, name)}
+        scores = {name: values for name, values in scores.items() if values.shape == given.shape}
+        chances = [self.task.probabilities(values) for values in scores.values()]
+        if len(scores) == 2 and chances[0].allclose(chances[1], atol=1e-5):
+            del scores["predict_proba"]  # keep what it calls logits, if they are
+        tries = [(name, torch.zeros(given.shape[1])) for name in scores]
+        for name, values in scores.items() if not is_single or given.shape[1] == 2 else ():
+            values = values - values[:, :1] * is_single
+            low, high = values.where(~given, -torch.inf).amax(0), values.where(given, torch.inf).amin(0)
+            tries.append((name, ((low + high) / 2).where((low <= high) & (low + high).isfinite(), 0)))
+
+        def agreement(name: str, offsets: Tensor) -> float:
+            favoured = scores[name] - offsets + _NARROW * (2 * given - 1) / 10  # a tie may go either way
+            return float((self.task.membership(favoured) == given).all(1).double().mean())
+
+        self._method, self._offsets = max(tries, key=lambda pair: agreement(*pair), default=("predict", torch.zeros(1)))
+        self.agreement = agreement(self._method, self._offsets) if tries else 0.0
+        if self.agreement < _LEAST_AGREEMENT and given.any():
+            self._method, self._offsets = "predict", torch.zeros(1)
+            warnings.warn(
+                f"{type(self.estimator).__name__} has no scores that decide as its predict does, so only its decisions "
+                "are used: an effect shows only where it changes one.",
+                stacklevel=5,
+            )
 
     def forward(self, states: Tensor) -> Tensor:
         values = states.detach().cpu().double()
@@ -76,6 +145,8 @@ def linear_form(head: nn.Module, width: int) -> nn.Linear | None:
     """The linear layer that `head` amounts to, if experiment shows that there is one."""
     logits: Callable[[Tensor], Tensor]
     if isinstance(head, Estimator):
+        if head.agreement < 1:
+            return None
         logits, step = head.logits, 2.0**-7  # a small one, so that no probability reaches the floor
     else:
         exact, step = copy.deepcopy(head).cpu().double().eval(), 1.0

@@ -2,9 +2,10 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -18,8 +19,15 @@ from ..network.locating import probe
 from ..network.processes import gathered
 from ..network.site import run
 from ..network.wrapping import Wrapped, as_network, logits_of
-from . import embeddings
+from . import embeddings, libraries
 from .answers import Answers
+
+
+class Pipeline(Protocol):
+    """A transformers pipeline, or a `CrossEncoder`."""
+
+    model: Any
+    tokenizer: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +40,7 @@ class Given:
     template: str | None
     task: str | None
     max_length: int | None
+    cross_encoder: dict[str, Any] | None
 
     def defaults(self, **values: Any) -> "Given":
         return replace(self, **{name: value for name, value in values.items() if getattr(self, name) is None})
@@ -42,12 +51,27 @@ class Given:
         if embeddings.is_setfit(model):
             model = embeddings.of_setfit(model.model_body, model.model_head, model.normalize_embeddings, model.labels)
         elif is_pipeline(model):
-            given, model = self.defaults(tokenizer=model.tokenizer, **_of_pipeline(model)), model.model
+            given, model = self.defaults(**_of_pipeline(model))._reading_as(model), model.model
         if isinstance(model, embeddings.EncoderWithHead):
-            given = given.defaults(tokenizer=model.module.tokenizer, classes=model.classes, task=model.task)
+            if self.classes is not None and model.classes is not None:
+                check_order(self.classes, model.classes, "the head's own")
+            given = given.defaults(classes=model.classes, task=model.task)._reading_as(model.module)
         if given.tokenizer is None:
             raise TypeError("Pass the model's tokenizer too, or load both with Classifier.from_pretrained(name).")
         return replace(given, model=as_network(model))
+
+    def _reading_as(self, library: Any) -> "Given":
+        """With the library's tokenizer, cutting where the library does."""
+        tokenizer = library.tokenizer
+        is_known = isinstance(library, torch.nn.Module) or _classifies(library)
+        if self.tokenizer is not None or self.template is not None or not is_known or _is_prompted(library):
+            return self.defaults(tokenizer=tokenizer)
+        length = libraries.length_read(library)
+        if length is not None and length > tokenizer.model_max_length:
+            tokenizer = copy.deepcopy(tokenizer)
+            tokenizer.model_max_length = length
+        is_usual = length == library.tokenizer.model_max_length  # which may be more than the model has positions for
+        return self.defaults(tokenizer=tokenizer, max_length=None if is_usual else length)
 
 
 def is_pipeline(value: Any) -> bool:
@@ -56,28 +80,51 @@ def is_pipeline(value: Any) -> bool:
     return hasattr(value, "tokenizer") and hasattr(value, "model") and not is_own
 
 
+def _classifies(pipeline: Any) -> bool:
+    return any(kind.__name__ == "TextClassificationPipeline" for kind in type(pipeline).__mro__)
+
+
+def _is_prompted(library: Any) -> bool:
+    return is_pipeline(library) and anatomy.is_language_model(library.model)
+
+
 def _of_pipeline(pipeline: Any) -> dict[str, Any]:
     """The settings that a pipeline was built with."""
-    options = private.pipeline_options(pipeline)
+    options = private.tokenizer_options(pipeline) | private.score_options(pipeline)
     if hasattr(pipeline, "entailment_id"):
         return {
             "classes": options.get("candidate_labels"),
             "template": options.get("hypothesis_template", DEFAULT_HYPOTHESIS),
             "task": Task.MULTI_LABEL if options.get("multi_label") else None,
         }
-    if anatomy.is_language_model(pipeline.model):
+    if _is_prompted(pipeline):
         return {}
-    tasks = {"sigmoid": Task.MULTI_LABEL, "softmax": Task.SINGLE_LABEL}
-    if anatomy.core_of(pipeline.model).config.num_labels == 1:
-        tasks = {"sigmoid": Task.BINARY, "none": Task.REGRESSION}
-    cut = options.get("truncation") not in (False, "do_not_truncate")
-    task = tasks.get(str(getattr(options.get("function_to_apply"), "value", None)))
-    return {"task": task, "max_length": options.get("max_length") if cut else None}
+    if hasattr(pipeline, "rank"):
+        return {"cross_encoder": libraries.cross_encoder_settings(pipeline)}
+    if _classifies(pipeline):
+        libraries.check_decisions(pipeline)
+    applied = getattr(options.get("function_to_apply"), "value", None)
+    return {"task": _task_of(applied, anatomy.core_of(pipeline.model).config.num_labels)}
 
 
-def head_of(given: Given) -> tuple[Frame, int, Task, list[str]]:
-    """For a model with a head: its frame, the width of its logits, its task and its classes."""
+def _task_of(activation: str | None, width: int) -> Task | None:
+    """What a function on the logits says of them."""
+    if width == 1:
+        return {"sigmoid": Task.BINARY, "none": Task.REGRESSION, "identity": Task.REGRESSION}.get(activation or "")
+    return {"sigmoid": Task.MULTI_LABEL, "softmax": Task.SINGLE_LABEL}.get(activation or "")
+
+
+def head_of(given: Given, is_prompted: bool) -> tuple[Frame, int, Task, list[str]]:
+    """A model's frame, the width of its logits, its task and its classes."""
     core, task, classes = anatomy.core_of(given.model), given.task, given.classes
+    if anatomy.is_language_model(given.model):
+        if core.config.is_encoder_decoder:
+            raise ValueError("Only causal language models can be prompted. Load this one with a classification head.")
+        if classes is None or len(classes) < 2:
+            raise ValueError("A language model needs at least two class names: pass classes=[...].")
+        return Frame(), len(classes), Task.of(len(classes), task), checked_classes(classes, len(classes))
+    if is_prompted:
+        raise ValueError("This model has a classification head. Only a language model takes a prompt.")
     if given.template is not None:
         return _zero_shot(given, given.template)
     with torch.no_grad():
@@ -86,26 +133,22 @@ def head_of(given: Given) -> tuple[Frame, int, Task, list[str]]:
     if isinstance(core, Wrapped) or config.num_labels != width:  # then the config is only the backbone's
         config = copy.copy(config)
         config.update({"id2label": dict(enumerate(checked_classes(None, width))), "problem_type": None})
-    if task is None and _gives_a_score(config):
-        task = Task.REGRESSION
-    if task is None and config.problem_type == "multi_label_classification" and width > 1:
-        task = Task.MULTI_LABEL
+    task = task or _own_task(config, given.cross_encoder)
     if task == Task.REGRESSION and width > 1:
         raise ValueError(
             f"This regression head has {width} outputs, and one score is explained at a time. Wrap the model in a "
             "module that returns one column, and pass that with task='regression'."
         )
-    kind = Task.of(width, task)
+    kind, own = Task.of(width, task), [config.id2label[index] for index in range(width)]
     if classes is None and not kind.is_score:
-        classes = [config.id2label[index] for index in range(width)]
-        if kind is Task.BINARY:
-            classes = None if classes == ["LABEL_0"] else [f"not {classes[0]}", classes[0]]
-    return (
-        Frame(getattr(core, "prefix", "") if isinstance(core, Wrapped) else ""),
-        width,
-        kind,
-        named(classes, kind, width),
-    )
+        classes = own if kind is not Task.BINARY else None if own == ["LABEL_0"] else [f"not {own[0]}", own[0]]
+    names = named(classes, kind, width)
+    try:
+        check_order(names[-width:], own, "the model's id2label")
+    except ValueError as error:  # a config may be what is wrong
+        warnings.warn(f"{error} They are kept as given.", stacklevel=3)
+    prefix = getattr(core, "prefix", "") if isinstance(core, Wrapped) else ""
+    return Frame(prefix or libraries.prompt_of(given.cross_encoder or {})), width, kind, names
 
 
 def named(classes: Sequence[str] | None, task: Task, width: int) -> list[str]:
@@ -135,11 +178,18 @@ def answers_of(
     return Answers(predict, names, kind, whole_number("batch_size", size), cache, most)
 
 
-def _gives_a_score(config: Any) -> bool:
-    """Whether the config says so, in the words of transformers or in those of a reranker's `CrossEncoder`."""
-    older = getattr(config, "sbert_ce_default_activation_function", "")
-    activation = getattr(config, "sentence_transformers", {}).get("activation_fn", older)
-    return config.problem_type == "regression" or (config.num_labels == 1 and str(activation).endswith("Identity"))
+def _own_task(config: Any, cross_encoder: dict[str, Any] | None) -> Task | None:
+    """By a `CrossEncoder`'s activation, which older ones keep in the config, or else in the words of transformers."""
+    older = getattr(config, "sbert_ce_default_activation_function", None)
+    activation = (cross_encoder or getattr(config, "sentence_transformers", {})).get("activation_fn", older)
+    name = (activation or "").rpartition(".")[2].lower()
+    if name not in ("", "identity", "sigmoid", "softmax"):
+        raise anatomy.UnsupportedModelError(
+            f"This CrossEncoder's activation, {activation!r:.80}, gives no probabilities. Pass task= to explain its "
+            "logits, as with task='regression'."
+        )
+    said = {"regression": Task.REGRESSION, "multi_label_classification": Task.MULTI_LABEL}.get(config.problem_type)
+    return _task_of(name, config.num_labels) or (None if said is Task.MULTI_LABEL and config.num_labels == 1 else said)
 
 
 def _zero_shot(given: Given, template: str) -> tuple[Frame, int, Task, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from transformers.utils.hub import resolve_revision
 
 from ..files.atomic import whole
@@ -15,7 +16,8 @@ from ..network.processes import default_device
 
 SETTINGS_FILE = "classifier.json"
 FORMAT_VERSION = 1
-SETTINGS = ("classes", "task", "template", "label_tokens", "special_tokens", "max_length")
+SETTINGS = ("classes", "task", "template", "label_tokens", "special_tokens", "max_length", "cross_encoder")
+CROSS_ENCODER_FILE, IN_CONFIG = "config_sentence_transformers.json", "hf_concepts"
 
 
 def place(name: str | os.PathLike[str]) -> str:
@@ -26,8 +28,8 @@ def place(name: str | os.PathLike[str]) -> str:
 def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
     """The commit that a Hub id points to now."""
     check_location(name)
-    resolved = resolve_revision(name, revision, **{k: v for k, v in hub.items() if k != "subfolder"})
-    return getattr(resolved, "resolved", revision)
+    where = {key: value for key, value in hub.items() if key != "subfolder"} | {"revision": revision}
+    return getattr(resolve_revision(name, **where), "resolved", revision)
 
 
 def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | None:
@@ -36,11 +38,24 @@ def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | Non
 
 
 def saved_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
-    """What `Classifier.save_pretrained` wrote beside the weights."""
-    settings = read_json(name, SETTINGS_FILE, hub) or {}
-    if settings.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+    """What `Classifier.save_pretrained` wrote beside the weights, or its copy if only transformers filled the cache."""
+    settings, path = read_json(name, SETTINGS_FILE, hub), Path(hub["subfolder"], SETTINGS_FILE).as_posix()
+    if not (settings or os.path.isdir(name) or try_to_load_from_cache(name, path, hub["cache_dir"], hub["revision"])):
+        settings = (read_json(name, "config.json", hub) or {}).get(IN_CONFIG)
+    if (settings := settings or {}).get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise ValueError(f"{name} was saved by a newer hf_concepts. Upgrade hf_concepts to load it.")
-    return {key: settings[key] for key in SETTINGS if settings.get(key) is not None}
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def cross_encoder_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
+    """Arguments of `Classifier`, from what a `CrossEncoder` saved beside its model."""
+    saved = read_json(name, CROSS_ENCODER_FILE, hub) or {}
+    if saved.get("model_type") != "CrossEncoder":
+        return {}
+    module = read_json(name, "sentence_bert_config.json", hub) or {}
+    length = module.get("processing_kwargs", {}).get("text", {}).get("max_length", module.get("max_seq_length"))
+    own = {key: saved[key] for key in ("prompts", "default_prompt_name", "activation_fn") if key in saved}
+    return {"cross_encoder": own, "max_length": length}
 
 
 def placement(device: Any = None, dtype: Any = None, device_map: Any = None) -> dict[str, Any]:

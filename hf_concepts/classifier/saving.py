@@ -1,5 +1,6 @@
 """A classifier's files, written to a folder or pushed to the Hub."""
 
+import copy
 import json
 import os
 import warnings
@@ -8,15 +9,23 @@ from typing import Any
 
 from ..files import hub
 from ..files.atomic import staged_folder
-from ..files.destinations import ADAPTER_CONFIG, Kind, check_folder
+from ..files.destinations import ADAPTER_CONFIG, CONFIG, Kind, check_folder
 from ..network import anatomy
 from . import loading
 from .embeddings import HEAD_CONFIG, HEAD_WEIGHTS, SETFIT_HEAD, EncoderWithHead
+from .libraries import tokenizer_digest
 
+_TRANSFORMER = {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.base.modules.transformer.Transformer"}
 README, WEIGHTS = "README.md", "model.safetensors"
 # Files of an earlier model that would be loaded in place of a new one's, or beside them.
 _STALE = (ADAPTER_CONFIG, WEIGHTS, f"{WEIGHTS}.index.json", "model-?????-of-?????.safetensors")
 _STALE_HEADS = (HEAD_CONFIG, HEAD_WEIGHTS)
+# And those that would change how it reads a text.
+_STALE_READERS = (
+    *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "processor_config.json"),
+    *("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja", "generation_config.json"),
+    *("modules.json", "sentence_bert_config.json", loading.CROSS_ENCODER_FILE),
+)
 
 
 def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
@@ -43,23 +52,63 @@ def write(classifier: Any, folder: Path, public: bool = False) -> None:
     """Fill an empty folder. With `public`, no file names a folder of this machine."""
     model = classifier.model
     model.save_pretrained(folder)
-    classifier.tokenizer.save_pretrained(folder)
-    settings = {"format_version": loading.FORMAT_VERSION} | classifier.settings
+    tokenizer = copy.copy(classifier.tokenizer)  # which saves only the settings that it was made with
+    tokenizer.init_kwargs = tokenizer.init_kwargs | {"truncation_side": tokenizer.truncation_side}
+    tokenizer.save_pretrained(folder)
+    settings = _settings(classifier)
+    if own := settings.get("cross_encoder"):
+        _write_json(folder / loading.CROSS_ENCODER_FILE, own | {"model_type": "CrossEncoder"})
+        _write_json(folder / "modules.json", [_TRANSFORMER])
+        _write_json(folder / "sentence_bert_config.json", _as_cross_encoder(settings["max_length"]))
+    if (config := folder / CONFIG).is_file() and not isinstance(model, EncoderWithHead):
+        _write_json(config, json.loads(config.read_bytes()) | _as_config(classifier) | {loading.IN_CONFIG: settings})
     if anatomy.is_peft(model):
         # An adapter does not record it, and a decoder's head reads by it.
         settings["pad_token_id"] = getattr(anatomy.text_config(model), "pad_token_id", None)
         (folder / README).unlink(missing_ok=True)  # PEFT's empty form, which holds the base's path
-        for config in folder.rglob(ADAPTER_CONFIG):
-            _name_base(config, public)
+        for adapter in folder.rglob(ADAPTER_CONFIG):
+            _name_base(adapter, public)
     if classifier.card is not None:
         (folder / README).write_text(classifier.card, encoding="utf-8")
-    (folder / loading.SETTINGS_FILE).write_text(json.dumps(settings, indent=2), encoding="utf-8")
+    _write_json(folder / loading.SETTINGS_FILE, settings)
+
+
+def write_part(classifier: Any, folder: Path, public: bool) -> None:
+    """See `Classifier.write_files`."""
+    if isinstance(model := classifier.model, EncoderWithHead):
+        model.save_head(folder, model.stored_base())
+        _write_json(folder / loading.SETTINGS_FILE, _settings(classifier))
+    else:
+        write(classifier, folder, public)
+
+
+def _settings(classifier: Any) -> dict[str, Any]:
+    about = {"format_version": loading.FORMAT_VERSION, "tokenizer": tokenizer_digest(classifier.runner.tokenizer)}
+    return dict(about | classifier.settings)
+
+
+def _as_config(classifier: Any) -> dict[str, Any]:
+    """A head's task and classes in the words of transformers, so that a pipeline says the same."""
+    if classifier.runner.prompt is not None or classifier.runner.frame.kind:
+        return {}
+    task, names = classifier.task, classifier.classes
+    problem = "regression" if task.is_score else None if task.has_one_output else f"{task}_classification"
+    labels = {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
+    return {"problem_type": problem} | ({} if task.has_one_output else labels)
+
+
+def _as_cross_encoder(max_length: int) -> dict[str, Any]:
+    return {"transformer_task": "sequence-classification", "processing_kwargs": {"text": {"max_length": max_length}}}
+
+
+def _write_json(path: Path, values: Any) -> None:
+    path.write_text(json.dumps(values, indent=2), encoding="utf-8")
 
 
 def _stale(model: Any) -> tuple[str, ...]:
     if isinstance(model, EncoderWithHead):  # our head is looked for first, so SetFit may keep its own
-        return _STALE
-    return _STALE_HEADS if anatomy.is_peft(model) else (*_STALE, *_STALE_HEADS, SETFIT_HEAD)
+        return (*_STALE, *_STALE_READERS)
+    return (*_STALE_HEADS, *_STALE_READERS, *(() if anatomy.is_peft(model) else (*_STALE, SETFIT_HEAD)))
 
 
 def _check_place(model: Any, place: str) -> None:

@@ -33,6 +33,7 @@ class Source(TypedDict, total=False):
     kind: str
     precision: str
     fingerprint: list[str]
+    tokenizer: str
     layer: int | str
     classes: list[str]
     task: str
@@ -40,6 +41,7 @@ class Source(TypedDict, total=False):
     template: str
     label_tokens: list[str]
     special_tokens: bool
+    cross_encoder: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

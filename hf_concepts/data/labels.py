@@ -98,8 +98,8 @@ def unwrapped(cell: Any) -> Any:
 def _only_label(cell: Any, classes: Collection[str]) -> Any:
     """The label in a list of one, which may be written as text, and None for an empty list."""
     if _is_list(cell) or (isinstance(cell, str) and cell.lstrip().startswith("[")):
-        listed = _parse_set(cell, classes) or [None]
-        return listed[0] if len(listed) == 1 else cell
+        listed = _parse_set(cell, classes) or []
+        return next(iter(listed), None) if len(listed) < 2 else cell
     return cell
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..classifier import loading
 from ..classifier.classifier import Classifier, as_classifier
 from ..classifier.identity import same_weights
+from ..classifier.libraries import check_tokenizer
 from ..data.activations import Activations, Source
 from ..data.counts import whole_number
 from ..files.hub import is_hub_id
@@ -142,7 +143,9 @@ def load(
     model = AutoConceptModel.from_pretrained(name, **hub)
     source: Any = model.config.source or {}
     if classifier is not None and not isinstance(classifier, str | os.PathLike):
-        return model, as_classifier(classifier, source.get("layer"), source)
+        loaded = as_classifier(classifier, source.get("layer"), source)
+        check_tokenizer(source, loaded.runner.tokenizer)
+        return model, loaded
     if classifier is not None:
         where: dict[str, Any] = {"name": classifier}
     elif source.get("bundled"):
@@ -168,4 +171,5 @@ def load(
         ) from error
     if classifier is None and source.get("bundled"):
         loaded.origin["id"] = None  # so that another copy of the checkpoint holds the adapter too
+    check_tokenizer(source, loaded.runner.tokenizer)
     return model, loaded

@@ -21,6 +21,7 @@ class Frame:
     """One input for each text, after any `prefix`; the state and the logits are the model's own."""
 
     kind: ClassVar[str | None] = None  # named in a checkpoint, where it limits what the concepts can do
+    truncation: ClassVar[str] = "longest_first"
 
     prefix: str = ""
 
@@ -53,6 +54,7 @@ class ZeroShot(Frame):
     """
 
     kind: ClassVar[str] = "zero_shot"
+    truncation: ClassVar[str] = "only_first"  # never the hypothesis
 
     template: str
     classes: tuple[str, ...]

@@ -46,9 +46,14 @@ def open_writer(metric: Any) -> None:
     metric._init_writer()
 
 
-def pipeline_options(pipeline: Any) -> dict[str, Any]:
-    """The options that a pipeline was built with, for its tokenizer and for its scores."""
-    return dict(getattr(pipeline, "_preprocess_params", {}) | getattr(pipeline, "_postprocess_params", {}))
+def tokenizer_options(pipeline: Any) -> dict[str, Any]:
+    """The options that a pipeline was built with, for its `preprocess`."""
+    return dict(getattr(pipeline, "_preprocess_params", {}))
+
+
+def score_options(pipeline: Any) -> dict[str, Any]:
+    """Those for its `postprocess`."""
+    return dict(getattr(pipeline, "_postprocess_params", {}))
 
 
 def offloaded_weight(module: Any, name: str) -> Tensor | None:

@@ -57,6 +57,9 @@ class Runner:
         self.max_length = (limit or _FALLBACK_LENGTH) if max_length is None else max_length
         if not 2 < self.max_length <= (limit or _NO_LIMIT):
             raise ValueError(f"max_length is {max_length}. This model takes from 3 to {limit or _NO_LIMIT} tokens.")
+        hypotheses = self.frame.inputs(["a"]) if self.frame.fan > 1 else []
+        if any(len(tokenizer(*pair)["input_ids"]) > self.max_length for pair in hypotheses):
+            raise ValueError(f"A hypothesis leaves a text no room in {self.max_length} tokens. Shorten it.")
         on_cpu = anatomy.input_device(model).type == "cpu"
         self.batch_tokens = batch_tokens or (2048 if on_cpu else 16384)
         self._eos = token_id(anatomy.text_config(model), "eos")
@@ -84,7 +87,8 @@ class Runner:
     @cached_property
     def truncating(self) -> Callable[..., Any]:
         """The tokenizer, cutting at `max_length`. It is a copy: truncation is a state that threads would share."""
-        truncating = partial(copy.deepcopy(self.tokenizer), truncation=True, max_length=self.max_length)
+        options = {"truncation": self.frame.truncation, "max_length": self.max_length}
+        truncating = partial(copy.deepcopy(self.tokenizer), **options)
         truncating("a")
         return truncating
 

@@ -52,7 +52,8 @@ def _check(site: Site, texts: Sequence[Text], runner: Runner, share: float) -> t
             f"In a batch the logits differ by {gap:.3g} from the model's on each text alone (allowed: "
             f"{tolerance:.3g}). The model is random, or mixes its rows. Try batch_tokens=1."
         )
-    if edited.equal(plain):
+    is_known = site.layer == getattr(runner.model, "default_layer", None)  # a head that may give decisions alone
+    if edited.equal(plain) and not is_known:
         raise UnsupportedModelError(
             f"An edit of the state at layer {site.layer!r} does not move the logits, so concepts found there "
             "would explain nothing. Choose another layer."

@@ -1,0 +1,91 @@
+"""Holding a classifier to what its own library does before and after the network, which is not run for it."""
+
+import copy
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import xxhash
+from torch import nn
+
+from ..network import private
+from ..network.anatomy import UnsupportedModelError
+
+PROBE = "The Soup was GREAT, and very quick.  The pilot was rude and slow!\nCafé no. 42 isn't open."
+_LONG = " ".join([PROBE] * 500) + " It was a lovely ending."  # more than 8,192 tokens, and unlike at its two ends
+_AS_FUNCTION = "Pass the whole classifier as hc.Classifier.from_function(predict, classes)."
+
+
+def prompt_of(settings: Mapping[str, Any]) -> str:
+    """What sentence-transformers puts before each text, by a model's attributes or its saved settings."""
+    return str((settings.get("prompts") or {}).get(settings.get("default_prompt_name")) or "")
+
+
+def length_read(library: Any) -> int | None:
+    """Where a pipeline, a `CrossEncoder` or a `SentenceTransformer` cuts a long text, if it does.
+
+    One that gives its network other tokens than we would, up to there, is refused.
+    """
+    own = copy.deepcopy(library.tokenizer)  # a call changes its truncation and padding
+    if hasattr(library, "default_prompt_name"):
+        prompt, is_pair = prompt_of(vars(library)), hasattr(library, "rank")
+        features = library.preprocess([(PROBE, _LONG) if is_pair else _LONG], prompt=prompt or None)
+        sides = [prompt + PROBE, _LONG] if is_pair else [prompt + _LONG]
+    else:
+        twin, options, sides = copy.copy(library), private.tokenizer_options(library), [_LONG]
+        if (rule := options.get("truncation")) in ("only_first", "only_second"):
+            warnings.warn(f"A pair that is too long is cut at its longer text here, not by {rule!r}.", stacklevel=5)
+            options["truncation"] = True
+        twin.tokenizer = own
+        own.deprecation_warnings["sequence-length-is-longer-than-the-specified-maximum"] = True
+        features = twin.preprocess(_LONG, **options)
+    ids = torch.as_tensor(features["input_ids"]).flatten()
+    theirs = ids[torch.as_tensor(features.get("attention_mask", ids >= 0)).flatten().bool()].tolist()
+    if theirs == own(*sides, verbose=False)["input_ids"]:
+        return None
+    if theirs != own(*sides, truncation=True, max_length=len(theirs))["input_ids"]:
+        name = type(library).__name__
+        raise UnsupportedModelError(f"This {name} does more to a text than tokenize and cut it. {_AS_FUNCTION}")
+    return len(theirs)
+
+
+def check_decisions(pipeline: Any) -> None:
+    """Refuse a pipeline whose best label, for made-up logits, is not the name of the largest."""
+    names = pipeline.model.config.id2label
+    logits = torch.randn(64, 1, len(names), generator=torch.Generator().manual_seed(0))
+    for row in logits * torch.logspace(-1, 0.5, len(logits))[:, None, None]:
+        said = pipeline.postprocess({"logits": row}, **private.score_options(pipeline))
+        entries = said if isinstance(said, list) else [said]
+        if not all(isinstance(entry, dict) and entry.keys() >= {"label", "score"} for entry in entries):
+            return  # an answer of its own making, which names no label
+        if not entries or max(entries, key=lambda entry: entry["score"])["label"] != names[int(row.argmax())]:
+            name = type(pipeline).__name__
+            raise UnsupportedModelError(f"This {name} decides otherwise than by the largest logit. {_AS_FUNCTION}")
+
+
+def cross_encoder_settings(library: Any) -> dict[str, Any]:
+    """What a `CrossEncoder` adds to its model, under the names of its own file. An activation is told by experiment."""
+    if len(library) > 1:
+        raise UnsupportedModelError(f"This CrossEncoder has modules after its transformer. {_AS_FUNCTION}")
+    logits, function = torch.tensor([[-3.0, 0.5, 2.0]]), library.activation_fn
+    alike = (known for known in (nn.Identity(), nn.Sigmoid(), nn.Softmax(1)) if known(logits).equal(function(logits)))
+    kind = type(next(alike, function))
+    names = {"prompts": dict(library.prompts), "default_prompt_name": library.default_prompt_name}
+    return names | {"activation_fn": f"{kind.__module__}.{kind.__name__}"}
+
+
+def tokenizer_digest(tokenizer: Any) -> str:
+    """Tells two ways of reading a text apart, where the weights are the same."""
+    ids = tokenizer(PROBE, PROBE.upper(), verbose=False)["input_ids"]
+    return xxhash.xxh3_64_hexdigest(json.dumps([ids, tokenizer.truncation_side]).encode())
+
+
+def check_tokenizer(saved: Mapping[str, Any], tokenizer: Any) -> None:
+    if saved.get("tokenizer") not in (None, tokenizer_digest(tokenizer)):
+        warnings.warn(
+            "This classifier's tokenizer reads a text otherwise than the one that it was saved with, as after a "
+            "change to its letter case or to the side that it cuts. Build the classifier as it was, and pass that.",
+            stacklevel=4,
+        )
