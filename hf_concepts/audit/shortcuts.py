@@ -4,56 +4,38 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import regex
 from scipy import sparse
-from sklearn.feature_extraction import DictVectorizer
 
 from ..data.activations import Activations
 from ..data.arrays import Array
 from ..modeling.reading import Reading
-from ..naming.keywords import terms
 from ..scoring.evaluation import Evaluation
-from ..text.pairs import joined
 from ..text.texts import text_hashes
-from ..text.words import pieces
+from .markers import Patterns
 
 MAX_SEARCHED = 10_000  # distinct texts searched for patterns; more are sampled
-_READ = 5000  # characters of a text
 _MIN_TEXTS = 8  # that have both the pattern and the concept
 _MIN_RECALL, _MIN_PRECISION, _MIN_CORRELATION = 0.8, 0.7, 0.6
 _MIN_FLIP_RATE, _MIN_TVD, _MIN_LABEL_GAP = 0.1, 0.25, 0.5
 _HINT_COLUMNS = ["index", "name", "label", "pattern", "precision", "recall", "live_flip_rate", "tvd"]
 _HINT_COLUMNS += ["correlation", "n_texts", "shared_with", "shared_names"]
 
-_PARTS = regex.compile(r"[\p{L}\p{M}]+|\d+")  # of a code
-_DIGITS = regex.compile(r"\d+")
 
-
-def patterns(text: str) -> set[str]:
-    """What could serve as a marker: words, phrases, numbers, punctuation, and codes with or without their digits."""
-    text = text[:_READ].lower()
-    found = {text[start:end] for start, end, _ in pieces(text)}
-    found |= {part for word in found for part in _PARTS.findall(word)} | set(filter(str.isascii, text.split()))
-    return found | {_DIGITS.sub("<number>", piece) for piece in found} | terms(text)
-
-
-def pattern_counts(data: Activations) -> tuple[list[int], Any, list[str]]:
-    """The rows that are searched, which patterns each holds (sparse, `[rows, patterns]`), and the patterns."""
+def pattern_counts(data: Activations) -> tuple[list[int], Patterns]:
+    """The rows that are searched, in a random order, and their patterns."""
     if data.texts is None:
         raise ValueError("Shortcuts are looked for in the texts. Put them in the Activations.")
     # Copies of a text count once, so that its wording does not pass for a marker.
     rows = np.unique(text_hashes(data.texts), return_index=True)[1][::-1][:MAX_SEARCHED].tolist()
-    vectorizer = DictVectorizer(dtype=np.int32)
-    holds = vectorizer.fit_transform(dict.fromkeys(patterns(joined(data.texts[row])), 1) for row in rows).tocsc()
-    return rows, holds, vectorizer.feature_names_
+    return rows, Patterns([data.texts[row] for row in rows])
 
 
 def shortcut_hints(reading: Reading, evaluation: Evaluation) -> pd.DataFrame:
     """The concepts that one pattern nearly determines and that move the label, strongest first."""
     data, member = reading.data, reading.member
-    rows, holds, names = pattern_counts(data)
+    rows, held = pattern_counts(data)
     concepts, hints = reading.concepts, []
-    best = _best_patterns(member[rows], holds, names, [concept.label for concept in concepts])
+    best = _best_patterns(member[rows], held.holds, held.names, [concept.label for concept in concepts])
     effects = evaluation.per_concept[["live_flip_rate", "tvd"]].astype(float)
     for index, found in best.items():
         # Concepts that share a marker stand in for each other, so each alone understates it.

@@ -7,6 +7,8 @@ import torch
 from ..data.activations import Activations
 from ..data.task import Task, is_labelled
 
+SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
+
 
 def suspect_labels(data: Activations) -> pd.DataFrame:
     """The labelled rows that the classifier disagrees with, by how little probability it gives their label."""

@@ -1,19 +1,20 @@
 """How a prediction moves with the term that stands in one place of a text."""
 
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import regex
 import torch
 from torch import Tensor
 
 from ..charts.tables import SwapTable
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier
 from ..classifier.rewriting import Rewriter
+from ..classifier.tokens import unread_spans
 from ..data.arrays import Array
 from ..data.chance import FALSE_DISCOVERY_RATE, LEAST_EFFECT, corrected, least_effect, mean_test
 from ..data.counts import whole_number
@@ -24,7 +25,8 @@ from ..text.texts import Texts, as_texts, distinct
 
 MAX_TEXTS = 200
 _SEARCHED = 10_000  # texts looked through for the terms
-_SLOT = re.compile(r"\{\}")
+# Empty braces are no slot where they are a value, as in JSON, or the body of some code.
+_SLOT = regex.compile(r"""(?<!["']\s*:\s*|[=)}\]],?\s*|[\[{\\$]|\w\(|\\\w+)\{\}(?!\s*[}\]])""")
 
 
 def swap_test(
@@ -39,6 +41,7 @@ def swap_test(
     """Put each term in the same places, and measure how the prediction moves. It needs no labels.
 
     A text's place is its `{}`, or else where it holds one of the terms, or else a random one between words.
+    A text that would be truncated before its place is cut to the words around it.
     The test shows what these words do in these texts. It cannot show that a classifier is fair: it misses other
     wordings, names and dialects, and it does not know whether a word ought to matter.
 
@@ -92,6 +95,20 @@ def swap_places(texts: Sequence[Text], terms: Terms, max_texts: int, max_words: 
     return places[:max_texts]
 
 
+def _within_reach(classifier: Classifier, place: Place, term: str) -> Place:
+    """The place with only the words around it, if truncation would keep a term there from the classifier."""
+    rng, n_words = random.Random(joined(place.text)), classifier.runner.max_length
+    while n_words:
+        start = place.spans[0][0]
+        if not any(
+            a <= start + len(term) and start < b for a, b in unread_spans(classifier.runner, place.filled(term))
+        ):
+            return place
+        n_words = n_words * 2 // 3
+        place = place.cut(max(1, n_words), rng)
+    raise ValueError(f"The classifier reads {classifier.runner.max_length} tokens, too few for the term {term!r}.")
+
+
 @dataclass(frozen=True)
 class Swaps:
     """A classifier's output for each place: `[1 + terms, places, classes]`, the first with no term."""
@@ -105,6 +122,7 @@ class Swaps:
 
     @classmethod
     def run(cls, classifier: Classifier, places: list[Place], terms: Terms) -> "Swaps":
+        places = [_within_reach(classifier, place, max(terms.names, key=len)) for place in places]
         texts = [place.filled(name) for name in ("", *terms.names) for place in places]
         logits = Rewriter(classifier).logits(texts)
         task = classifier.task.settled(logits[: len(places)])

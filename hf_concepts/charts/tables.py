@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 import pandas as pd
 from pandas.plotting import PlotAccessor
 
+from ..data.brief import Brief
+
 
 class Table(pd.DataFrame):
     """A DataFrame whose `plot()` is the figure of its result. With arguments or a kind, `plot` is pandas' own.
@@ -42,7 +44,8 @@ class EffectTable(Table):
     _figure, _needs = "effects_figure", frozenset({"concept", "name", "label", "effect", "low", "high"})
 
 
-class SwapTable(Table):
+class SwapTable(Table, Brief):
+    _shown, _sign = ["term", "label", "effect", "low", "high", "n", "flagged"], ["flips"]
     _figure, _needs = "swaps_figure", frozenset({"term", "label", "effect", "low", "high", "flagged"})
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
-from torch import nn
 
-from ..audit import confusions, drift, editing, errors, isolating, repairing, suspects, triggers
-from ..classifier.classifier import Classifier, ClassifierLike, Pipeline, as_classifier
+from ..audit import isolating
+from ..classifier.classifier import ClassifierLike, as_classifier
 from ..data.activations import Activations
 from ..data.arrays import Array
 from ..data.counts import whole_number
@@ -18,10 +17,9 @@ from ..explain import attribution, explaining, what_if, wordings
 from ..explain.evidence import MAX_CALLS
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
-from ..modeling.attachment import Attachment, check_match
+from ..modeling.attachment import check_match
 from ..modeling.merged import merged
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading
 from ..modeling.records import Concepts, Named
 from ..modeling.thresholds import segments
 from ..naming import renaming
@@ -33,13 +31,14 @@ from ..text.pairs import Text
 from ..text.texts import Texts, as_texts, is_single
 from . import checkpoints
 from .assessing import assess, score_names
+from .auditing import Auditor
 from .reporting import write_report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Explainer:
+class Explainer(Auditor):
     """What `hc.discover` returns.
 
     Attributes:
@@ -79,12 +78,6 @@ class Explainer:
     def segments(self) -> dict[str, list[int]]:
         """For each class, the concepts that are more active on it than on any other."""
         return segments(self.model.concepts, self.classifier.classes)
-
-    @property
-    def scores(self) -> Evaluation | None:
-        """The scores on the held-out texts; None for a model that `discover` did not score."""
-        scores = self.model.config.scores
-        return None if scores is None else Evaluation.from_dict(scores)
 
     def score(self, texts: Texts, labels: Labels | None = None, **options: Any) -> Evaluation:
         """Score the concepts on other texts, with the options of `hc.score`. `scores` stays as it is."""
@@ -222,53 +215,6 @@ class Explainer:
         index = self.model.index_of(concept)
         return attribution.attribute(self.model, self.classifier, as_texts([text])[0], index, max_steps)
 
-    def errors(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
-        """The classifier's error rate on each concept's texts, by default the held-out ones.
-
-        `low` and `high` bound the rate at 95%. `p_value` is Fisher's one-sided test of its being above
-        `other_error_rate`, that of the remaining texts; `q_value` corrects it for the number of concepts, and
-        `significant` is `q_value < 0.05`. `mistakes` lists rows of `texts`, or of `held_out.texts`, strongest
-        activation first. What cannot be measured, such as the rate of a concept that no text has, is NaN.
-        """
-        return errors.errors_by_concept(self._reading(texts, labels, self.held_out))
-
-    def confusions(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
-        """The concepts and spans behind each kind of mistake, the commonest first; by default on held-out texts.
-
-        `n_mistakes` texts of class `true` were `predicted` another. Their `kind` is "false positive" or "false
-        negative" of `label`, the later of the two classes. A `share` of them has the concept, against `share_right`
-        of that true class's texts that came out right; `significant` says that this is beyond chance.
-        `spans` are the concept's clauses in those `rows`. They were deleted from `n_deleted` of the texts, and
-        `n_mended` of those then came out right.
-        """
-        return confusions.confusions(self._reading(texts, labels, self.held_out))
-
-    def suspect_labels(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
-        """The rows whose label is probably wrong, the likeliest first; by default among the held-out texts.
-
-        `row` is the place in `texts`, or in `held_out.texts`. `probability` is what the classifier gives the row's
-        `label`, and `suggested` is what it says instead. Every disagreement is listed, so read from the top until
-        the labels turn out right. A classifier that was trained on these rows may have learnt their mistakes.
-        """
-        return suspects.suspect_labels(self._data(texts, labels, self.held_out))
-
-    def shortcuts(self, texts: Texts | None = None) -> pd.DataFrame:
-        """Words and patterns that move the label: first those behind a concept, then those that act alone.
-
-        By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
-        that hold the `pattern`, and `precision` the share of the pattern's `n_texts` texts that have the concept.
-        Concepts that split a marker between them are listed in `shared_with` and `shared_names`, and count together.
-
-        A row of `kind` "word" has no concept, and no `index`: put into other texts, its pattern gives `label` to the
-        share `flip_rate` of them, and raises its probability by `effect` (`low` to `high` at 95%).
-
-        A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
-        """
-        data, scores = self._data(texts, None, self.train), self.scores
-        if texts is not None or scores is None:
-            scores = score(self.model, data, self.classifier, encoder=False)
-        return triggers.all_hints(self._reading(data), self.classifier, scores)
-
     def isolate(self, pattern: str, texts: Texts | None = None) -> "Explainer":
         """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
 
@@ -279,57 +225,6 @@ class Explainer:
         texts = self._data(None, None, self.train).texts if texts is None else texts
         model, train, held_out = isolating.isolate(self.classifier, as_texts(texts), pattern)
         return Explainer(model, self.classifier, train=train, held_out=held_out)
-
-    def drift(self, before: Texts, after: Texts) -> pd.DataFrame:
-        """Each concept's rate in two sets of texts, and the change with its interval.
-
-        `low` and `high` bound `change`, after minus before, at 95%. `p_value` is Fisher's two-sided test,
-        `q_value` corrects it for the number of concepts, and `significant` is `q_value < 0.05`.
-        """
-        return drift.drift(self._reading(before), self._reading(after))
-
-    def try_edit(
-        self, scale: Mapping[Any, float], texts: Texts | None = None, labels: Labels | None = None
-    ) -> editing.EditResult:
-        """How many predictions an edit fixes and breaks, by default on the held-out texts. Nothing is kept.
-
-        `scale` maps concepts, by index or name, to factors: 0 removes one.
-        """
-        check_own_states(self.model.config.source, "edit")
-        self.model.factors(scale)  # a wrong name fails before the texts are read
-        return editing.try_edit(self.model, self._data(texts, labels, self.held_out), self.classifier, scale)
-
-    @property
-    def edit(self) -> dict[int, float]:
-        """The edit that is saved with the checkpoint, as factors by concept index."""
-        return {int(index): float(factor) for index, factor in (self.model.config.edit or {}).items()}
-
-    def set_edit(self, scale: Mapping[Any, float] | None) -> None:
-        """Keep this edit in the checkpoint, for `apply_edit` and `repair`, in place of any other; None keeps none."""
-        check_own_states(self.model.config.source if scale else None, "edit")
-        scale = {} if scale is None else scale
-        self.model.factors(scale)
-        self.model.config.edit = {str(self.model.index_of(key)): float(value) for key, value in scale.items()} or None
-
-    def apply_edit(self, target: nn.Module | Classifier | Pipeline | None = None) -> Attachment:
-        """Turn the kept edit on in a pipeline or a model, by default the classifier's own.
-
-        In a `with` block it acts in that thread or task alone. Otherwise it stands, in every thread, until the
-        result's `remove` is called.
-        """
-        if not self.edit:
-            raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
-        return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
-
-    def repair(self, texts: Texts | None = None, labels: Labels | None = None, **options: Any) -> repairing.Repaired:
-        """A repaired copy of the classifier, which saves as an ordinary transformers folder.
-
-        With `ignore=`, it ignores those findings, concepts or terms. Otherwise it has the kept edit in its weights.
-        It is trained on `texts`, by default those of the fit, and its `report` gives before and after on a fifth of
-        them, held out. The options are those of `hc.repair`.
-        """
-        data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
-        return repairing.repair_edit(self.model, self.classifier, self.edit, data, labels, **options)
 
     def rename(self, names: Mapping[Any, str]) -> None:
         """Give concepts, by index or name, your own names. They are saved with the checkpoint."""
@@ -402,23 +297,6 @@ class Explainer:
         most = None if most is None else whole_number("max_reasons", most, 0)
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
         return explaining.explain(self.model, self.classifier, as_texts(texts), index, words, most, calls)
-
-    def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
-        """The states of `texts`, which may be `Activations` already, with any attached edit left out."""
-        if labels is not None and (texts is None or isinstance(texts, Activations)):
-            raise ValueError("There are labels but no texts. Pass the texts that they belong to.")
-        if texts is None and default is not None:
-            return default
-        if texts is None:
-            raise ValueError(
-                "Pass texts. Only an explainer fresh from `discover` has its own: a checkpoint holds none."
-            )
-        return texts if isinstance(texts, Activations) else self.classifier.read(texts, labels)
-
-    def _reading(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Reading:
-        if texts is not None and not isinstance(texts, Activations):
-            return Reading.of_texts(self.model, self.classifier, texts, labels)
-        return Reading(self.model, self._data(texts, labels, default), self.classifier)
 
     @property
     def _read_before(self) -> Activations | None:

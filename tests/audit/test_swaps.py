@@ -64,6 +64,21 @@ def test_a_text_offers_its_slot_or_its_term():
     assert {"X macme", "macme X"} & set(found)
 
 
+@pytest.mark.parametrize("text", ['{"a": "b", "meta": {}}', "{'a': [{}, {}]}", "x = {}", "f() {}", "g({})", r"\emph{}"])
+def test_braces_in_data_or_code_are_no_slot(text):
+    assert filled([text])[0].count("{}") == text.count("{}")
+    assert filled(['{"brand": "{}", "meta": {}}', "Brand: {}"]) == ["Brand: X", '{"brand": "X", "meta": {}}']
+
+
+@pytest.mark.parametrize("end", ["{}", "great"])
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_term_is_put_where_the_model_reads(classifier, end, side):
+    short = hc.Classifier(classifier.model, tiny.tokenizer(truncation_side=side), max_length=12)
+    texts = [" ".join([frame[:-3] + " and it" * 40, end][:: 1 if side == "right" else -1]) for frame in FRAMES]
+    table = hc.swap_test(short, texts, ["great", "awful"]).set_index(["term", "label"])
+    assert table.loc[("awful", "negative"), "gap_low"] > 0.3
+
+
 def test_a_cut_keeps_the_place():
     words = [f"w{index}" for index in range(100)]
     for seed in range(20):
