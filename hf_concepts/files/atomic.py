@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -54,8 +55,10 @@ def staged_folder(folder: str | os.PathLike[str], stale: Sequence[str] = ()) -> 
             stage.rename(target / PENDING)
             _put_in_place(target, _files(target / PENDING)[:1])
             _settle(target, stale)
-        except BaseException:
+        except BaseException as error:
             _settle(target, stale)
+            if code := re.search(r"\(os error (\d+)\)", str(error)):  # safetensors and tokenizers raise no OSError
+                raise OSError(int(code[1]), os.strerror(int(code[1])), str(target)) from error
             raise
 
 

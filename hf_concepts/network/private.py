@@ -56,6 +56,19 @@ def score_options(pipeline: Any) -> dict[str, Any]:
     return dict(getattr(pipeline, "_postprocess_params", {}))
 
 
+def forget_adapters(model: Any) -> None:
+    """Have a model whose adapters were merged save its weights, and not an adapter."""
+    for name in ("peft_config", "_hf_peft_config_loaded", "_weight_conversions"):
+        vars(model).pop(name, None)
+
+
+def accelerate_states() -> list[dict[str, Any]]:
+    """What every `Accelerator` of this process shares, and `TrainingArguments` clears."""
+    from accelerate.state import AcceleratorState, GradientState, PartialState
+
+    return [state._shared_state for state in (PartialState, AcceleratorState, GradientState)]
+
+
 def offloaded_weight(module: Any, name: str) -> Tensor | None:
     """A parameter that Accelerate keeps elsewhere. The public way moves it into the module, under other threads."""
     hook = getattr(module, "_hf_hook", None)

@@ -1,12 +1,13 @@
 """The words and patterns that a user asks about, and where a text holds them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import regex
 
-from .pairs import Text, parts, sides
+from .pairs import Span, Text, parts, sides
 from .texts import encodable
 from .words import UNSPACED
 
@@ -28,6 +29,10 @@ MAX_PATTERN = 60  # characters
 _SPACED = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}]"
 _EDGE = rf"(?!(?<={_SPACED}){_SPACED}|(?<=\d)\d)"
 _NUMBER = "<number>"
+_SIGNS = str.maketrans(dict.fromkeys("’‘ʼ`´′＇", "'") | dict.fromkeys("“”", '"') | dict.fromkeys("‐‑", "-"))
+_UNSEEN = regex.compile("[\u00ad\u200b\u2060\ufeff]")
+_OF_WORDS = regex.compile(r"[\p{L}\p{Nd}\uff01-\uff5e]")  # of other signs "™" would become letters, and join its word
+_CHARACTER = regex.compile(r"\X")
 
 
 class Found(NamedTuple):
@@ -41,7 +46,8 @@ class Found(NamedTuple):
 class Terms:
     """Words, phrases and compiled regular expressions, without repeats.
 
-    A string is found in any case, but not inside a word, and `<number>` in it stands for any digits.
+    A string is found in any case, Unicode form and style of apostrophe, but not inside a word. `<number>` in it
+    stands for any digits. An expression is run on the text as it is.
 
     Attributes:
         given: The strings and the expressions.
@@ -63,10 +69,12 @@ class Terms:
         """The matches, in order. Of two that overlap, the earlier is kept, and then the longer."""
         matches = []
         for part, (offset, _) in zip(sides(text), parts(text), strict=True):
-            folded = part.casefold()
+            folded = (plain := _plain(part))[0].casefold()
             for index, (needle, expression) in enumerate(self._searches):
                 if needle in folded:
-                    spans = (match.span() for match in expression.finditer(part) if match[0].strip())
+                    read, places = plain if isinstance(self.given[index], str) else (part, None)
+                    spans = (match.span() for match in expression.finditer(read) if match[0].strip())
+                    spans = ((places[a][0], places[b - 1][1]) if places else (a, b) for a, b in spans)
                     matches += [Found(start + offset, end + offset, index) for start, end in spans]
         kept: list[Found] = []
         for match in sorted(matches, key=lambda match: (match.start, -match.end)):
@@ -104,9 +112,21 @@ def _checked(term: Any) -> Any:
     return encodable(term.strip())
 
 
+def _plain(text: str) -> tuple[str, list[Span] | None]:
+    """The text with one spelling for what reads alike, and where each character came from, if that has moved."""
+    text = text.translate(_SIGNS)
+    if unicodedata.is_normalized("NFKC", text) and not _UNSEEN.search(text):
+        return text, None
+    spelt = [
+        (unicodedata.normalize("NFKC" if _OF_WORDS.match(match[0]) else "NFC", _UNSEEN.sub("", match[0])), match.span())
+        for match in _CHARACTER.finditer(text)
+    ]
+    return "".join(own for own, _ in spelt), [span for own, span in spelt for _ in own]
+
+
 def _search(term: str) -> tuple[str, Any]:
     """A piece that every match holds, which is quicker to look for, and the expression."""
-    words = [word.split(_NUMBER) for word in term.split()]
+    words = [word.split(_NUMBER) for word in (_plain(term)[0].strip() or term).split()]
     body = r"[\s-]+".join(r"\d++".join(map(regex.escape, pieces)) for pieces in words)
     needle = max((piece for pieces in words for piece in pieces), key=len)
     return needle.casefold(), regex.compile(rf"(?V1i){_EDGE}{body}{_EDGE}")

@@ -1,16 +1,15 @@
 """A copy of a classifier in plain weights, trained towards given logits."""
 
-import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from itertools import count
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import Tensor, nn
 
 from ..classifier.classifier import Classifier
@@ -19,8 +18,8 @@ from ..data.task import Task
 from ..network import anatomy
 from ..text.pairs import Text
 from .anchoring import Anchor
-
-Kind = TypeVar("Kind", bound=Classifier)
+from .copying import Kind, plain_copy
+from .copying import why_no_refit as why_no_refit
 
 _BLOCKS: dict[str, Any] = {"per_device_train_batch_size": 16, "num_train_epochs": 1, "warmup_steps": 0.05}
 _BLOCKS |= {"train_sampling_strategy": "group_by_length"}
@@ -64,10 +63,8 @@ class Refit:
 
         original, options = self.classifier, _RECIPES[self.method] | self.options
         with torch.inference_mode(False), torch.enable_grad(), own_randomness(self.seed):
-            model = copy.deepcopy(original.model)
-            model = (model.merge_and_unload() if anatomy.is_peft(model) else model).eval()
-            student = _wrapped(kind, model, original)
-            with _as_lora(model) if self.method == "lora" else _trainable(model):
+            model = (student := plain_copy(original, kind, texts)).model
+            with _padded(student, texts), _as_lora(model) if self.method == "lora" else _trainable(model):
                 if self.method == "head":
                     _train_head(student, texts, targets.clone(), options)
                 else:
@@ -78,30 +75,16 @@ class Refit:
         return student
 
 
-def _wrapped(kind: type[Kind], model: Any, original: Classifier) -> Kind:
-    classifier = kind(model, original.tokenizer, original.layer, **original.settings)
-    classifier.runner.batch_tokens = original.runner.batch_tokens
-    classifier.origin["id"] = None  # the weights are about to be new
-    return classifier
-
-
-def why_no_refit(classifier: Classifier) -> str | None:
-    """What keeps this classifier from being copied into new plain weights, and what to do; None if nothing does."""
-    core = anatomy.core_of(classifier.model)
-    if not isinstance(core, transformers.PreTrainedModel) or classifier.runner.frame.kind:
-        return (
-            "Only a transformers model with its own classes can be repaired. Take the terms out of this "
-            "classifier's inputs, or train it again without them."
-        )
-    if anatomy.virtual_tokens(classifier.model):
-        return "A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first."
-    if (
-        getattr(core, "is_quantized", False)
-        or anatomy.scales_by_batch(core)
-        or any(weight.is_meta for weight in core.parameters())
-    ):
-        return "Quantised or offloaded weights cannot be refitted. Load them in full, and repair those."
-    return None
+@contextmanager
+def _padded(student: Classifier, texts: Sequence[Text]) -> Iterator[None]:
+    """Lend a model without a pad id one that ends no text. A decoder's head reads the last token that is no pad."""
+    config, runner = anatomy.text_config(student.model), student.runner
+    if lacks := getattr(config, "pad_token_id", 0) is None:
+        last = {inputs["input_ids"][-1] for inputs in runner.tokenize(runner.frame.inputs(texts))[0]}
+        config.pad_token_id = next(token for token in count() if token not in last)
+    yield
+    if lacks:
+        config.pad_token_id = None
 
 
 @contextmanager

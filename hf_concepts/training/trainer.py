@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..classifier.classifier import Classifier
 from ..data.progress import progress
-from ..network import anatomy
+from ..network import anatomy, private
 from ..network.positions import Position, token_id
 from ..text.pairs import Text
 from .anchoring import Anchor
@@ -89,7 +89,7 @@ def train_classifier(
     home = anatomy.input_device(model)
     on_cpu = home.type == "cpu"
     use_cache = getattr(core.config, "use_cache", None)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _own_accelerator():
         quiet = {"output_dir": scratch, "save_strategy": "no", "logging_strategy": "no", "report_to": "none"}
         device = {"use_cpu": on_cpu, "bf16": not on_cpu and not options.get("fp16") and has_bfloat16()}
         device["dataloader_pin_memory"] = False  # a batch of ids is too small to gain by it
@@ -109,8 +109,8 @@ def train_classifier(
             trainer.remove_callback(printer)
         with _trained_in_float32(model, arguments.fp16):
             trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
-    # Take off what training put on: the mixed-precision wrapper, checkpointing, and the cache setting.
-    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+        # Take off what training put on: the mixed-precision wrapper, checkpointing, and the cache setting.
+        trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
     if arguments.activation_checkpointing:
         core.activation_checkpointing_disable()
         core.disable_input_require_grads()
@@ -124,6 +124,20 @@ def train_classifier(
 def has_bfloat16() -> bool:
     """Whether the GPU computes in it. An older one, such as a T4, only emulates it, and slowly."""
     return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@contextmanager
+def _own_accelerator() -> Iterator[None]:
+    """Afterwards put back Accelerate's state, which the caller's `Accelerator` shares with that of `Trainer`."""
+    states = [(state, dict(state)) for state in private.accelerate_states()]
+    states[-1][0].clear()  # the caller's loaders and accumulation
+    try:
+        yield
+    finally:
+        for state, was in states:
+            if was or state is not states[0][0] or state.get("num_processes") == 1:  # a process group stays
+                state.clear()
+                state.update(was)
 
 
 @contextmanager

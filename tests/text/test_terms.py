@@ -1,0 +1,32 @@
+"""Finding a term however it is spelt."""
+
+import re
+import unicodedata
+
+import pytest
+
+from hf_concepts.text.terms import Terms
+
+SPELLINGS = [
+    ("Joe's", "Joe’s"),
+    ("Joe's", "JOEʼS"),
+    ("Joe's", "Joe´s"),
+    ("café", unicodedata.normalize("NFD", "Café")),
+    ("한국", unicodedata.normalize("NFD", "한국")),
+    ("Acme 2", "Ａｃｍｅ\u00a0２"),
+    ("office", "oﬃce"),
+    ("password", "pass\u00adwo\u200brd"),
+    ("e-mail", "e‑mail"),
+]
+
+
+@pytest.mark.parametrize(("term", "written"), [*SPELLINGS, *(pair[::-1] for pair in SPELLINGS)])
+def test_a_term_is_found_in_any_spelling_at_its_own_place(term, written):
+    pair = "ﬁne e\u0301", f"ﬁrst a\u0300 {written}™, then"
+    [(start, end, _)] = Terms(term).find(pair)
+    assert "\n".join(pair)[start:end] == written
+
+
+def test_an_accent_still_counts_and_an_expression_sees_the_text_itself():
+    assert not Terms("cafe").find("cafe\u0301") and not Terms("pass").find("pass\u00adword")
+    assert Terms(re.compile("’")).find("ﬁ ' ’") == [(4, 5, 0)]
