@@ -33,7 +33,6 @@ _EXCERPT, _QUOTE = 220, 110  # characters of one, and of the one beside a name
 _TYPICAL, _FAINT, _MISTAKES = 3, 2, 2  # examples on a card
 _CLASSES = 2  # on a card
 _MOST_CLASSES = 200  # that are listed
-_FAINT_BELOW = 0.25  # of a text's strongest reason
 _MAPPED = 60  # concepts; more cannot be read
 
 Shown = dict[str, list[tuple[int, int | None]]]  # a card's examples by kind: a text's row, and a clause of it
@@ -142,28 +141,39 @@ def _counts(reading: Reading) -> Record:
 def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colours: dict[str, str]) -> Record:
     """Everything that quotes a text: the cards' examples, the table and the map."""
     script: Record = {"names": [clipped(name, 80) for name in model.concepts.names], "texts": [], "near": []}
-    script["faint"] = _FAINT_BELOW
     if listing is None:
         nothing: Record = {"quotes": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
         return nothing | {"script_data": script}
-    script["is_score"] = model.task.is_score
     shown = {index: _shown(listing, index) for index in carded}
     suspects = listing.suspects[:_TYPICAL]
-    on_cards = (row for kind in ("typical", "mistakes", "faint") for own in shown.values() for row, _ in own[kind])
-    listing.measure([*suspects, *listing.leading, *on_cards])
+    # Each card's first example, and then each one's second. The folded ones come after the table's first rows.
+    open_, folded = (
+        [own[kind][place][0] for place in range(_TYPICAL) for own in shown.values() if place < len(own[kind])]
+        for kind in ("typical", "mistakes")
+    )
+    listing.search([*open_[: len(shown)], *suspects, *listing.leading, *open_, *folded])
     length = min(_EXCERPT, _CHARACTERS // ((_TYPICAL + _FAINT + _MISTAKES) * max(len(carded), 1)))
     table, rows = listing.table()
     projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
     return {
-        "quotes": {i: listing.example(*own["typical"][0], _QUOTE) for i, own in shown.items() if own["typical"]},
+        "quotes": {i: listing.example(*own["typical"][0], _QUOTE, i) for i, own in shown.items() if own["typical"]},
         "examples": {
-            index: {kind: [listing.example(*place, length) for place in places] for kind, places in own.items()}
+            index: {kind: [listing.example(*place, length, index) for place in places] for kind, places in own.items()}
             for index, own in shown.items()
         },
         "suspects": [listing.example(row, None, _EXCERPT) for row in suspects],
-        "listed": {"size": len(rows), "n_mistakes": int(listing.wrong[rows].sum()), "n_cut": listing.n_cut(rows)},
+        "listed": {
+            "size": len(rows),
+            "n_mistakes": int(listing.wrong[rows].sum()),
+            "n_cut": listing.n_cut(rows),
+            "n_searched": len(listing.evidence.keys() & rows),
+            "unread": any(found.unread for found in listing.evidence.values()),
+        },
         "projection": projection,
-        "script_data": script | table | dots,
+        "script_data": script
+        | table
+        | dots
+        | {"is_score": model.task.is_score, "is_sample": len(rows) < listing.n_texts},
     }
 
 

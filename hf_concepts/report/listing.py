@@ -1,7 +1,8 @@
-"""The texts that a page holds, each with its concepts and its reasons for and against."""
+"""The texts that a page holds, each with its concepts and the evidence for its prediction."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from ..audit.suspects import suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
-from ..data.task import Task, is_labelled
-from ..explain.reasons import MAX_REASONS, contest, margins, reasons
+from ..data.task import is_labelled
+from ..explain.evidence import MAX_CALLS, Evidence, find_evidence
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of
 from ..scoring.deletions import Deletions, deletions
-from ..text.pairs import Text, joined, parts, sides
+from ..text.pairs import Span, Text, joined, parts, sides
 from ..text.texts import as_texts
 from .sample import LONGEST, Sample, mistakes, together
 
@@ -25,18 +26,19 @@ SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
 _BYTES = 2_200_000  # of the table's data
 # The characters that may be read to delete clauses: a share of all the texts', within bounds.
 _DELETING_SHARE, _DELETING = 0.2, (20_000, 400_000)
+# The texts whose evidence is searched for, at 8 to 15 passes each: a share of all the characters, within bounds.
+_SEARCHED_SHARE, _SEARCHED, _MOST_SEARCHED = 0.05, (16_000, 40_000), 400
 _FIRST_SHOWN = 20  # rows of the table
-_NOTICED = 0.05  # logits
+_PLAIN = (None, "")
 
 
 class Mark(NamedTuple):
-    """A reason. `weight` is positive for the prediction, and a share of the text's strongest."""
+    """A span that has a concept, or that is "for" or "against" the prediction, or "unread"."""
 
     start: int
     end: int
-    concept: int | None
-    weight: float
-    measured: bool  # by deleting it, as `Reason.effect`; or else as `Reason.alone`
+    concept: int | None = None
+    side: str = ""
 
 
 class Listing:
@@ -58,9 +60,9 @@ class Listing:
         self._places = [None] * len(rows) if self.data.rows is None else self.data.rows.tolist()
         owners = self.reading.spans.rows
         self._clauses = torch.arange(len(owners)).split(owners.bincount(minlength=len(rows)).tolist())
-        self._can_edit, self._measured = classifier is not None, dict[int, list[Mark]]()
+        self._classifier, self.evidence = classifier, dict[int, Evidence]()
         typical_size = np.mean([min(len(joined(self.texts[row])), LONGEST) for row in range(self.n_random)])
-        self._budget = np.clip(_DELETING_SHARE * typical_size * sample.n_texts, *_DELETING)
+        self.n_texts, self._characters = sample.n_texts, typical_size * sample.n_texts
 
     @cached_property
     def suspects(self) -> list[int]:
@@ -86,47 +88,45 @@ class Listing:
 
     def deletions(self) -> Deletions | None:
         """The concepts' effects on the random texts."""
-        return deletions(self.reading.select(range(self.n_random)), self._budget) if self._can_edit else None
+        budget = np.clip(_DELETING_SHARE * self._characters, *_DELETING)
+        return deletions(self.reading.select(range(self.n_random)), budget) if self._classifier else None
 
-    def measure(self, first: Iterable[int]) -> None:
-        """Delete each reason of the texts `first`, then of the mistakes and the others, while the budget lasts."""
-        rows, left = [], self._budget
+    def search(self, first: Iterable[int]) -> None:
+        """Find the evidence of the texts `first`, then of the mistakes and the others, while the budget lasts."""
+        if self._classifier is None:
+            return
+        rows, left = [], np.clip(_SEARCHED_SHARE * self._characters, *_SEARCHED)
         for row in dict.fromkeys([*first, *np.flatnonzero(self.wrong).tolist(), *self.order]):
-            count = min(len(self._clauses[row]), MAX_REASONS)
-            cost = count * min(len(joined(self.texts[row])), LONGEST)
-            if count > 1 and cost <= left:  # a lone clause is the text, and there is nothing to weigh it against
+            if 0 < (cost := min(len(joined(self.texts[row])), LONGEST)) <= left:
                 rows.append(row)
                 left -= cost
-        if rows and self._can_edit:
-            for row, own in zip(rows, reasons(self.reading.select(rows)), strict=True):
-                marks = [Mark(r.start, r.end, r.concept, r.effect, True) for r in own]
-                self._measured[row] = _weighed(marks, self.data.task)
+        if rows := rows[: int(min(_MOST_SEARCHED, self._classifier.texts_left / MAX_CALLS))]:
+            found = find_evidence(self.reading.rewriter, [self.texts[row] for row in rows])
+            self.evidence = dict(zip(rows, found, strict=True))
 
-    def marks(self, row: int, also: int | None = None) -> list[Mark]:
-        """A text's reasons in order, with the clause `also` among them however weak it is."""
-        spans, task, own = self.reading.spans, self.data.task, self._clauses[row]
-
-        def mark(clause: int, weight: float) -> Mark:
-            (start, end), concept = spans.places[clause].tolist(), int(spans.concepts[clause])
-            return Mark(start, end, None if concept < 0 else concept, weight, False)
-
-        if (marks := self._measured.get(row)) is None:
-            rivals = contest(task, self.data.logits[row, None])
-            alone = (margins(task, spans.logits[own], *rivals) - task.pivot).tolist()
-            strongest = sorted(zip(own.tolist(), alone, strict=True), key=lambda pair: -abs(pair[1]))[:MAX_REASONS]
-            marks = _weighed([mark(*pair) for pair in sorted(strongest)], task)
-        if also is not None and (extra := mark(also, 0)).start not in [each.start for each in marks]:
-            return sorted([*marks, extra], key=lambda each: each.start)
+    def marks(self, row: int, concept: int | None = None) -> list[Mark]:
+        """A text's evidence, and its spans of every concept or of just this one."""
+        spans, own = self.reading.spans, self._clauses[row]
+        held = spans.concepts[own] if concept is None else torch.where(spans.holds[own, concept], concept, -1)
+        places = zip(spans.places[own].tolist(), held.tolist(), strict=True)
+        marks = [Mark(start, end, index) for (start, end), index in places if index >= 0]
+        if (found := self.evidence.get(row)) is not None:
+            marks += [Mark(mark.start, mark.end, side="for") for mark in found.marks]
+            marks += [Mark(mark.start, mark.end, side="against") for mark in found.counter]
+            marks += [Mark(*span, side="unread") for span in found.unread]
         return marks
 
-    def example(self, row: int, clause: int | None, length: int) -> dict[str, Any]:
-        """About `length` characters of a text, around one of its clauses."""
-        focus = None if clause is None else tuple(self.reading.spans.places[clause].tolist())
+    def example(self, row: int, clause: int | None, length: int, concept: int | None = None) -> dict[str, Any]:
+        """About `length` characters of a text, around one of its spans or else its evidence."""
+        found = self.evidence.get(row)
+        strongest = (found.marks[0].start, found.marks[0].end) if found and found.marks else None
+        focus = strongest if clause is None else tuple(self.reading.spans.places[clause].tolist())
         label = self.data.labels[row] if self.data.labels is not None and self.wrong[row] else None
         return {
-            "parts": pieces(self.texts[row], self.marks(row, clause), length, focus),
+            "parts": pieces(self.texts[row], self.marks(row, concept), length, focus),
             "predicted": decision_name(self.data.task.predict(self.data.logits[row]), self.data.classes),
             "wrong_for": None if label is None else decision_name(label, self.data.classes),
+            "sentence": found and found.sentence,
         }
 
     def table(self) -> tuple[dict[str, Any], list[int]]:
@@ -152,6 +152,7 @@ class Listing:
                 numbered(data.labels[row]) if data.labels is not None and known[row] else None,
                 [[index, float(f"{self.reading.codes[row, index]:.3g}")] for index in own],
                 ranks.get(row, 0),
+                self.evidence[row].sentence if row in self.evidence else 0,
             ]
             if (size := size + len(as_json(record).encode())) > _BYTES:
                 break
@@ -162,19 +163,24 @@ class Listing:
 
 
 def pieces(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None = None) -> list[list[Any]]:
-    """Each part of a text, cut to its share of `length`, as strings and as reasons `[words, *rest of the mark]`."""
+    """Each part of a text, cut to its share of `length`, as strings and as marked pieces `[words, concept, side]`."""
     whole, found = joined(text), []
     for first, last in parts(text):
         inside = focus if focus and first <= focus[0] < last else (first, first)
         start, end = _window(whole, first, last, inside, length // len(parts(text)))
-        own: list[Any] = []
-        lead = "… " * (start > first)
-        for mark in marks:
-            if (left := max(mark.start, start)) < (right := min(mark.end, end)):
-                own += [lead + whole[start:left], [whole[left:right], *mark[2:]]]
-                start, lead = right, ""
-        found.append([piece for piece in (*own, lead + whole[start:end] + " …" * (end < last)) if piece])
+        shown = [mark for mark in marks if mark.start < end and mark.end > start]
+        cuts = sorted({start, end, *(min(max(place, start), end) for mark in shown for place in mark[:2])})
+        own = [("… " * (start > first), _PLAIN), *((whole[a:b], _looks(shown, (a, b))) for a, b in pairwise(cuts))]
+        runs = groupby([*own, (" …" * (end < last), _PLAIN)], key=lambda piece: piece[1])
+        said = [("".join(words for words, _ in run), looks) for looks, run in runs]
+        found.append([words if looks == _PLAIN else [words, *looks] for words, looks in said if words])
     return found
+
+
+def _looks(marks: Sequence[Mark], span: Span) -> tuple[int | None, str]:
+    """The concept and the side of the marks that cover a span."""
+    over = [mark for mark in marks if mark.start <= span[0] and span[1] <= mark.end]
+    return next((m.concept for m in over if m.concept is not None), None), next((m.side for m in over if m.side), "")
 
 
 def _window(text: str, first: int, last: int, focus: tuple[int, ...], length: int) -> tuple[int, int]:
@@ -186,13 +192,6 @@ def _window(text: str, first: int, last: int, focus: tuple[int, ...], length: in
     if end < last and (space := text.rfind(" ", max(end - 20, start), end + 1)) > start:
         end = space
     return start, end
-
-
-def _weighed(marks: list[Mark], task: Task) -> list[Mark]:
-    """From logits to shares of the strongest. A score may have any scale."""
-    largest = max((abs(mark.weight) for mark in marks), default=0)
-    noticed = _NOTICED * ((largest or 1) if task.is_score else 1)
-    return [m._replace(weight=round(m.weight / largest, 2) if abs(m.weight) >= noticed else 0) for m in marks]
 
 
 def decision_name(decision: Tensor, classes: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ import hf_concepts as hc
 from hf_concepts.charts.style import class_colours, percent, points
 from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
-from hf_concepts.report import attention, contents, page, sample
+from hf_concepts.report import attention, contents, listing, page, sample
 from hf_concepts.report.listing import Mark, pieces
 from hf_concepts.report.maps import lay_out, project
 from hf_concepts.scoring.deletions import Deletions
@@ -45,6 +45,10 @@ def read(markup, name=None):
 def listed(markup):
     """The texts that the page's script gets."""
     return json.loads(html.unescape(markup.split('<template id="data">')[1].split("</template>")[0]))["texts"]
+
+
+def words(piece):
+    return piece if isinstance(piece, str) else piece[0]
 
 
 def contents_of(explainer, path, monkeypatch, *texts):
@@ -129,7 +133,7 @@ def test_rows_are_those_of_the_file(classifier, tmp_path):
         found = hc.discover(classifier, data["text"], n_concepts=4, encoder=False, steps=20)
     for given in (None, data):
         texts = listed(found.report(tmp_path / "report.html", given, probe=False).read_text("utf-8"))
-        written = {row: "".join(p if isinstance(p, str) else p[0] for p in parts) for row, [parts], *_ in texts}
+        written = {row: "".join(map(words, parts)) for row, [parts], *_ in texts}
         assert written == {row: text for row, text in enumerate(cells) if text}
 
 
@@ -161,19 +165,25 @@ def test_the_page_says_what_a_notebook_would(explainer, tmp_path, monkeypatch):
     assert shown and all(row["effect"] == effects[row["concept"], row["label"]] for row in shown)
     errors = explainer.errors(texts, labels[:60]).query("n_texts > 0")["n_errors"].to_dict()
     assert {index: row["n_errors"] for index, row in found["errors"]["by_concept"].items()} == errors
-    signs = set()
-    for (_, [parts], *_), explanation in zip(listed(markup), explainer.explain(texts), strict=True):
-        marks = [piece for piece in parts if not isinstance(piece, str)]
-        assert [mark[:2] for mark in marks] == [[reason.text, reason.concept] for reason in explanation.reasons]
-        if len(marks) == 1:  # the whole text, which is read alone
-            continue
-        largest = max(abs(reason.effect) for reason in explanation.reasons)
-        for (*_, weight, measured), reason in zip(marks, explanation.reasons, strict=True):
-            assert measured and weight == pytest.approx(
-                (abs(reason.effect) >= 0.05) * reason.effect / largest, abs=0.02
-            )
-            signs.add(np.sign(weight))
-    assert {-1, 1} <= signs
+    seen = set()
+    for (_, [parts], *_, sentence), why in zip(listed(markup), explainer.explain(texts), strict=True):
+        by_character = [piece[1:] if isinstance(piece, list) else [None, ""] for piece in parts for _ in words(piece)]
+        for side, reasons in (("for", why.evidence), ("against", why.counterevidence)):
+            places = {place for reason in reasons for place in range(reason.start, reason.end)}
+            assert {place for place, (_, own) in enumerate(by_character) if own == side} == places
+            seen |= {side} if places else set()
+        assert sentence == why.edits.sentence
+        assert [by_character[reason.start][0] for reason in why.reasons] == [r.concept for r in why.reasons]
+    assert seen == {"for", "against"}
+
+
+def test_evidence_goes_first_to_the_texts_in_view_and_the_page_counts_them(explainer, tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "_MOST_SEARCHED", 30)
+    found, markup = contents_of(explainer, tmp_path, monkeypatch)
+    assert all(own["typical"][0]["sentence"] for own in found["examples"].values())
+    assert "searched for in 30 of the 400 texts" in read(markup, "texts") and listed(markup)[0][-1]
+    unsearched = [piece for _, [parts], *_, sentence in listed(markup) if not sentence for piece in parts]
+    assert {piece[2] for piece in unsearched if isinstance(piece, list)} == {""}
 
 
 def test_a_checkpoint_without_effects_gets_them_from_the_texts(explainer, tmp_path, monkeypatch):
@@ -278,22 +288,6 @@ def test_other_heads(options, mistake):
     assert "30 of 420 labels" in read(markup, "errors")
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_score_is_shown_in_its_own_units(classifier, tmp_path):
-    network = classifier.model
-    head, network.classifier = network.classifier, torch.nn.Linear(32, 1)
-    network.classifier.load_state_dict({"weight": 3 * head.weight.diff(dim=0), "bias": torch.tensor([100.0])})
-    network.config.update({"num_labels": 1, "problem_type": "regression"})
-    texts = tiny.reviews(200)[0]
-    rated = hc.discover(hc.Classifier(network, tiny.tokenizer()), texts, n_concepts=4, encoder=False)
-    markup, strongest = rated.report(tmp_path / "report.html", texts).read_text("utf-8"), rated.concepts.ranked()[0]
-    assert f"{-strongest.effect:+.3g} towards {strongest.label}" in read(markup, f"concept-{strongest.index}")
-    assert not re.search("points|confidence", read(markup.split("<main>")[1].split("<template")[0]))
-    scores, lone = rated.classifier.read(texts).logits[:, 0], [row for row in listed(markup) if len(row[1][0]) == 1]
-    assert [row[3] for row in listed(markup)] == pytest.approx(scores.tolist(), abs=0.01)
-    assert {(row[1][0][0][2], bool(scores[row[0]] > scores.mean())) for row in lone} == {(1, True), (-1, False)}
-
-
 def test_defined_concepts_get_a_report(classifier, tmp_path):
     with warnings.catch_warnings(action="ignore"):
         mine = hc.define(classifier, *tiny.reviews(200), words={"rudeness": ["rude"], "unicorns": ["unicorn"]})
@@ -347,10 +341,17 @@ def test_markup_is_escaped():
 
 
 def test_a_long_text_is_cut_around_its_reason():
-    mark = Mark(800, 806, 3, 1.0, True)
+    mark = Mark(800, 806, 3)
     [[before, reason, after]] = pieces("hay " * 200 + "needle " + "hay " * 200_000, [mark], 100, (800, 806))
-    assert reason == ["needle", 3, 1.0, True] and len(before + after) <= 98
+    assert reason == ["needle", 3, ""] and len(before + after) <= 98
     assert re.fullmatch(r"(… )?(hay )+", before) and re.fullmatch(r"( hay)+ …", after)
+
+
+def test_evidence_may_cross_the_edge_of_a_concepts_span():
+    marks = [Mark(0, 8, 3), Mark(4, 12, side="for")]
+    assert pieces("the soup was cold", marks, 100) == [
+        [["the ", 3, ""], ["soup", 3, "for"], [" was", None, "for"], " cold"]
+    ]
 
 
 def test_circles_on_the_map_do_not_overlap(case):

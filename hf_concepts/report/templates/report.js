@@ -19,27 +19,24 @@ function make(tag, properties, ...children) {
   return node;
 }
 
-// A text is one part or a pair. A part is a list of pieces: a string, or a reason as [words, concept, effect, measured].
+// A text is one part or a pair. A part is a list of pieces: a string, or [words, concept, side].
 const written = (piece) => (typeof piece === "string" ? piece : piece[0]);
-const texts = page.texts.map(([row, parts, predicted, confidence, label, concepts, suspect], dot) => {
+const texts = page.texts.map(([row, parts, predicted, confidence, label, concepts, suspect, sentence], dot) => {
   const plain = parts.map((pieces) => pieces.map(written).join(""));
   const wrong = label !== null && label !== predicted;
-  return { dot, row, parts, plain, predicted, confidence, label, concepts, suspect, wrong, folded: folded(plain.join("\n")) };
+  return { dot, row, parts, plain, predicted, confidence, label, concepts, suspect, sentence, wrong, folded: folded(plain.join("\n")) };
 });
 
-const [FOR, AGAINST] = page.is_score ? ["Raises the score", "Lowers the score"] : ["For the prediction", "Against the prediction"];
-const SIDES = { for: FOR, against: AGAINST, neither: "Little effect" };
+const SIDES = { for: "Evidence", against: "Against the prediction", unread: "Never read" };
 
 function reason(piece, chosen) {
   if (typeof piece === "string") return piece;
-  const [words, concept, effect, measured] = piece;
-  const side = effect > 0 ? "for" : effect < 0 ? "against" : "neither";
+  const [words, concept, side] = piece;
   const title = [SIDES[side], page.names[concept]].filter(Boolean).join(": ");
-  const looks = { [side]: true, faint: Math.abs(effect) < page.faint, alone: !measured, own: concept === chosen };
-  const className = Object.keys(looks).filter((name) => looks[name]).join(" ");
-  return make("mark", { className, title }, words);
+  return make("mark", { className: concept === chosen ? `${side} own` : side, title }, words);
 }
 
+const finding = (text) => (text.sentence ? [make("small", { className: "sentence", dir: "ltr" }, text.sentence)] : []);
 const paragraphs = (text, chosen) =>
   text.parts.map((pieces, side) => {
     const node = make("p", { dir: "auto" }, ...pieces.map((piece) => reason(piece, chosen)));

@@ -34,7 +34,7 @@ function drawDot() {
     return make("li", { className: "example" }, ...paragraphs(own), make("small", {}, "Predicted ", decision(own.predicted), " · ", link));
   };
   byId("detail").replaceChildren(
-    make("div", {}, make("div", { className: "example", id: "chosen" }, make("h4", {}, text.row === null ? "This text" : `Row ${text.row}`), ...paragraphs(text), make("small", {}, "Predicted ", decision(text.predicted), ...label)),
+    make("div", {}, make("div", { className: "example", id: "chosen" }, make("h4", {}, text.row === null ? "This text" : `Row ${text.row}`), ...paragraphs(text), make("small", {}, "Predicted ", decision(text.predicted), ...label), ...finding(text)),
       make("h4", {}, "Its concepts"), text.concepts.length ? conceptList(text) : "None"),
     make("div", {}, make("h4", {}, "The most like it"), make("ul", { className: "plain" }, ...near.map(neighbour))),
   );

@@ -39,12 +39,12 @@ function addRows(count) {
     const sure = make("small", {}, page.is_score ? ` ${text.confidence}` : ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
     const where = [text.row !== null && `Row ${text.row}`, page.near.length && make("a", { href: `#map?dot=${text.dot}` }, "On the map")];
     const foot = make("small", {}, ...where.filter(Boolean).flatMap((part) => [" · ", part]).slice(1));
-    const cells = [cell("", "example", ...paragraphs(text, chosenConcept()), foot), cell("Predicted", "", decision(text.predicted), sure)];
+    const cells = [cell("", "example", ...paragraphs(text, chosenConcept()), ...finding(text), foot), cell("Predicted", "", decision(text.predicted), sure)];
     if (byId("show")) cells.push(cell("Labelled", text.wrong ? "wrong" : "", text.wrong ? "✗ " : "", decision(text.label)));
     body.append(make("tr", {}, ...cells, cell("Concepts", "", conceptList(text))));
   }
   const shown = body.children.length;
-  byId("tally").textContent = `${counted(listed.length)} of ${counted(texts.length)} texts${filterWords() && ` (${filterWords()})`}${shown < listed.length ? `; the first ${counted(shown)} are shown` : ""}`;
+  byId("tally").textContent = `${counted(listed.length)} of ${counted(texts.length)} texts${page.is_sample ? " on this page" : ""}${filterWords() && ` (${filterWords()})`}${shown < listed.length ? `; the first ${counted(shown)} are shown` : ""}`;
   byId("none").hidden = shown > 0;
   body.parentElement.hidden = !shown;
   byId("more").hidden = shown === listed.length;
@@ -58,7 +58,8 @@ function csvCell(cell) {
 }
 
 function download() {
-  const reasons = (text, sign) => text.parts.flat().filter((piece) => Array.isArray(piece) && piece[2] * sign > 0).map(written).join(" | ");
+  const marked = (text, side) =>
+    text.parts.flatMap((pieces) => pieces.map((piece) => (Array.isArray(piece) && piece[2] === side ? piece[0] : "\0")).join("").split("\0")).filter(Boolean).join(" | ");
   const columns = {
     ...(texts[0].row !== null && { row: (text) => text.row }),
     text: (text) => text.plain[0],
@@ -67,8 +68,9 @@ function download() {
     [page.is_score ? "score" : "probability"]: (text) => text.confidence,
     ...(byId("show") && { label: (text) => page.decisions[text.label], mistake: (text) => (text.label === null ? null : text.wrong) }),
     concepts: (text) => text.concepts.map(([index]) => page.names[index]).join(" | "),
-    for: (text) => reasons(text, 1),
-    against: (text) => reasons(text, -1),
+    for: (text) => marked(text, "for"),
+    against: (text) => marked(text, "against"),
+    evidence: (text) => text.sentence || "not searched for",
   };
   const lines = [Object.keys(columns), ...listed.map((text) => Object.values(columns).map((of) => of(text)))];
   const file = new Blob(["\ufeff", ...lines.map((line) => `${line.map(csvCell).join(",")}\r\n`)], { type: "text/csv" });
