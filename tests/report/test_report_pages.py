@@ -7,7 +7,6 @@ import pytest
 import tiny
 import torch
 from report_cases import Case
-from tokenizers import normalizers
 
 import hf_concepts as hc
 from hf_concepts.report import sample
