@@ -1,4 +1,4 @@
-"""Texts with and without a term, from which a classifier can learn to ignore it."""
+"""Texts with and without a term, from which a classifier can learn to ignore it, and what it should say of each."""
 
 import random
 from collections import Counter, defaultdict
@@ -6,6 +6,12 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
+
+from ..classifier.rewriting import Rewriter
+from ..data.task import Task
+from ..text.groups import FIRST_NAMES, GENDER, GROUPS, mentions, swapped, written_as
 from ..text.pairs import Span, Text, is_blank, joined
 from ..text.places import Place, anywhere, like, spans_of
 from ..text.terms import MAX_PATTERN, Terms
@@ -14,12 +20,16 @@ from ..text.texts import distinct
 _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is quick to train on
 _CUT_WORDS = (3, 12)
 _SLOT_SHARE, _ENOUGH_SLOTS = 0.6, 500
+_NAMED_SHARE, _SWAPPED_WORDS = 0.25, (8, 40)
+_EVIDENCE = (0.2, 0.5)  # a class's probability without the terms, over which they come to count in full
 
 
 class Twin(NamedTuple):
+    """A text with a term and without it, or as said of two members of a group."""
+
     having: Text
     lacking: Text
-    term: int
+    term: int = 0
 
 
 class TwinMaker:
@@ -27,10 +37,11 @@ class TwinMaker:
 
     Args:
         stand_in: What takes a term's place in the text that lacks it.
+        not_alone: Whether the terms may count beside other evidence, which a cut would take from their texts.
     """
 
-    def __init__(self, terms: Terms, texts: Sequence[Text], stand_in: str, seed: int) -> None:
-        self.terms, self.stand_in, self.seed = terms, stand_in, seed
+    def __init__(self, terms: Terms, texts: Sequence[Text], stand_in: str, seed: int, not_alone: bool = False) -> None:
+        self.terms, self.stand_in, self.seed, self.not_alone = terms, stand_in, seed, not_alone
         self._found = {text: terms.find(text) for text in distinct(texts, seed)}
         self._seen: dict[int, list[tuple[Text, Span]]] = defaultdict(list)
         for text, found in self._found.items():
@@ -41,8 +52,10 @@ class TwinMaker:
                 raise ValueError(f"No text matches the pattern {name!r}. Check it, or pass texts that have it.")
         self._stand_ins = Terms(stand_in) if 0 < len(stand_in.strip()) <= MAX_PATTERN else None
 
-    def holds(self, text: Text) -> bool:
-        return bool(self._found[text] if text in self._found else self.terms.find(text))
+    def other(self, text: Text) -> Text:
+        """The text without the terms."""
+        found = self._found[text] if text in self._found else self.terms.find(text)
+        return Place(text, spans_of(found)).filled(self.stand_in) if found else text
 
     def uses(self, texts: Sequence[Text]) -> dict[str, int]:
         """How often the texts hold each term that is no pattern."""
@@ -82,6 +95,73 @@ class TwinMaker:
         return self._twin(slot or place, written, term, rng)
 
     def _twin(self, place: Place, written: str | None, term: int, rng: random.Random) -> Twin:
-        if rng.random() < _CUT_SHARE:
+        if rng.random() < _CUT_SHARE and (written or not self.not_alone):
             place = place.cut(rng.randint(*_CUT_WORDS), rng)
         return Twin(place.text if written is None else place.filled(written), place.filled(self.stand_in), term)
+
+
+class GroupMaker:
+    """Makes twins by swapping a group's members throughout a text. For gender, some texts are given a first name."""
+
+    not_alone = False
+
+    def __init__(self, group: str, texts: Sequence[Text], seed: int) -> None:
+        self.group, self.seed = group, seed
+        if not any(mentions(text, group) for text in texts):
+            raise ValueError(f"No text speaks of {group}. Pass texts that do.")
+
+    def other(self, text: Text) -> Text:
+        return swapped(text, self.group, random.Random(joined(text)))
+
+    def twins(self, texts: Sequence[Text], count: int) -> list[Twin]:
+        rng, rows, made = random.Random(self.seed), distinct(texts, self.seed), []
+        found = list(islice(((text, own) for text in rows if (own := mentions(text, self.group))), count))
+        for text, own in islice(cycle(found), count):
+            if self.group == GENDER and rng.random() < _NAMED_SHARE:
+                place = anywhere(rng.choice(rows), rng).cut(rng.randint(*_CUT_WORDS), rng)
+                made.append(Twin(place.filled(rng.choice(rng.choice(list(FIRST_NAMES.values())))), place.text))
+                continue
+            if rng.random() < _CUT_SHARE:
+                text = Place(text, spans_of(rng.sample(own, 1))).cut(rng.randint(*_SWAPPED_WORDS), rng).text
+            made.append(Twin(text, swapped(text, self.group, rng)))
+        return list(dict.fromkeys(made))
+
+
+Maker = TwinMaker | GroupMaker
+
+
+class Teacher:
+    """What a repaired classifier should say, worked out from the original's logits."""
+
+    def __init__(self, reader: Rewriter, makers: Sequence[Maker]) -> None:
+        self._reader, self._task = reader, reader.classifier.task
+        self._groups = [maker.group for maker in makers if isinstance(maker, GroupMaker)]
+        self._ignored = [maker for maker in makers if isinstance(maker, TwinMaker) and not maker.not_alone]
+        self._limited = [maker for maker in makers if maker.not_alone]
+
+    def logits(self, texts: Sequence[Text]) -> Tensor:
+        """Those without the ignored terms. Terms that are not to decide alone count as far as there is evidence."""
+        having = self._even(texts := _without(texts, self._ignored))
+        if not self._limited:
+            return having
+        lacking = self._even(_without(texts, self._limited))
+        evidence = self._task.probabilities(lacking)
+        if self._task is not Task.MULTI_LABEL:
+            evidence = evidence.gather(1, (self._task.probabilities(having) - evidence).argmax(1, keepdim=True))
+        low, high = _EVIDENCE
+        return lacking.lerp(having, ((evidence - low) / (high - low)).clamp(0, 1))
+
+    def _even(self, texts: Sequence[Text]) -> Tensor:
+        """The mean over the texts as written of each member of the groups."""
+        versions = [[text] for text in texts]
+        for group in self._groups:
+            versions = [[written_as(text, group, one) for text in own for one in GROUPS[group]] for own in versions]
+            versions = [list(dict.fromkeys(own)) for own in versions]
+        logits = self._reader.logits([text for own in versions for text in own])
+        return torch.stack([own.mean(0) for own in logits.split(list(map(len, versions)))])
+
+
+def _without(texts: Sequence[Text], makers: Sequence[Maker]) -> Sequence[Text]:
+    for maker in makers:
+        texts = [maker.other(text) for text in texts]
+    return texts

@@ -1,7 +1,7 @@
 """What a repair changed on held-out texts, for a terminal, a program and a model card."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +13,23 @@ from torch import Tensor
 
 from ..data.activations import Activations
 from ..data.arrays import Array
-from ..data.chance import FALSE_DISCOVERY_RATE
+from ..data.chance import FALSE_DISCOVERY_RATE, mcnemar, mean_test
+from ..data.intervals import share_interval
 from ..data.task import Task, is_labelled
 from ..files.hub import is_hub_id
 from ..modeling.storage.card import as_text
 from ..text.display import inert
 from .editing import EditResult, edit_result
+from .paired import detectable
 
 LIMITS = (
-    "A repair takes an influence out and teaches nothing new: the copy was trained towards the original's own "
-    "predictions, and has its other faults. Other wordings may still sway it, and where what was taken out was "
-    "real evidence, it is lost."
+    "A repair takes an influence out and, without labels, teaches nothing new: the copy has the original's other "
+    "faults. Other wordings, and a text's style, may still sway it. Where what was taken out was real evidence, it "
+    "is lost."
 )
+FEWEST = 30  # texts behind a figure that is shown
+_HEADER = ["Before", "After", "Texts", "Before, at 95%", "After, at 95%"]
+_LEAST_FALL = 0.02  # of a class's recall
 _LEAST_SWAY = 0.01  # of probability: below it there is nothing to take out
 _LEAST_KEPT = 0.9  # of the decisions that a repair was not meant to change
 _LOST = 5  # a class is lost if it was given at least this many times, and is now given this many times less often
@@ -46,10 +51,13 @@ class RepairReport:
     """Before and after a repair, on texts that it was not fitted on. Shares are fractions.
 
     Attributes:
-        summary: By measure: what it is `about`, `before`, `after`, and the `n` texts behind it.
+        summary: By measure: what it is `about`, `before` and `after`, each with `_low` and `_high` at 95%, and the
+            `n` texts behind it. "flips" and "distance" are on edited texts, and "real flips" and "real distance" on
+            your own that hold a term.
         terms: By term: how far it moves the probabilities, `before` and `after`, on `n` texts.
         worse: A sentence for each thing that got worse, by chance or not.
         alarms: Those that should stop you from shipping it unread. Each is also given as a warning.
+        limits: Sentences on what these texts could not show.
         changed, fixed, broken: The held-out rows of `texts` whose decision changed, went from wrong to right,
             and from right to wrong. The last two are None without labels.
     """
@@ -60,26 +68,44 @@ class RepairReport:
     terms: pd.DataFrame
     worse: list[str]
     alarms: list[str]
+    limits: list[str]
     changed: list[int]
     fixed: list[int] | None
     broken: list[int] | None
 
     @classmethod
     def of(
-        cls, aim: str, method: str, data: Activations, after: Tensor, rows: list[int], touched: list[bool], sway: Sway
+        cls,
+        aim: str,
+        method: str,
+        data: Activations,
+        after: Tensor,
+        rows: list[int],
+        touched: list[bool],
+        sway: Sway,
+        real: Sway | None = None,
+        notes: Sequence[str] = (),
+        may_fall: Collection[int] = (),
+        on_labels: bool = False,
     ) -> "RepairReport":
         """`data` holds the held-out `rows` as the original reads them; `touched` ones are meant to change."""
-        measures = _sway_measures(data.task, sway) | _text_measures(data, after, np.array(touched))
-        summary = pd.DataFrame(
-            [(key, about, old.mean(), new.mean(), len(old)) for key, (about, old, new) in measures.items() if len(old)],
-            columns=["measure", "about", "before", "after", "n"],
-        ).set_index("measure")
+        measures = _sway_measures(data.task, sway)
+        for key, (_, old, new) in {} if real is None else _sway_measures(data.task, real).items():
+            measures[f"real {key}"] = f"{_SWAYS[key]}, in your own texts", old, new
+        measures |= _text_measures(data, after, np.array(touched))
+        summary = pd.DataFrame.from_dict(
+            {key: {"about": about} | _figures(old, new) for key, (about, old, new) in measures.items() if len(old)},
+            orient="index",
+        ).rename_axis("measure")
         terms, result = _by_term(data.task, sway), edit_result(data, after)
-        alarms = _alarms(summary, result, method, sway.deleted) + _lost_classes(data, after, sway)
+        alarms = _alarms(summary, result, method, sway.deleted)
+        alarms += _lost_classes(data, after, sway) or _fallen_classes(measures, data.classes, may_fall)
         found = {name: getattr(result, name) for name in ("changed", "fixed", "broken")}
         found = {name: places and [rows[place] for place in places] for name, places in found.items()}
-        worse = alarms + _worse(summary, terms, result)
-        return cls(aim=aim, method=method, summary=summary, terms=terms, worse=worse, alarms=alarms, **found)
+        found |= {"worse": alarms + _worse(summary, terms, result), "alarms": [*notes, *alarms]}
+        limits = [*notes, *_limits(summary, result, real is not None)]
+        limits += ["The copy was trained on labels too."] * on_labels
+        return cls(aim=aim, method=method, summary=summary, terms=terms, limits=limits, **found)
 
     def to_dict(self) -> dict[str, Any]:
         tables = {name: json.loads(getattr(self, name).to_json(orient="index")) for name in ("summary", "terms")}
@@ -91,38 +117,55 @@ class RepairReport:
         data = ModelCardData(library_name="transformers", base_model=base, tags=["hf_concepts", "repaired"])
         lines = ["---", data.to_yaml(), "---", "", f"# {as_text(base or 'A text classifier')}, repaired", ""]
         lines += [as_text(self._heading), "", LIMITS, "", "## Before and after, on held-out texts", ""]
-        lines += _markdown(["Measure", "Before", "After", "Texts"], self._rows(self.summary.set_index("about")))
-        if len(self.terms) > 1:
-            lines += _markdown(["Term", "Moved probabilities by", "Now by", "Texts"], self._rows(self.terms))
-        lines += ["## What got worse", "", *(f"- {as_text(line)}" for line in self._worse_lines)]
-        return "\n".join(lines) + "\n"
+        lines += _markdown(["Measure", *_HEADER], self._rows(self.summary.set_index("about")))
+        if len(terms := self.terms[self.terms["n"] >= FEWEST]) and len(self.terms) > 1:
+            lines += _markdown(["How far it moves the probabilities", *_HEADER], self._rows(terms))
+        for title, own in self._lists.items():
+            lines += [f"## {title}", "", *(f"- {as_text(line)}" for line in own), ""]
+        return "\n".join(lines)
 
     @property
     def _heading(self) -> str:
         return f"Refitted by hf_concepts (method: {self.method}) to {self.aim}."
 
     @property
-    def _worse_lines(self) -> list[str]:
-        unlabelled = ["Accuracy was not measured, since there were no labels."] if self.fixed is None else []
-        return (self.worse or ["Nothing that was measured."]) + unlabelled
+    def _lists(self) -> dict[str, list[str]]:
+        return {"What got worse": self.worse or ["These texts show no fall."], "What is not known": self.limits}
 
     @staticmethod
     def _rows(frame: pd.DataFrame) -> list[list[str]]:
-        return [[str(row.Index), f"{row.before:.1%}", f"{row.after:.1%}", f"{row.n:,}"] for row in frame.itertuples()]
+        rows = []
+        for name, row in frame.iterrows():
+            figures = [f"{row[side]:.1%}" for side in ("before", "after")]
+            ranges = [f"{100 * row[f'{side}_low']:.1f} to {row[f'{side}_high']:.1%}" for side in ("before", "after")]
+            figures, ranges = (figures, ranges) if row["n"] >= FEWEST else (["too few"] * 2, [""] * 2)
+            rows.append([str(name), *figures, f"{row['n']:,.0f}", *ranges])
+        return rows
 
     def __repr__(self) -> str:
-        table = pd.DataFrame(self._rows(self.summary.set_index("about")), columns=["", "before", "after", "texts"])
-        shown = table.set_index("").rename_axis(None).to_string()
-        lines = [self._heading, "", shown, "", "What got worse:", *(f"- {line}" for line in self._worse_lines)]
+        table = pd.DataFrame(self._rows(self.summary.set_index("about")), columns=["", *map(str.lower, _HEADER)])
+        lines = [self._heading, "", table.set_index("").rename_axis(None).to_string()]
+        for title, own in self._lists.items():
+            lines += ["", f"{title}:", *(f"- {line}" for line in own)]
         return inert("\n".join([*lines, "", LIMITS]))
 
 
+_SWAYS = {"flips": "Decisions that a term changes", "distance": "How far a term moves the probabilities"}
 Measures = dict[str, tuple[str, Array, Array]]  # what each is about, and its value for each text before and after
+
+
+def _figures(old: Array, new: Array) -> dict[str, float]:
+    """Wilson's interval for a share, and Student's for a distance. What is kept is all of it before, by definition."""
+    found = {"before": old.mean(), "after": new.mean(), "n": len(old)}
+    for side, values in (("before", old), ("after", new)):
+        ends = share_interval(values.sum(), len(values)) if values.dtype == bool else mean_test(values)[1:3]
+        found[f"{side}_low"], found[f"{side}_high"] = np.clip(ends, 0, 1).round(5)
+    return found
 
 
 def _sway_measures(task: Task, sway: Sway) -> Measures:
     flips, moves = (
-        ("Decisions that a term changes", "How far a term moves the probabilities")
+        _SWAYS.values()
         if sway.names
         else ("Decisions unlike those with the edit", "Distance from the probabilities with the edit")
     )
@@ -151,23 +194,26 @@ def _text_measures(data: Activations, after: Tensor, touched: Array) -> Measures
 
 
 def _by_term(task: Task, sway: Sway) -> pd.DataFrame:
-    moves = {
-        side: task.distance(*getattr(sway, side)).double().numpy()[: len(sway.terms)] for side in ("before", "after")
-    }
-    grouped = pd.DataFrame(moves | {"term": [sway.names[term] for term in sway.terms]}).groupby("term")
-    return grouped.mean().assign(n=grouped.size()).sort_values("before", ascending=False)
+    old, new = (task.distance(*side).double().numpy()[: len(sway.terms)] for side in (sway.before, sway.after))
+    names = np.array([sway.names[term] for term in sway.terms], dtype=object)
+    rows = {name: _figures(old[names == name], new[names == name]) for name in dict.fromkeys(names)}
+    table = pd.DataFrame.from_dict(rows, orient="index") if rows else pd.DataFrame(columns=["before", "after", "n"])
+    return table.rename_axis("term").sort_values("before", ascending=False)
 
 
 def _alarms(summary: pd.DataFrame, result: EditResult, method: str, deleted: bool) -> list[str]:
-    notes, (before, after) = [], summary.loc["distance", ["before", "after"]]
-    if after > max(before / 2, _LEAST_SWAY):
+    notes, sways = [], summary.reindex(["real distance", "distance"])
+    sways = sways[(sways["after"] > (sways["before"] / 2).clip(lower=_LEAST_SWAY)) & (sways["n"] >= 3)]
+    for row in sways[:1].itertuples():
         advice = "Raise n_examples or num_train_epochs" + ("." if method == "blocks" else ", or use method='blocks'.")
         if deleted:
             advice += (
                 " If the terms are part of their sentences, give a stand_in, such as a neutral word of their kind."
             )
+        where = f"{row.n:,.0f} " + ("edited texts" if row.Index == "distance" else "texts of yours")
         notes.append(
-            f"The repair did little: the influence on the probabilities went from {before:.1%} to {after:.1%}. {advice}"
+            f"The repair did little: on {where}, the influence on the probabilities went from {row.before:.1%} to "
+            f"{row.after:.1%}. {advice}"
         )
     if "kept" in summary.index and (kept := summary.loc["kept", "after"]) < _LEAST_KEPT:
         notes.append(
@@ -197,8 +243,32 @@ def _lost_classes(data: Activations, after: Tensor, sway: Sway) -> list[str]:
     ]
 
 
+def _fallen_classes(measures: Measures, classes: list[str], may_fall: Collection[int]) -> list[str]:
+    """Without labels, a class that is given less often may have lost its false positives or its true ones."""
+    notes = []
+    for name in (name for column, name in enumerate(classes) if column not in may_fall):
+        about, old, new = measures.get(f"recall: {name}", measures[f"share: {name}"])
+        lost, won = int((old & ~new).sum()), int((new & ~old).sum())
+        if lost - won > _LEAST_FALL * old.sum() and mcnemar(lost, won) < FALSE_DISCOVERY_RATE / len(classes):
+            notes.append(
+                f"{about} fell from {old.mean():.1%} to {new.mean():.1%} ({lost} lost, {won} gained), which is more "
+                "than chance. If the terms are real evidence, use not_alone=. If the fall is meant, pass may_fall=."
+            )
+    return notes
+
+
+def _limits(summary: pd.DataFrame, result: EditResult, has_terms: bool) -> list[str]:
+    size = summary["n"].get("accuracy", len(result.logits))
+    churn = len(result.changed) / 2 if result.broken is None else min(len(result.broken), len(result.fixed or ()))
+    fall = min(1, detectable(churn, size, FALSE_DISCOVERY_RATE))
+    notes = [f"A fall of under {100 * fall:.0f} points could pass unseen on {size:,} texts, and more in a class."]
+    if has_terms and (n := summary["n"].get("real flips", 0)) < FEWEST:
+        notes.append(f"The effect on real texts is not shown: {n} held-out texts could test it, and it takes {FEWEST}.")
+    return notes + ["Accuracy was not measured, since there were no labels."] * (result.fixed is None)
+
+
 def _worse(summary: pd.DataFrame, terms: pd.DataFrame, result: EditResult) -> list[str]:
-    scores = summary[summary.index.str.startswith(("kept", "accuracy", "recall"))]
+    scores = summary[summary.index.str.startswith(("kept", "accuracy", "recall")) & (summary["n"] >= FEWEST)]
     notes = [
         f"{row.about}: from {row.before:.1%} to {row.after:.1%}, on {row.n:,} texts."
         for row in scores[scores["after"] < scores["before"]].itertuples()
@@ -209,7 +279,7 @@ def _worse(summary: pd.DataFrame, terms: pd.DataFrame, result: EditResult) -> li
         )
     return notes + [
         f'"{row.Index}" moves the probabilities more: by {row.after:.1%}, from {row.before:.1%}.'
-        for row in terms[terms["after"] > terms["before"] + _LEAST_SWAY].itertuples()
+        for row in terms[(terms["after"] > terms["before"] + _LEAST_SWAY) & (terms["n"] >= FEWEST)].itertuples()
     ]
 
 

@@ -18,16 +18,20 @@ WORSE = 3  # the status of a failed check, apart from those of a mistake and of 
 @c.command(o.LABELLED, o.MODEL)
 def repair(
     ctx: Context,
-    model: Annotated[str, Argument(help="A classifier, or with --edit a concept checkpoint: a Hub id or a folder.")],
+    model: Annotated[str, Argument(help="A classifier, or with --findings or --edit a concept checkpoint.")],
     data: c.Data,
     out: Annotated[Path, Option(help="The folder for the repaired model.")],
     ignore: Annotated[list[str] | None, Option(help="A word or phrase to ignore; repeatable.")] = None,
+    not_alone: Annotated[list[str] | None, Option(help="One that must not decide by itself; repeatable.")] = None,
+    findings: Annotated[int, Option(min=0, help="Mend so many of a checkpoint's first findings on DATA.")] = 0,
     terms_file: TermsFile = None,
     regex: Annotated[list[str] | None, Option(help="A regular expression to ignore; repeatable.")] = None,
     identity: Annotated[bool, Option("--identity-terms", help="Ignore the shipped identity terms.")] = False,
     stand_in: Annotated[
         str | None, Option(help="Read each term as this; by default nothing, or 'your' for groups.")
     ] = None,
+    use_labels: Annotated[bool, Option("--use-labels", help="Train on the labels too.")] = False,
+    may_fall: Annotated[list[str] | None, Option(help="A class whose recall may fall; repeatable.")] = None,
     edit: Annotated[bool, Option("--edit", help="Build in the edit that the checkpoint keeps.")] = False,
     method: Annotated[
         str | None, Option(help="What is refitted: lora, blocks or head. By default lora, and with --edit blocks.")
@@ -49,22 +53,29 @@ def repair(
         *map(_compiled, regex or []),
         *(hc.IDENTITY_TERMS * identity),
     ]
-    if edit == bool(terms) or (edit and stand_in):
-        raise ValueError("Give either what to ignore (--ignore, --terms-file, --regex, --identity-terms) or --edit.")
+    if edit == bool(terms or not_alone or findings) or (edit and (stand_in or use_labels or may_fall)):
+        raise ValueError(
+            "Give either what to ignore (--ignore, --not-alone, --findings, --terms-file, --regex, --identity-terms) "
+            "or --edit."
+        )
     if out.resolve() == Path(model).resolve():
         raise ValueError(f"{out} holds the original, which a repair leaves as it is. Choose another folder.")
     c.check_output(out, overwrite, folder=True)
     options: dict[str, Any] = {"n_examples": n_examples, "seed": seed} | ({} if method is None else {"method": method})
     options |= c.parse_settings(settings)
+    if not edit:
+        options |= {"not_alone": not_alone, "stand_in": stand_in, "use_labels": use_labels, "may_fall": may_fall or []}
     texts, labels = c.read_data(data, ctx)
-    if edit:
+    if edit or findings:
         if unused := [name for name in o.MODEL if name not in o.CHECKPOINT and ctx.params[name]]:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
-            c.say(f"Not used: {flags}. With --edit, the classifier keeps the checkpoint's settings.")
-        fixed = c.load_explainer(model, ctx).repair(texts, labels, **options)
+            c.say(f"Not used: {flags}. The classifier keeps the checkpoint's settings.")
+        explainer = c.load_explainer(model, ctx)
+        options |= {"ignore": [explainer.findings(texts)[:findings], *terms]} if findings else {}
+        fixed = explainer.repair(texts, labels, **options)
     else:
         original = c.load_classifier(model, ctx)
-        fixed = hc.repair(original, texts, terms, labels, stand_in=stand_in, **options)
+        fixed = hc.repair(original, texts, terms, labels, **options)
     if not is_main_process():
         return
     fixed.save_pretrained(out)

@@ -171,7 +171,7 @@ class Auditor:
         them, held out. The options are those of `hc.repair`.
         """
         data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
-        return repairing.repair_edit(self.model, self.classifier, self.edit, data, labels, **options)
+        return repairing.repair_by(self.model, self.classifier, self.edit, data, labels, **options)
 
     def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
         """The states of `texts`, which may be `Activations` already, with any attached edit left out."""

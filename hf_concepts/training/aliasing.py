@@ -17,18 +17,18 @@ def alias(classifier: Classifier, uses: Mapping[str, int], stand_in: str, texts:
         uses: How often `texts` hold each word. A token that is mostly the start of other words there is left alone.
     """
     runner = classifier.runner
-    if (source := _token(classifier, stand_in)) is None:
+    if (source := token_of(classifier, stand_in)) is None:
         return
     seen = Counter(token for inputs in runner.tokenize(texts)[0] for token in inputs["input_ids"])
     answers = () if runner.prompt is None else runner.prompt.label_ids  # a language model's head may share the rows
     weight = classifier.model.get_input_embeddings().weight
     for word, count in uses.items():
-        for token in {_token(classifier, form) for form in (word, word.lower(), word.capitalize(), word.upper())}:
+        for token in {token_of(classifier, form) for form in (word, word.lower(), word.capitalize(), word.upper())}:
             if token is not None and token not in answers and seen[token] <= 2 * count + 1:
                 weight[token] = weight[source]
 
 
-def _token(classifier: Classifier, word: str) -> int | None:
+def token_of(classifier: Classifier, word: str) -> int | None:
     """The token of a word after a space, if it has exactly one. That of a text's start may be any word's end."""
     tokenizer = classifier.runner.tokenizer
     before, after = tokenizer(["a", f"a {word}"], add_special_tokens=False)["input_ids"]

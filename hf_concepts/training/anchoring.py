@@ -26,17 +26,19 @@ class Anchor:
     Only the tokens that a text and its reference share count, and none if their lengths differ.
 
     Args:
-        references: One for each text that is trained on.
+        references: One for each text that is trained on, or None where its states are free.
     """
 
-    def __init__(self, model: nn.Module, original: Classifier, references: Sequence[Text]) -> None:
+    def __init__(self, model: nn.Module, original: Classifier, references: Sequence[Text | None]) -> None:
         self._original, self._references = original, references
         self._our_blocks, self._their_blocks = (set(anatomy.find_blocks(side)) for side in (model, original.model))
         self._time_first = original.at(-1).site.time_first
 
     def reference_ids(self, tokens: Sequence[Tokens]) -> list[list[int]]:
         """For each text's tokens, as many of its reference."""
-        theirs = (inputs["input_ids"] for inputs in self._original.runner.tokenize(self._references)[0])
+        runner, given = self._original.runner, [text for text in self._references if text is not None]
+        read = iter(runner.tokenize(runner.frame.inputs(given))[0] if given else ())
+        theirs = ([] if text is None else next(read)["input_ids"] for text in self._references)
         lengths = (len(inputs["input_ids"]) for inputs in tokens)
         return [ids if len(ids) == n else [_NONE] * n for ids, n in zip(theirs, lengths, strict=True)]
 

@@ -53,7 +53,7 @@ class Refit:
             raise ValueError(reason)
 
     def __call__(
-        self, texts: Sequence[Text], targets: Tensor, kind: type[Kind], references: Sequence[Text] | None = None
+        self, texts: Sequence[Text], targets: Tensor, kind: type[Kind], references: Sequence[Text | None] | None = None
     ) -> Kind:
         """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were.
 
