@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
+import kinds
 import pandas as pd
 import pytest
 import tiny
@@ -54,6 +55,12 @@ def the_main_job(folder):
     assert on_cpu.explain(TEXTS[0]).contributions == pytest.approx(explanation.contributions, abs=1e-3)
 
 
+def the_cache_of_a_module(folder):
+    classifier = hc.Classifier(kinds.Own(tiny.model()).eval().to(DEVICE), tiny.tokenizer())
+    cached = classifier.activations(TEXTS[:9], cache_dir=folder / "cache")
+    torch.testing.assert_close(cached.logits, classifier.activations(TEXTS[:9]).logits)
+
+
 def the_benchmark_for_a_gpu(folder):
     sys.path.append(str(benchmarks := Path(__file__).parent.parent / "benchmarks"))
     for name, network in {"encoder": tiny.model(num_hidden_layers=2), "decoder": tiny.model("llama", True)}.items():
@@ -93,5 +100,5 @@ if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"), torch.autograd.set_multithreading_enabled(False):
         the_device_is_strict()
         reading_and_tails()
-        for job in (the_main_job, the_benchmark_for_a_gpu, other_kinds_and_a_device_of_choice):
+        for job in (the_main_job, the_cache_of_a_module, the_benchmark_for_a_gpu, other_kinds_and_a_device_of_choice):
             job(Path(sys.argv[1]))

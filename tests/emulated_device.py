@@ -1,5 +1,7 @@
 """A second device, "emulated", that computes on the CPU and is as strict as CUDA about where tensors are.
 
+Like MPS, it has no float64.
+
 It cannot be unregistered, so use it in a process of its own.
 """
 
@@ -22,6 +24,8 @@ class Emulated(torch.Tensor):
 
     @staticmethod
     def __new__(cls, values):
+        if values.dtype == torch.float64:
+            raise TypeError("The emulated device has no float64.")
         layout = {"strides": values.stride(), "storage_offset": values.storage_offset(), "dtype": values.dtype}
         tensor = torch.Tensor._make_wrapper_subclass(cls, values.shape, device=DEVICE, **layout)
         tensor.values_ = values

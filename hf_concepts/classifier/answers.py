@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import sqlite3
 import threading
 import uuid
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xxhash
 from torch import Tensor
@@ -24,6 +26,7 @@ from ..text.texts import Texts, as_texts
 
 N_REPEATED = 50  # texts that are asked twice, to measure the noise
 _QUIET = 0.01  # in probability, or as a share of the scores' range: served models round differently by the batch
+_AFFIX = re.compile(r"(?i)^(p|prob\w*?|score|pred)[_ .]|[_ .](prob\w*|score)$")  # as in "p_spam"
 _FILE = "answers.sqlite"
 _TABLES = """
 CREATE TABLE IF NOT EXISTS about (one INTEGER PRIMARY KEY, outputs TEXT, token TEXT);
@@ -184,13 +187,26 @@ def _key(text: Text) -> bytes:
     return xxhash.xxh3_128_digest(json.dumps(text).encode())
 
 
+def _by_name(given: Any, classes: list[str], task: Task) -> Any:
+    """Answers whose outputs have names, as a table's columns or a record's fields do, in the order of `classes`."""
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    table = given.to_pandas() if hasattr(given, "to_pandas") else given
+    if isinstance(table, pd.Series) or isinstance(first, dict | pd.Series) or hasattr(first, "_fields"):
+        table = pd.DataFrame(table)
+    if not isinstance(table, pd.DataFrame) or not all(isinstance(name, str) for name in table.columns):
+        return given
+    names = [name if name in classes else _AFFIX.sub("", name) for name in table.columns]
+    if sorted(names) == sorted(classes):
+        return table.iloc[:, [names.index(name) for name in classes]]
+    is_second = len(names) == 1 and len(classes) == 2 and task is Task.SINGLE_LABEL
+    check_order(classes, ["(the rest)", *names] if is_second else names, "the function's columns")
+    return given
+
+
 def _checked(given: Any, texts: list[Text], classes: list[str], task: Task) -> np.ndarray:
     """What the function gave, as a score or a probability of each class for each text."""
-    names, width = list(getattr(given, "columns", ())), 1 if task.is_score else len(classes)
-    if names and set(names) == set(classes):
-        given = given[classes]
-    elif names and all(isinstance(name, str) for name in names):
-        check_order(classes[-len(names) :], names, "the function's columns")
+    width = 1 if task.is_score else len(classes)
+    given = given if task.is_score else _by_name(given, classes, task)
     try:
         values = np.array(given.tolist() if hasattr(given, "tolist") else given, dtype=np.float64)
     except (TypeError, ValueError):

@@ -209,7 +209,7 @@ class Classifier(Metered):
     def is_differentiable(self) -> bool:
         """Whether the tail has a gradient of the classifier's own, which some methods train through."""
         opaque = isinstance(getattr(self.model, "head", None), Estimator) or self.answers is not None
-        return not (opaque or anatomy.scales_by_batch(self.model))
+        return not (opaque or anatomy.rounds_inputs(self.model))
 
     @property
     def encoder_name(self) -> str | None:

@@ -110,7 +110,7 @@ def faded_states(runner: Runner, site: Site, words: Words, presence: Tensor) -> 
     hook while the model still gets the real ids, by which it finds positions, padding and the end.
     """
     states = torch.cat([_faded(runner, site, each, presence) for each in (words, *words.more)], 1)
-    if states.shape[1] != site.width or anatomy.scales_by_batch(runner.model):
+    if states.shape[1] != site.width or anatomy.rounds_inputs(runner.model):
         raise UnsupportedModelError(
             "This classifier has no gradient, as a function or a model in int8 has not, so words cannot be "
             "attributed. The reasons of `explain` need none."

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.base import is_outlier_detector
 from torch import Tensor, nn
 
 from ..data.task import Task, logits_from
@@ -42,8 +43,15 @@ class Estimator(nn.Module):
         if (fitted_width := getattr(estimator, "n_features_in_", width := samples.shape[1])) != width:
             raise ValueError(f"The head takes {fitted_width} features and the encoder gives {width}. Use its own.")
         self.estimator, self.task, self.agreement = copy.deepcopy(estimator), Task.REGRESSION, 1.0
-        if any(hasattr(estimator, name) for name in ("classes_", *_SCORES)):
-            self.task = Task.MULTI_LABEL if np.ndim(estimator.predict(samples.numpy())) == 2 else Task.SINGLE_LABEL
+        self._own = getattr(estimator, "classes_", None)
+        said = estimator.predict(samples.to(torch.float32 if self._own is None else samples.dtype).numpy())
+        if hasattr(estimator, "__sklearn_tags__") and is_outlier_detector(estimator):
+            self._own = [-1, 1]
+        if not any(hasattr(estimator, name) for name in ("classes_", *_SCORES)):
+            if np.asarray(said).dtype.kind != "f":
+                raise ValueError("This head predicts labels, and has neither classes_ nor scores. Give it classes_.")
+        else:
+            self.task = Task.MULTI_LABEL if np.ndim(said) == 2 else Task.SINGLE_LABEL
             if hasattr(estimator, "get_params"):  # a column for each class, not for each pair; `predict` is the same
                 shapes = [name for name in estimator.get_params() if name.endswith("decision_function_shape")]
                 self.estimator.set_params(**dict.fromkeys(shapes, "ovr"))
@@ -52,7 +60,7 @@ class Estimator(nn.Module):
 
     @property
     def classes(self) -> list[str] | None:
-        names = getattr(self.estimator, "classes_", None) if self.task is Task.SINGLE_LABEL else None
+        names = self._own if self.task is Task.SINGLE_LABEL else None
         return None if names is None else [str(name) for name in names]
 
     def logits(self, states: Tensor) -> Tensor:
@@ -66,7 +74,7 @@ class Estimator(nn.Module):
 
     def _decisions(self, states: Tensor) -> Tensor:
         """Whether `predict` gives each class or label, `[n, outputs]`."""
-        said, own = self.estimator.predict(states.numpy()), getattr(self.estimator, "classes_", None)
+        said, own = self.estimator.predict(states.numpy()), self._own
         said = said.toarray() if sparse.issparse(said) else np.asarray(said)
         if self.task is Task.SINGLE_LABEL:
             if own is None:

@@ -129,6 +129,8 @@ def head_of(given: Given, is_prompted: bool) -> tuple[Frame, int, Task, list[str
         return _zero_shot(given, given.template)
     with torch.no_grad():
         width = logits_of(run(given.model, **probe(given.model))).shape[1]
+    if isinstance(core, Wrapped) and task != Task.REGRESSION:
+        libraries.check_logits(lambda: logits_of(run(given.model, **probe(given.model))))
     config = core.config
     if isinstance(core, Wrapped) or config.num_labels != width:  # then the config is only the backbone's
         config = copy.copy(config)

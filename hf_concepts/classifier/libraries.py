@@ -3,15 +3,17 @@
 import copy
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 import xxhash
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ..network import private
 from ..network.anatomy import UnsupportedModelError
+from .loading import CROSS_ENCODER_FILE
 
 PROBE = "The Soup was GREAT, and very quick.  The pilot was rude and slow!\nCafé no. 42 isn't open."
 _LONG = " ".join([PROBE] * 500) + " It was a lovely ending."  # more than 8,192 tokens, and unlike at its two ends
@@ -65,6 +67,30 @@ def check_decisions(pipeline: Any) -> None:
             raise UnsupportedModelError(f"This {name} decides otherwise than by the largest logit. {_AS_FUNCTION}")
 
 
+class _Squashing(TorchFunctionMode):
+    """Keeps the result of each softmax and sigmoid."""
+
+    def __init__(self) -> None:
+        self.results: list[Tensor] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if getattr(func, "__name__", "").removeprefix("special_").rstrip("_") in ("softmax", "sigmoid", "expit"):
+            self.results.append(result)
+        return result
+
+
+def check_logits(forward: Callable[[], Tensor]) -> None:
+    """Refuse a module that ends in a softmax or a sigmoid, which would be applied twice."""
+    with torch.no_grad(), _Squashing() as seen:
+        given = forward().flatten()
+    if any(result.flatten().to(given).equal(given) for result in seen.results):
+        raise UnsupportedModelError(
+            "This module returns probabilities, which would be taken for logits. Pass it without its last softmax or "
+            "sigmoid; after a sigmoid on several outputs, add task='multi_label'."
+        )
+
+
 def cross_encoder_settings(library: Any) -> dict[str, Any]:
     """What a `CrossEncoder` adds to its model, under the names of its own file. An activation is told by experiment."""
     if len(library) > 1:
@@ -74,6 +100,25 @@ def cross_encoder_settings(library: Any) -> dict[str, Any]:
     kind = type(next(alike, function))
     names = {"prompts": dict(library.prompts), "default_prompt_name": library.default_prompt_name}
     return names | {"activation_fn": f"{kind.__module__}.{kind.__name__}"}
+
+
+def saved_cross_encoder(read: Callable[[str], Any]) -> dict[str, Any]:
+    """Arguments of `Classifier`, from what a `CrossEncoder` saved beside its model. `read` gives a file's JSON."""
+    saved = read(CROSS_ENCODER_FILE) or {}
+    if saved.get("model_type") != "CrossEncoder":
+        return {}
+    module = read("sentence_bert_config.json") or {}
+    steps = module.get("processing_kwargs") or {}
+    options = steps.get("common", {}) | steps.get("text", {})
+    length = options.pop("max_length", module.get("max_seq_length"))
+    is_plain = all(key == "padding" or value in (True, "longest_first") for key, value in options.items())
+    if len(read("modules.json") or ()) > 1 or not is_plain or module.get("do_lower_case"):
+        raise UnsupportedModelError(
+            "This folder's CrossEncoder has steps of its own round its model. Load it with sentence-transformers, and "
+            "pass that to hc.Classifier, or its predict to hc.Classifier.from_function."
+        )
+    own = {key: saved[key] for key in ("prompts", "default_prompt_name", "activation_fn") if key in saved}
+    return {"cross_encoder": own, "max_length": length}
 
 
 def tokenizer_digest(tokenizer: Any) -> str:

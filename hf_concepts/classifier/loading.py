@@ -32,9 +32,9 @@ def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
     return getattr(resolve_revision(name, **where), "resolved", revision)
 
 
-def read_json(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any] | None:
+def read_json(name: str, file: str, hub: dict[str, Any]) -> Any:
     path = optional_file(name, file, **hub)
-    return None if path is None else dict(json.loads(Path(path).read_bytes()))
+    return None if path is None else json.loads(Path(path).read_bytes())
 
 
 def saved_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
@@ -45,17 +45,6 @@ def saved_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
     if (settings := settings or {}).get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise ValueError(f"{name} was saved by a newer hf_concepts. Upgrade hf_concepts to load it.")
     return {key: value for key, value in settings.items() if value is not None}
-
-
-def cross_encoder_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
-    """Arguments of `Classifier`, from what a `CrossEncoder` saved beside its model."""
-    saved = read_json(name, CROSS_ENCODER_FILE, hub) or {}
-    if saved.get("model_type") != "CrossEncoder":
-        return {}
-    module = read_json(name, "sentence_bert_config.json", hub) or {}
-    length = module.get("processing_kwargs", {}).get("text", {}).get("max_length", module.get("max_seq_length"))
-    own = {key: saved[key] for key in ("prompts", "default_prompt_name", "activation_fn") if key in saved}
-    return {"cross_encoder": own, "max_length": length}
 
 
 def placement(device: Any = None, dtype: Any = None, device_map: Any = None) -> dict[str, Any]:

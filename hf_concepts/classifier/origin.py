@@ -1,6 +1,7 @@
 """Where a `Classifier` comes from, and what tells it from another."""
 
 import os
+from functools import partial
 from typing import Any, cast
 
 from ..data.activations import Source
@@ -10,7 +11,7 @@ from ..network.frames import ZeroShot
 from ..network.wrapping import Wrapped
 from . import embeddings, loading
 from .identity import exact_identity, fingerprint, is_stored_at, same_weights
-from .libraries import check_tokenizer, tokenizer_digest
+from .libraries import check_tokenizer, saved_cross_encoder, tokenizer_digest
 
 
 def opened(
@@ -33,7 +34,8 @@ def opened(
         classifier = kind(model, **settings)
     else:
         parts = loading.load(files, hub, options, len(settings.get("classes", ())) or None, base_model)
-        own = {} if anatomy.is_language_model(parts[0]) else loading.cross_encoder_settings(files, hub)
+        read = partial(loading.read_json, files, hub=hub)
+        own = {} if anatomy.is_language_model(parts[0]) else saved_cross_encoder(read)
         classifier = kind(*parts, **own | settings)
     if model is None or loading.read_json(files, embeddings.HEAD_CONFIG, hub):  # a checkpoint never names a pickle
         stored_at(classifier, name, revision, subfolder)

@@ -51,6 +51,8 @@ def push(classifier: Any, repo_id: str, **options: Any) -> Any:
 def write(classifier: Any, folder: Path, public: bool = False) -> None:
     """Fill an empty folder. With `public`, no file names a folder of this machine."""
     model = classifier.model
+    if anatomy.is_packed(model) and not (anatomy.is_peft(model) or getattr(model, "is_quantized", False)):
+        raise ValueError("transformers cannot save weights that were quantised after loading. Save them before that.")
     model.save_pretrained(folder)
     tokenizer = copy.copy(classifier.tokenizer)  # which saves only the settings that it was made with
     tokenizer.init_kwargs = tokenizer.init_kwargs | {"truncation_side": tokenizer.truncation_side}

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from .private import uncompiled
+from .private import inner_tensors, uncompiled
 from .twins import twin_of, twinned
 
 
@@ -65,6 +65,16 @@ def scales_by_batch(model: nn.Module) -> bool:
     """Whether it has dynamic int8 layers, which round by the range of all that they are given at once."""
     packed = packed_linear(dynamic=True)
     return any(isinstance(module, packed) for module in model.modules())
+
+
+def rounds_inputs(model: nn.Module) -> bool:
+    """Whether some layer quantises what it is given, as torchao's may, which leaves no gradient through it."""
+    return scales_by_batch(model) or any(getattr(weight, "act_quant_kwargs", None) for weight in model.parameters())
+
+
+def is_packed(model: nn.Module) -> bool:
+    """Whether some weights are in the layers or the tensor classes of a quantiser of torch's."""
+    return scales_by_batch(model) or any(map(inner_tensors, model.parameters()))
 
 
 def input_device(model: Any) -> torch.device:

@@ -29,7 +29,7 @@ def why_no_refit(classifier: Classifier) -> str | None:
         return "A soft prompt cannot be merged into plain weights. Tune with method='lora' or 'full' first."
     if (
         getattr(core, "is_quantized", False)
-        or anatomy.scales_by_batch(core)
+        or anatomy.is_packed(core)
         or any(weight.is_meta for weight in core.parameters())
     ):
         return "Quantised or offloaded weights cannot be refitted. Load them in full, and repair those."

@@ -4,10 +4,12 @@ import copy
 import math
 import pickle
 import random
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import kinds
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tiny
 from kinds import NAMES, PHRASES
@@ -121,6 +123,28 @@ def test_named_outputs_keep_their_names(body):
     words = make_pipeline(CountVectorizer(), LogisticRegression()).fit(PHRASES, NAMES)
     with pytest.raises(ValueError, match="another order"):
         hc.Classifier.from_function(words.predict_proba, ["positive", "negative"], body)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        [{"positive": 0.9, "negative": 0.1}],
+        [pd.Series({"positive": 0.9, "negative": 0.1})],
+        [namedtuple("Answer", "positive negative")(0.9, 0.1)],
+        pa.table({"p_positive": [0.9], "p_negative": [0.1]}),
+        pd.Series([0.9], name="positive"),
+    ],
+)
+def test_a_records_fields_are_taken_by_name(body, answer):
+    found = served(body, lambda _: answer).activations(["soup"])
+    assert found.logits.softmax(1)[0].tolist() == pytest.approx([0.1, 0.9])
+
+
+def test_other_names_are_not_guessed_at(body):
+    with pytest.raises(ValueError, match="another order"):
+        served(body, lambda _: pd.Series([0.1], name="negative")).activations(["soup"])
+    with pytest.raises(TypeError, match="must give numbers"):
+        served(body, lambda _: [{"label": 0, "score": 0.99}]).activations(["soup"])
 
 
 def test_a_nan_is_named_with_its_text_and_not_kept(body):

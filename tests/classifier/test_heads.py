@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import tiny
 from kinds import MOODS, NAMES, PHRASES, TEXTS
+from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier, OutputCodeClassifier
 from sklearn.multioutput import MultiOutputClassifier
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
 from torch import nn
 
 import hf_concepts as hc
@@ -66,6 +67,21 @@ def test_a_head_without_scores_says_so_and_one_of_many_tasks_is_refused(body, em
         hc.Classifier.from_embeddings(body, HEADS["hard voting"][0].fit(embedded, THREE))
     with pytest.raises(ValueError, match="several outputs"):
         hc.Classifier.from_embeddings(body, MultiOutputClassifier(RidgeClassifier()).fit(embedded, np.c_[THREE, TWO]))
+
+
+def test_heads_without_classes_are_no_regressions(body, embedded):
+    classifier = hc.Classifier.from_embeddings(body, head := OneClassSVM().fit(embedded))
+    found = classifier.activations(PHRASES)
+    assert [int(classifier.classes[i]) for i in found.predictions] == list(head.predict(found.hidden.double().numpy()))
+    with pytest.raises(ValueError, match="predicts labels"):
+        hc.Classifier.from_embeddings(body, KMeans(2, random_state=0).fit(embedded))
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.Sigmoid()])
+def test_probabilities_are_not_taken_for_logits(body, last):
+    with pytest.raises(hc.UnsupportedModelError, match="returns probabilities"):
+        hc.Classifier.from_embeddings(body, nn.Sequential(nn.Linear(32, 3), last))
+    assert hc.Classifier.from_embeddings(body, nn.Sequential(nn.Linear(32, 3), last, nn.Linear(3, 2))).n_outputs == 2
 
 
 def test_classes_in_another_order_are_refused(body, embedded):

@@ -69,6 +69,16 @@ def test_a_cross_encoders_activation_gives_the_task(tmp_path):
         hc.Classifier(CrossEncoder(str(tmp_path), activation_fn=nn.Tanh(), device="cpu"))
 
 
+def test_a_saved_cross_encoder_with_steps_of_its_own_is_refused(tmp_path):
+    plain, task = saved(tmp_path / "plain", num_labels=3), {"transformer_task": "sequence-classification"}
+    dense = Dense(3, 1, module_input_name="scores", module_output_name="scores")
+    bare = Transformer(plain, processing_kwargs={"text": {"add_special_tokens": False}}, **task)
+    for name, parts in {"dense": [Transformer(plain, **task), dense], "bare": [bare]}.items():
+        CrossEncoder(modules=parts, device="cpu").save_pretrained(str(tmp_path / name), create_model_card=False)
+        with pytest.raises(hc.UnsupportedModelError, match="steps of its own"):
+            hc.Classifier.from_pretrained(tmp_path / name)
+
+
 @pytest.mark.parametrize(
     ("options", "dense"),
     [({"do_lower_case": True}, False), ({"processing_kwargs": {"text": {"max_length": 16}}}, False), ({}, True)],

@@ -3,6 +3,8 @@
 import itertools
 import os
 import shutil
+import sys
+import threading
 import warnings
 
 import kinds
@@ -14,6 +16,7 @@ import transformers
 
 import hf_concepts as hc
 from hf_concepts.classifier.identity import fingerprint
+from hf_concepts.files.atomic import staged_folder
 
 
 def concepts(seed):
@@ -179,6 +182,25 @@ def test_an_old_head_is_not_loaded_in_place_of_a_new_save(classifier, classifier
     for saved in (headed, classifier, headed, tuned):
         saved.save_pretrained(tmp_path / "model")
         assert type(hc.Classifier.from_pretrained(tmp_path / "model").model) is type(saved.model)
+
+
+def test_saves_take_turns_without_fcntl(tmp_path, monkeypatch):
+    def save(name, midway=lambda: None):
+        with staged_folder(tmp_path) as stage:
+            (stage / "config.json").write_text(name)
+            midway()
+            (stage / "weights").write_text(name)
+
+    def start_another():
+        other.start()
+        other.join(0.5)
+        assert other.is_alive()
+
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    other = threading.Thread(target=save, args=("second",))
+    save("first", start_another)
+    other.join()
+    assert (tmp_path / "config.json").read_text() == (tmp_path / "weights").read_text() == "second"
 
 
 def test_saving_a_classifier_under_an_edit_says_so(explainer, tmp_path):
