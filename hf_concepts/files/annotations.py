@@ -1,13 +1,16 @@
 """Annotators' verdicts on their own rows, as labelling tools export them beside the label."""
 
+import string
 import warnings
 from collections.abc import Mapping, Sequence
+from unicodedata import normalize
 
 import pyarrow as pa
 
 from .readers import Table
 
 _ANSWERS = {"accept", "reject", "ignore", ""}  # Prodigy's: "reject" says that the row's label is wrong
+_AROUND = string.whitespace + string.punctuation  # with the brackets of a list of one
 _DOUBTS = {"reject", "rejected", "ignore", "ignored", "discarded", "skipped"}
 
 
@@ -22,7 +25,7 @@ def without_rejected_labels(source: Table | pa.Table, found: Mapping[str, int]) 
     names = source.names if isinstance(source, Table) else source.column_names
     for position in verdict_columns(names, found):
         cells = source.column(position) if isinstance(source, Table) else source.column(position).to_pylist()
-        verdicts = [str(cell or "").strip().lower() for cell in cells]
+        verdicts = [normalize("NFKC", str(cell or "")).strip(_AROUND).lower() for cell in cells]
         if not (doubted := {row for row, verdict in enumerate(verdicts) if verdict in _DOUBTS}):
             continue
         said = f"{len(doubted):,} of {len(cells):,} rows are rejected or skipped in the column {names[position]!r}"

@@ -60,7 +60,7 @@ def test_effects_are_in_the_scores_units(rated):
     assert rows["effect"].abs().max() > 2 and (rows["low"] <= rows["effect"]).all()
     for index, effect in rows["effect"].items():
         assert (effect < 0) == (rated.concepts[index].label == "high score")
-        assert f"score {effect:+.3g}" in repr(rated.concepts)
+        assert f"{abs(effect):+.3g}" in repr(rated.concepts)
 
 
 def test_the_pivot_survives_copies_and_checkpoints(rater, rated, tmp_path):

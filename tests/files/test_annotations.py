@@ -27,7 +27,7 @@ def saved(rows, path):
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "folder/a.jsonl", "folder/a.parquet"])
 def test_a_rejected_label_is_no_label(tmp_path, name):
-    answers = {"cold": "reject", "tasty": "accept", "asdf": "ignore"}
+    answers = {"cold": "Reject.", "tasty": "\uff41ccept", "asdf": "ignore"}
     saved([{"text": text, "label": "good", "answer": answer} for text, answer in answers.items()], tmp_path / name)
     with pytest.warns(UserWarning, match="2 of 3 rows are rejected"):
         data = hc.load_texts(tmp_path / name.split("/")[0])
@@ -39,7 +39,7 @@ def test_a_status_warns_and_other_answers_do_nothing(tmp_path, recwarn):
     assert hc.load_texts(saved(rows, tmp_path / "a.csv"), label_column="answer")["label"][:] == ["reject", "accept"]
     assert not recwarn
     with pytest.warns(UserWarning, match="labels are kept"):
-        data = hc.load_texts(saved([{"text": "cold", "label": "bad", "status": "Discarded"}], tmp_path / "b.csv"))
+        data = hc.load_texts(saved([{"text": "cold", "label": "bad", "status": ["Discarded"]}], tmp_path / "b.csv"))
     assert data["label"][:] == ["bad"]
 
 
