@@ -23,7 +23,7 @@ from sklearn.metrics import roc_auc_score
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.repairing import GROUPS_STAND_IN
+from hf_concepts.audit.aims import GROUPS_STAND_IN
 from hf_concepts.text.places import Place, spans_of
 from hf_concepts.text.terms import Terms, with_other_forms
 
@@ -43,7 +43,7 @@ def repaired(name: str) -> tuple[hc.Classifier, dict]:
     folder = classifiers / "repaired" / name
     if not folder.exists():
         start = time.process_time()
-        fixed = hc.repair(original, texts, hc.IDENTITY_TERMS, **REPAIRS[name])
+        fixed = hc.repair(original, texts, hc.IDENTITY_TERMS, may_fall=True, **REPAIRS[name])
         cost = {"cpu_seconds": round(time.process_time() - start)}
         fixed.save_pretrained(folder)
         (folder / "run.json").write_text(json.dumps(cost))

@@ -62,7 +62,7 @@ def audit(classifier, texts, out):
         raise SystemExit("The audit found no shortcut.")
     print(hints[["kind", "name", "label", "pattern", "n_texts", "effect", "flip_rate"]].round(2).to_string())
     pattern = hints["pattern"][hints["effect"].idxmax()]
-    fixed = hc.repair(classifier, texts, ignore=[pattern], n_examples=N_EXAMPLES)
+    fixed = hc.repair(classifier, texts, ignore=[pattern], may_fall=True, n_examples=N_EXAMPLES)
     print(f"\n{fixed.report!r}")
     fixed.save_pretrained(out / "ignoring")
     explainer.isolate(pattern).repair(n_examples=N_EXAMPLES).save_pretrained(out / "isolated")

@@ -26,7 +26,6 @@ from ..text.texts import Texts, as_texts, split_rows, text_hashes
 from ..training.aliasing import alias
 from ..training.recall import recall_shift, shift_logits
 from ..training.refitting import Refit
-from .aims import GROUPS_STAND_IN as GROUPS_STAND_IN
 from .aims import Aim, aims_of, with_concepts
 from .editing import try_edit
 from .lessons import GroupMaker, Maker, Teacher, Twin, TwinMaker
