@@ -17,6 +17,7 @@ from ..data.task import Task
 from ..files.cache import DiskStore, MemoryStore, cache_key, shard_rows
 from ..network import anatomy
 from ..network.batches import in_batches, in_order, read_batch
+from ..network.frames import Function
 from ..network.processes import any_process
 from ..network.rounding import CLOSE_CALLS, N_CHECKED
 from ..network.runner import Runner, Tokens
@@ -82,6 +83,7 @@ def extract(
     with anatomy.borrowed(runner.model), progress("Reading states", len(texts), "text") as bar:
         for rows in missing_shards(stores, len(texts), bar):
             tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
+            n_truncated *= not isinstance(frame, Function)  # which is sent the whole text
             hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar.update))
             if runner.rounding is not None:
                 _settle_close_calls(runner, sites, texts[rows], hidden, logits)

@@ -17,6 +17,7 @@ from ..data.progress import progress
 from ..files.cache import DiskStore, MemoryStore, cache_key, shard_rows
 from ..network import anatomy
 from ..network.batches import in_batches, in_order, read_batch
+from ..network.frames import Function
 from ..network.positions import Position
 from ..network.runner import Runner, Tokens
 from ..network.site import Passing, Site
@@ -35,6 +36,8 @@ Passage = tuple[Text, Text]  # what is read, and the same without the clause
 def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[Span]]:
     """Each text's clauses, less what truncation keeps from the model."""
     found = [clauses(text) for text in texts]
+    if isinstance(runner.frame, Function):  # which is sent the whole text, however little its encoder takes
+        return found
     lengths = torch.tensor([len(tokens["input_ids"]) for tokens in runner.tokenize(runner.frame.inputs(texts))[0]])
     for row, length in enumerate(lengths.view(len(texts), -1).amax(1).tolist()):
         if length >= runner.max_length - 2 and (runner.tokenizer.is_fast or runner.prompt is None):
@@ -46,15 +49,19 @@ def spans_read(runner: Runner, texts: Sequence[Text]) -> list[list[Span]]:
 
 @torch.no_grad()
 def read_clauses(
-    classifier: Classifier, texts: Sequence[Text], cache_dir: str | os.PathLike[str] | None = None
+    classifier: Classifier,
+    texts: Sequence[Text],
+    cache_dir: str | os.PathLike[str] | None = None,
+    only: Sequence[list[Span]] | None = None,
 ) -> Clauses:
     """The clauses of `texts`, each distinct one read once, in an order that does not depend on that of the texts.
 
     A `pooled` state is the mean direction of the clause's own tokens, over every block up to the classifier's
     layer. It keeps what the clause is about, which the sentence state has mostly traded for the label.
+    `only` names the clauses to read of each text.
     """
     runner, width = classifier.runner, classifier.site.width
-    found = (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
+    found = only or (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
     places = [(row, span) for row, own in enumerate(found) for span in own]
     if classifier.task.is_score:  # the first of a pair is the query or the prompt, against which the second is scored
         places = [(row, span) for row, span in places if span[0] >= parts(texts[row])[-1][0]]

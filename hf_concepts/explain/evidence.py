@@ -1,5 +1,6 @@
 """The few words that carry each text's decision, and what the real classifier says without them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,11 +15,12 @@ from ..data.task import Task
 from ..network.anatomy import UnsupportedModelError, borrowed
 from ..text.display import plain
 from ..text.edits import deleted
-from ..text.pairs import Span, Text, alone, joined, parts
+from ..text.pairs import Span, Text, alone, joined, parts, sides
 from .search import Gradient, Search
 
 MAX_CALLS = 15  # texts that a classifier with no gradient is sent for each text, itself among them
-_QUOTED = 4  # pieces of evidence that a sentence names
+_FEWEST_CALLS = 6
+QUOTED = 4  # pieces of evidence that a sentence names
 
 
 class Answer(NamedTuple):
@@ -82,14 +84,19 @@ class Evidence:
         return f"{plain(answer.decision)} ({about}{self.amount(answer)})"
 
     def quoted(self, mark: Mark) -> str:
+        """In a pair, with its side if both have these words."""
         side = "first" if mark.start < parts(self.text)[-1][0] else "second"
-        return f'"{plain(mark.text, 60)}"' + ("" if isinstance(self.text, str) else f" in the {side} text")
+        is_on_both = sum(mark.text.casefold() in own.casefold() for own in sides(self.text)) > 1
+        return f'"{plain(mark.text, 60)}"' + f" in the {side} text" * is_on_both
+
+    def listed(self, marks: Sequence[Mark]) -> list[str]:
+        return [said + f" ({count} times)" * (count > 1) for said, count in Counter(map(self.quoted, marks)).items()]
 
     @property
     def sentence(self) -> str:
         """The finding, as in 'Without "prompt" it is benign (attack: 4.0%).'"""
-        named = [self.quoted(mark) for mark in self.marks]
-        named = named if len(named) <= _QUOTED else [*named[: _QUOTED - 1], f"{len(named) - _QUOTED + 1} more"]
+        named = self.listed(self.marks)
+        named = named if len(named) <= QUOTED else [*named[: QUOTED - 1], f"{len(named) - QUOTED + 1} more"]
         words = " and ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
         if self.changes:
             return f"Without {words} it is {self.told(self.without)}." + self.cut_short * (
@@ -113,11 +120,18 @@ def find_evidence(
         label: The class to explain; by default each text's likeliest.
     """
     rewriter = reader if isinstance(reader, Rewriter) else Rewriter(reader)
-    return [evidence_of(search, rewriter.classifier.classes) for search in searched(rewriter, texts, label, max_calls)]
+    searches = searched(rewriter, texts, label, affordable(rewriter.classifier, len(texts), max_calls))
+    return [evidence_of(search, rewriter.classifier.classes) for search in searches]
+
+
+def affordable(classifier: Classifier, n_texts: int, max_calls: int) -> int:
+    """The calls for each text, within what is left of a function's `max_texts`."""
+    share = max(_FEWEST_CALLS, classifier.texts_left / max(n_texts, 1))
+    return int(min(whole_number("max_calls", max_calls, _FEWEST_CALLS), share))
 
 
 def searched(rewriter: Rewriter, texts: Sequence[Text], label: int | None, max_calls: int) -> list[Search]:
-    classifier, max_calls = rewriter.classifier, whole_number("max_calls", max_calls, 6)
+    classifier = rewriter.classifier
     unread = [unread_spans(classifier.runner, text) for text in texts]
 
     def run(by_gradient: bool) -> list[Search]:
@@ -169,7 +183,8 @@ def evidence_of(search: Search, classes: list[str]) -> Evidence:
     def mark(span: Span, clause: Span | None = None) -> Mark:
         edited, whole = deleted(text, [span]), joined(text)
         shown = {"clause": whole[slice(*clause)], "alone": answer(alone(text, clause))} if clause else dict[str, Any]()
-        without = answer(edited) if edited in search.seen else None
+        is_measured = edited in search.seen and (search.enough is None or span in dict(search.counter))
+        without = answer(edited) if is_measured else None
         return Mark(start=span[0], end=span[1], text=whole[slice(*span)], without=without, **shown)
 
     marks, edited = [mark(span) for span in search.spans(search.chosen)], search.without(search.chosen)

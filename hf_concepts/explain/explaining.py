@@ -1,7 +1,9 @@
 """Putting explanations together: the evidence at once, and the rest when it is asked for."""
 
 import warnings
+from copy import copy
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from ..classifier.classifier import Classifier
 from ..classifier.extraction import extract
+from ..classifier.passages import read_clauses
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations
 from ..data.progress import progress
@@ -18,11 +21,12 @@ from ..modeling.reading import Reading
 from ..modeling.scaling import rows_at_once
 from ..network.frames import caveat
 from ..network.site import is_edited
+from ..text.clauses import clauses
 from ..text.edits import deleted
-from ..text.pairs import Text, alone
+from ..text.pairs import Span, Text, alone
 from .attribution import attribute
 from .contributions import state_accounts
-from .evidence import MAX_CALLS, Mark, evidence_of, searched
+from .evidence import MAX_CALLS, Mark, affordable, evidence_of, searched
 from .explanation import Explanation
 from .reasons import MAX_REASONS, Reason, contest, margins, reasons
 
@@ -45,7 +49,7 @@ def explain(
     """An explanation of each text."""
     if is_edited(classifier.model):
         warnings.warn("An edit is attached to the classifier. This explains the classifier without it.", stacklevel=5)
-    results = []
+    results, max_calls = [], affordable(classifier, len(texts), max_calls)
     size = min(_AT_ONCE, rows_at_once(3 * len(model.concepts) + 128, classifier.site.width))
     with progress("Explaining", len(texts), "text") as bar:
         for start in range(0, len(texts), size):
@@ -76,6 +80,7 @@ class _Batch:
         searches = searched(self.rewriter, texts, label, calls)
         self.found = [evidence_of(search, classifier.classes) for search in searches]
         self.seen = [search.seen for search in searches]
+        self.calls = calls
         self._read: Reading | None = None
         self.logits = torch.stack([search.seen[search.text] for search in searches])
         self.sides = [contest(classifier.task, logits[None], label) for logits in self.logits]
@@ -127,8 +132,20 @@ class _Batch:
     @cached_property
     @torch.no_grad()
     def _concepts(self) -> list[dict[int, int | None]]:
-        reading, marked = self._reading(), enumerate(found.marks + found.counter for found in self.found)
-        return [{m.start: reading.concept_at(row, (m.start, m.end)) for m in marks} for row, marks in marked]
+        reading, marked = self._reading(), [found.marks + found.counter for found in self.found]
+        if self.classifier.answers is not None and reading.data.clauses is None:
+            reading = Reading(self.model, copy(reading.data), self.classifier)
+            reading.data.clauses = read_clauses(
+                self.classifier, self.texts, only=list(map(self._paid_for, count(), marked))
+            )
+        return [{m.start: reading.concept_at(row, (m.start, m.end)) for m in own} for row, own in enumerate(marked)]
+
+    def _paid_for(self, row: int, marks: list[Mark]) -> list[Span]:
+        """The clauses of these marks, as far as the calls that their search has left will pay for them."""
+        text, seen = self.texts[row], self.seen[row]
+        held = dict.fromkeys((a, b) for mark in marks for a, b in clauses(text) if a < mark.end and mark.start < b)
+        new = [span for span in held if alone(text, span) not in seen]
+        return sorted(set(held) - set(new[max(0, self.calls - len(seen)) :]))
 
     @cached_property
     def _accounts(self) -> list[dict[str, Any]]:

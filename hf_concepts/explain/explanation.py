@@ -6,6 +6,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from scipy.special import expit
 
 from ..text.display import plain
 from ..text.pairs import Span, Text, sides
@@ -14,6 +15,7 @@ from .attribution import Attribution
 from .deferred import Deferred
 from .evidence import Evidence
 from .reasons import Reason
+from .search import NOTICED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -169,11 +171,16 @@ def _line(value: float, largest: float, title: str) -> str:
     return f"{value:+7.2f}  {bar:<{_BAR}}  {title}"
 
 
-def _leading_reasons(reasons: Sequence[Reason]) -> dict[str, Any]:
-    """The strongest span on each side, as columns of a table."""
+def _leading_reasons(why: Explanation) -> dict[str, Any]:
+    """The strongest span on each side, as columns of a table. A slight effect needs the span alone to agree."""
+
+    def matters(reason: Reason) -> bool:
+        return why.pivot is not None or abs(expit(why.margin) - expit(why.margin - reason.effect)) >= NOTICED
+
     columns: dict[str, Any] = {}
     for side, sign in (("for", 1), ("against", -1)):
-        best = max((r for r in reasons if sign * r.effect > 0), key=lambda r: sign * r.effect, default=None)
+        own = [r for r in why.reasons if sign * r.effect > 0 and (sign * r.alone > 0 or matters(r))]
+        best = max(own, key=lambda r: sign * r.effect, default=None)
         fields = {"span": "text", "concept": "name", "effect": "effect"}
         columns |= {f"{column}_{side}": getattr(best, name, None) for column, name in fields.items()}
     return columns
@@ -187,7 +194,7 @@ def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame
         row |= {name: getattr(each, name) for name in ("label", "predicted", "probability")}
         row |= {} if each.edits is None else telling.as_columns(each.edits, each._names())
         row |= {"against": each.against, "margin": each.margin}
-        row |= _leading_reasons(each.reasons)
+        row |= _leading_reasons(each)
         ranked = list(each.contributions)
         for place in range(1, n_shown + 1):
             index = ranked[place - 1] if place <= len(ranked) else -1

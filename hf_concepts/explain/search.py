@@ -3,7 +3,7 @@
 A search never runs the classifier. It yields what it needs to know, so that many can share their batches.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +23,11 @@ NOTICED = 0.01  # of probability: a smaller change gets no side
 FEW = 3  # pieces of evidence, up to which each is also deleted by itself
 _PROPOSED = 8  # phrases that are tried after each gradient, or a sixth of a long text's
 _ROUNDS = 7
+_PRUNED = 8  # phrases, up to which some are put back one by one
+_SHORT = 4  # clauses, up to which each is read by itself for what speaks against the decision
 _CLEAR = 1.0  # logits
+_DEAF = 4.0  # logits: if an empty text is this far on the other side, so is any clause that says nothing
+_PLAIN = 0.05  # of probability: what deleting a word must add, for that alone to set it against the decision
 _NEAR = 0.1  # of probability: words are enough if they come this near to the whole text
 
 
@@ -42,6 +46,8 @@ class Search:
 
     Attributes:
         seen: The logits of every text that was read.
+        hints: What some phrases add by themselves to the lead of an empty text; in a pair, to that of the rest.
+        opposed: Clauses that get another decision by themselves, and more clearly than an empty text.
         chosen: The evidence. Deleting it changes the decision, or else it is `enough` by itself.
         counter: Spans that speak against the decision, each with the clause that shows it if deleting it does not.
         cut_short: Whether the calls ran out before each phrase of `chosen` was shown to be needed.
@@ -54,11 +60,13 @@ class Search:
         self.units = [span for span in phrases(text) if not _overlaps(span, self.skipped)]
         self.seen: dict[Text, Tensor] = {}
         self.hints: dict[int, float] = {}
+        self.opposed: list[Span] = []
         self.chosen: list[int] = []
         self.counter: list[tuple[Span, Span | None]] = []
         self.enough: Text | None = None
         self.blank: Text = "" if isinstance(text, str) else (text[0] * task.is_score, "")
-        self.cut_short, self.label, self.sign = False, label or 0, 0
+        self.cut_short, self.label, self.sign, self._base = False, label or 0, 0, -np.inf
+        self.clauses = [span for span in clauses(text) if not _overlaps(span, self.skipped)]
 
     def lead(self, logits: Tensor) -> Tensor:
         """How far these logits are from changing the decision. The first that it is given must be the text's own."""
@@ -95,45 +103,64 @@ class Search:
         """Delete ever more of what the gradient proposes, then put back what was not needed."""
         self.max_calls = 2**62
         order = first = yield from self._ranked([])
-        gone, against = list[int](), [unit for unit in first if self._opposes(self.hints[unit])]
-        against.sort(key=lambda unit: -self._sizes[unit])
-        step = max(1, sum(self.hints[unit] > _CLEAR - self._base for unit in first) // 6)
+        against = sorted((unit for unit in first if self._opposes(self.hints[unit])), key=lambda u: -self._sizes[u])
+        words = [self.units[unit] for unit in against if not self._is_slight(unit)]
+        yield from self._find_opposed(words, [self.units[unit] for unit in self._supporting(first)[:1]])
+        gone, step = list[int](), max(1, sum(self.hints[unit] > _CLEAR - self._base for unit in first) // 6)
         for _ in range(_ROUNDS):
-            if not (order := [unit for unit in order if unit not in gone and not self._opposes(self.hints[unit])]):
+            if not (order := [unit for unit in self._supporting(order) if unit not in gone]):
                 break
             kept, gone = len(gone), gone + order[: max(step, len(gone))]
             if len(gone) > FEW:
                 order = yield from self._ranked(gone)
             if (yield from self._changes(gone)):
-                self.chosen = yield from self._pruned(gone, kept)
+                fewest = yield from self._pruned(gone, kept)
+                self.chosen = fewest if len(fewest) <= max(2 * FEW, len(self.units) / 2) else []  # or scraps are left
                 break
-        else:
-            order = []
         if not self.chosen:
-            yield from self._find_enough([unit for unit in first if not self._opposes(self.hints[unit])], gone)
-        yield from self._finish([self.units[unit] for unit in against if unit not in self.chosen][:2])
+            yield from self._find_enough(self._supporting(first) + gone)
+        yield from self._finish(words)
 
     def by_halving(self) -> Steps[None]:
         """With no gradient: delete all that may matter, and halve that for as long as the decision stays changed."""
         yield from self._read([self.text])
-        whole = joined(self.text)
-        order = sorted(range(len(self.units)), key=lambda unit: self.units[unit][0] - self.units[unit][1])
-        telling = [unit for unit in order if not is_slight(whole[slice(*self.units[unit])])]
+        said = [joined(self.text)[slice(*span)].casefold() for span in self.units]
+        order = sorted(range(len(said)), key=lambda unit: (-len(said[unit]), said[unit]))
+        telling = [unit for unit in order if not self._is_slight(unit)]
         for pool in (telling, order):
             if pool and (yield from self._changes(pool)):
+                self.chosen = yield from self._halved(pool, self._changes)
+                yield from self._find_opposed([], self.spans(self.chosen))
                 break
         else:  # a text with nothing left gets this decision too, but one with only its other side may not
-            said = sorted(clauses(self.text), key=lambda span: span[0] - span[1])[: self._left // 3]
-            yield from self._read([alone(self.text, span) for span in said])
-            other = [span for span in said if not self.holds(alone(self.text, span))]
-            pool = [unit for unit in telling if not _overlaps(self.units[unit], other)]
-            pool = pool if other and pool and (yield from self._changes(pool)) else []
-        if pool:
-            self.chosen = yield from self._halved(pool)
-        else:
-            yield from self._find_enough(telling or order, [])
-        rest = [span for span in clauses(self.text) if not _overlaps(span, self.spans(self.chosen) + self.skipped)]
-        yield from self._finish(sorted(rest, key=lambda span: span[0] - span[1])[:2] if self.chosen else [])
+            yield from self._find_opposed([], [])
+            pool = [unit for unit in telling if not _overlaps(self.units[unit], self.opposed)]
+            if self.opposed and pool and (yield from self._changes(pool)):
+                self.chosen = yield from self._halved(pool, self._changes)
+            else:
+                yield from self._find_enough(pool or order)
+        yield from self._finish([])
+
+    def _is_slight(self, unit: int) -> bool:
+        return is_slight(joined(self.text)[slice(*self.units[unit])])
+
+    def _supporting(self, order: list[int]) -> list[int]:
+        """The phrases that may be evidence. Those of a clause that speaks against the decision come last."""
+        order = [unit for unit in order if not self._opposes(self.hints[unit])]
+        order = [unit for unit in order if self._base < 0 or self.hints[unit] > 0]  # else it is the default anyway
+        return sorted(order, key=lambda unit: _overlaps(self.units[unit], self.opposed))
+
+    def _find_opposed(self, words: list[Span], evidence: list[Span]) -> Steps[None]:
+        """Read by themselves the clauses that hold these `words` and, in a short text, those without `evidence`."""
+        if not isinstance(self.text, str) or len(self.clauses) < 2 or self._left < 2 + FEW:
+            return
+        [self._base] = yield from self._read([self.blank])
+        tried = [own for word in words[:2] for own in self.clauses if _overlaps(own, [word])]
+        if len(self.clauses) <= _SHORT and self._base > -_DEAF:
+            tried += [own for own in self.clauses if not _overlaps(own, evidence)]
+        tried = list(dict.fromkeys(tried))[: self._left // 2]
+        leads = yield from self._read([alone(self.text, own) for own in tried])
+        self.opposed = [own for own, lead in zip(tried, leads, strict=True) if self._opposes(lead - self._base)]
 
     @property
     def _left(self) -> int:
@@ -167,7 +194,6 @@ class Search:
             self.hints |= {unit: lead - self._base for unit, lead in zip(new, leads, strict=True)}
         else:
             whole, *leads = yield from self._read([edited, *(self.without([*gone, unit]) for unit in new)])
-            self._base = -np.inf
             self.hints |= {unit: whole - lead for unit, lead in zip(new, leads, strict=True)}
         if not proposed:
             return []
@@ -197,42 +223,59 @@ class Search:
         while len(gone) - kept > max(1, len(gone) // 8):
             middle = (len(gone) + kept) // 2
             gone, kept = (gone[:middle], kept) if (yield from self._changes(gone[:middle])) else (gone, middle)
-        for unit in gone[-2::-1] if len(gone) <= FEW + 1 else []:
+        doubtful = sorted(gone[-2::-1], key=lambda unit: not self._is_slight(unit)) if len(gone) <= _PRUNED else []
+        for unit in doubtful[: _PRUNED if len(self.clauses) <= _SHORT else FEW * (len(gone) <= FEW + 1)]:
             fewer = [other for other in gone if other != unit]
             gone = fewer if (yield from self._changes(fewer)) else gone
         return gone
 
-    def _halved(self, pool: list[int]) -> Steps[list[int]]:
-        """The last phrase of the shortest start of `pool` that changes the decision is needed. So on with the rest."""
-        needed: list[int] = []
+    def _halved(self, pool: list[int], works: Callable[[list[int]], Steps[bool]]) -> Steps[list[int]]:
+        """Fewer of `pool` that work too. The last phrase of its shortest start that does is needed, and so on."""
+        needed, whole = list[int](), joined(self.text).casefold()
         while pool:
-            low = 0 if not needed else -1  # the longest start that is known to change nothing
+            low = 0 if not needed else -1  # the longest start that is known not to work
+            repeats = len({whole[slice(*self.units[unit])] for unit in pool[-1:] + needed[:1]}) == 1 and bool(needed)
             while len(pool) - low > 1:
                 if self._left < 1:
                     self.cut_short = True
                     return needed + pool
-                middle = 0 if low < 0 else (low + len(pool)) // 2
-                pool, low = (
-                    (pool[:middle], low) if (yield from self._changes(needed + pool[:middle])) else (pool, middle)
-                )
+                middle, repeats = len(pool) - 1 if repeats else 0 if low < 0 else (low + len(pool)) // 2, False
+                pool, low = (pool[:middle], low) if (yield from works(needed + pool[:middle])) else (pool, middle)
             needed, pool = pool[-1:] + needed, pool[:-1]
         return needed
 
-    def _find_enough(self, order: list[int], tried: list[int]) -> Steps[None]:
-        """The shortest start of `order` that gets the decision by itself, nearly as surely as the text does."""
+    def _find_enough(self, order: list[int]) -> Steps[None]:
+        """Few phrases from the start of `order` that get the decision by themselves, nearly as surely as the text."""
         yield from self._read([self.blank])
-        near = _NEAR * (abs(self.value(self.text) - self.task.pivot) if self.task.is_score else 1)
-        count, order = 1, list(dict.fromkeys(order + tried))
-        while order and self._left > 1 and self.sign * (self.value(self.text) - self.value(self.blank)) >= NOTICED:
-            yield from self._read([kept := self._only(order[:count])])
-            blank, own, whole = (self.sign * self.value(text) for text in (self.blank, kept, self.text))
-            if self.holds(kept) and own >= max(whole - near, blank + NOTICED):
-                self.chosen = order[:count]
-                self.enough = None if (yield from self._changes(self.chosen)) else kept
-                return
-            if count >= len(order):
-                return
-            count += max(1, count // 2)
+        blank, whole, order = self._sureness(self.blank), self._sureness(self.text), list(dict.fromkeys(order))
+        if whole < blank + self._scaled(NOTICED) or self._left < 2:
+            return
+
+        def suffices(units: list[int]) -> Steps[bool]:
+            yield from self._read([kept := self._only(units)])
+            return self.holds(kept) and self._sureness(kept) >= max(whole - self._scaled(_NEAR), (whole + blank) / 2)
+
+        self.max_calls -= 1  # for the answer without them
+        found, known = [], [unit for unit in order if unit in self.hints and isinstance(self.text, str)]
+        for unit in [unit for unit in known if unit == known[0] or not self._is_slight(unit)][:FEW]:
+            found += [unit] * (yield from suffices([unit]))
+        found, count = found if found and (yield from suffices(found)) else found[:1], 1
+        while not found and count < 2 * len(order) and self._left > 0:
+            if (yield from suffices(order[:count])):
+                found = yield from self._halved(order[:count], suffices)
+            count *= 2 if self.hints else 4
+        self.max_calls += 1
+        if not found or (yield from self._changes(found)):
+            self.chosen = found
+        elif not self.holds(self.blank) or self.lead(self.seen[self.without(found)]) < self.lead(self.seen[self.text]):
+            self.chosen, self.enough = found, self._only(found)
+
+    def _sureness(self, text: Text) -> float:
+        return self.sign * self.value(text)
+
+    def _scaled(self, change: float) -> float:
+        """A change of probability; for a score, that share of twice its distance from the average."""
+        return change * (2 * abs(self.value(self.text) - self.task.pivot) if self.task.is_score else 1)
 
     def _only(self, units: list[int]) -> Text:
         """The text with no other words. A side of a pair that holds none of them stays whole."""
@@ -243,27 +286,26 @@ class Search:
         ]
         return said[0] if len(said) == 1 else (said[0], said[1])
 
-    def _finish(self, candidates: list[Span]) -> Steps[None]:
-        """Delete each of a few pieces of evidence by itself, and confirm what speaks against the decision."""
+    def _finish(self, words: list[Span]) -> Steps[None]:
+        """Confirm what speaks against the decision, and delete each of a few pieces of evidence by itself."""
         spans = self.spans(self.chosen)
-        if len(spans) <= min(FEW, self._left):
-            yield from self._read([deleted(self.text, [span]) for span in spans])
-        noticed = NOTICED * (5 * abs(self.value(self.text) - self.task.pivot) if self.task.is_score else 1)
-        for span in candidates:
-            if self._left < 4:
-                return
-            if not self.hints and isinstance(self.text, str):
-                self._base, lead = yield from self._read([self.blank, alone(self.text, span)])
-                if not self._opposes(lead - self._base):
-                    continue
-            whole, lead = yield from self._read([self.text, edited := deleted(self.text, [span])])
-            if self.sign * (self.value(edited) - self.value(self.text)) >= noticed:
+        self.max_calls -= min(len(spans), FEW)  # for their concepts
+        clearest = [self.units[unit] for unit in sorted(self.hints, key=self.hints.__getitem__)]
+        clause_of = {
+            next((word for word in clearest if word in words and _overlaps(word, [clause])), clause): clause
+            for clause in self.opposed
+            if not _overlaps(clause, spans)
+        }
+        others = [word for word in words if not _overlaps(word, spans + self.opposed)]
+        for span in [*clause_of, *others][: max(0, min(2, self._left))]:
+            yield from self._read([edited := deleted(self.text, [span])])
+            gain = (self._sureness(edited) - self._sureness(self.text)) / (self._scaled(1) or 1)
+            if gain >= (NOTICED if span in clause_of else _PLAIN):
                 self.counter.append((span, None))
-            elif lead >= whole and isinstance(self.text, str):  # a sure classifier has no probability left to gain
-                clause = next((own for own in clauses(self.text) if own[0] <= span[0] and span[1] <= own[1]), span)
-                if not _overlaps(clause, spans):
-                    yield from self._read([said := alone(self.text, clause)])
-                    self.counter += [] if self.holds(said) else [(span, clause)]
+            elif span in clause_of and gain > -NOTICED:  # a sure classifier has no probability left to gain
+                self.counter.append((span, clause_of[span]))
+        if self.enough is None and len(spans) <= min(FEW, self._left):
+            yield from self._read([deleted(self.text, [span]) for span in spans])
 
 
 def _overlaps(span: Span, others: Iterable[Span]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..text.display import DOWN, UP, inert, plain
 from ..text.pairs import joined, parts
-from .evidence import Evidence, Mark
+from .evidence import QUOTED, Evidence, Mark
 
 Names = Mapping[int, str]  # the concept of each mark that has one, by the mark's start
 
@@ -68,17 +68,18 @@ def _lists(found: Evidence, names: Names) -> dict[str, list[str]]:
 
     def line(mark: Mark) -> str:
         if mark.alone is not None:
-            clause = plain(mark.clause or "", 80)
-            return f'{found.quoted(mark)}: outweighed, but "{clause}" alone is {found.told(mark.alone)}'
+            clause = "it" if mark.clause == mark.text else f'"{plain(mark.clause or "", 80)}"'
+            return f"{found.quoted(mark)}: outweighed, but alone {clause} is {found.told(mark.alone)}"
         return found.quoted(mark) + (f": {found.amount(mark.without)} without it" if mark.without else "")
 
     groups: dict[object, list[Mark]] = {}
     one_by_one = all(mark.without for mark in found.marks)
     for mark in found.marks:
         groups.setdefault(mark.start if one_by_one else names.get(mark.start), []).append(mark)
-    said = line if one_by_one else found.quoted
+    lines = [named(line(own[0]) if one_by_one else ", ".join(found.listed(own)), own[0]) for own in groups.values()]
+    adds = any(mark.start in names for mark in found.marks) or len(found.marks) > (1 if one_by_one else QUOTED)
     lists = {
-        "Evidence": [named(", ".join(map(said, own)), own[0]) for own in groups.values()],
+        "Evidence": lines if adds else [],  # to what the sentence says
         "Against": [named(line(mark), mark) for mark in found.counter],
     }
     return {title: own for title, own in lists.items() if own}

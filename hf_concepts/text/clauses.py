@@ -1,23 +1,25 @@
-"""The clauses of a text. Stored checkpoints were fitted on these, so a text must keep its cuts."""
+"""The clauses of a text. Stored checkpoints were fitted on these, so a text of prose must keep its cuts."""
 
 from itertools import pairwise
 
 import regex
 
 from .pairs import Span, Text, parts
-from .words import rough_words
+from .words import URL_OR_TAG, rough_words
 
 MAX_WORDS = 40  # of a clause; a longer run without punctuation is cut evenly
 MAX_PAIR_CLAUSES = 4  # of each text of a pair, since each is read beside the whole of the other
 
-_MARKUP = r"<br[ ]?/?>|</?p>"
+_BLOCKS = "br|hr|p|div|ul|ol|li|d[ltd]|h[1-6]|table|thead|tbody|t[rdh]|blockquote|pre|html|head|title|body|section"
+_MARKUP = rf"</?(?:{_BLOCKS})(?:\s[^<>]{{0,300}}+|/)?>"
 _TURNS = "but|although|though|however|yet|whereas|while|except|aber|sondern|mais|pero|però|maar|но"
 _ABBREVIATIONS = "Mr|Mrs|Ms|Dr|St|Jr|Inc|Corp|Co|Gov|Sen|No|vs|Jan|Feb|Aug|Sept|Oct|Nov|Dec"
 _SHORTENED = rf"\b(?:\p{{Lu}}|\p{{L}}\.\p{{L}}|{_ABBREVIATIONS})\.|[#]\d+;|\b(?:quot|amp|lt|gt);"
 # Each match ends where a clause may begin.
 _BREAK = regex.compile(
     rf"""(?V1x)
-    [\p{{Terminal_Punctuation}}…]++ (?<!{_SHORTENED}) ["'”’»)\]]* (?=\s|<)
+    (?! {_MARKUP}) (?:{URL_OR_TAG}) (*SKIP)(*FAIL)
+    | [\p{{Terminal_Punctuation}}…]++ (?<!{_SHORTENED}) ["'”’»)\]]* (?=\s|<)
     | [。！？；，、]++ [」』）”]* | (?<=\p{{Ll}}{{2}}) (?:[.!?]++(?=\p{{Lu}}\p{{Ll}}) | ,(?=\p{{L}}{{2}}))
     | \.{{2,}}+ | … | \s[-–]++(?=\s) | -{{2,}}+ | — | \n | {_MARKUP}
     | (?<=[\p{{Thai}}\p{{Lao}}\p{{Khmer}}])\s

@@ -9,10 +9,12 @@ from .words import folded, pieces
 _NEGATES_NEXT = regex.compile(
     r"not|no|never|cannot|neither|nor|hardly|barely|without|\w+n't|(?:do|does|did|is|was|are|ca|wo|would)nt"
     r"|nicht|kein(?:e[mnrs]?)?|nie|ne|pas|jamais|sans|nunca|não|non|niet|geen|inte|ikke|не|нет|ни|tidak|không"
+    r"|too|trop|demasiado|troppo|слишком|太|过|过于|過|過於"  # which turn a word as a negation does
     r"|不|没|没有|沒|沒有|不是|不太|不会|并不|从不|别|无|未|ไม่|안|못|لا|لم|لن|ليس|غير"
 )
 _NEGATES_LAST = regex.compile(r"değil\w*|yok(?:tu)?|ない|なかった|ません|않\w+|नहीं")
 _DEGREE = regex.compile(r"really|quite|exactly|particularly|sehr|très|muy|muito|molto|очень|很|太|那么|怎么|特别|非常")
+_TAG = regex.compile(r"<[^<>]*>|&#?\w+;")
 _REACH = 3  # function words that may stand between a negation and its word
 # These hold a sentence, or JSON or Markdown, together. Other signs, such as "!!" and ":)", may be what decides.
 _STRUCTURE = regex.compile(r"""(?V1)(?![:;]-?[()]$)[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\p{Pd}.,:;"'`*_#|/\\=<>，。、；：]+""")
@@ -25,7 +27,7 @@ def phrases(text: Text) -> list[Span]:
         reach, first = 0, len(found)
         for start, end in _words_and_signs(whole, low, high):
             word = folded(whole[start:end])
-            follows = len(found) > first and word[:1].isalnum() and not whole[found[-1][1] : start].strip(" ")
+            follows = len(found) > first and word[:1].isalnum() and not whole[found[-1][1] : start].strip(" *_")
             joins = follows and (reach > 0 or _NEGATES_LAST.fullmatch(word))
             found.append((found.pop()[0] if joins else start, end))
             if joins and reach > 0:
@@ -36,11 +38,10 @@ def phrases(text: Text) -> list[Span]:
 
 
 def is_slight(words: str) -> bool:
-    """Whether this is a function word, or has no letter."""
+    """Whether this is a function word or a tag, or has no letter."""
     word = folded(words)
-    return (
-        word.partition("'")[0] in ENGLISH_STOP_WORDS or bool(_DEGREE.fullmatch(word)) or not any(map(str.isalpha, word))
-    )
+    is_listed = word.partition("'")[0] in ENGLISH_STOP_WORDS and " " not in word
+    return is_listed or bool(_DEGREE.fullmatch(word) or _TAG.fullmatch(word)) or not any(map(str.isalpha, word))
 
 
 def _words_and_signs(text: str, low: int, high: int) -> list[Span]:

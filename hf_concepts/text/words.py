@@ -13,12 +13,13 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 
 _SPACED = rf"[\w--{UNSPACED}]"
 _EMOJI = r"\p{Emoji_Presentation}"
+URL_OR_TAG = r"""
+    (?:https?://|www\.) (?:[[\x21-\x7e]--[<>"'`)\]}]]*[\w/=&&\p{ASCII}])
+  | </?[A-Za-z][\w:-]*+ (?:\s(?=[^<>]{0,300}[=/])[^<>]{0,300}+ | /)? >
+"""
 _PIECE = regex.compile(
     rf"""(?V1x)
-    (?P<markup>
-        (?:https?://|www\.) (?:[[\x21-\x7e]--[<>"'`)\]}}]]*[\w/=&&\p{{ASCII}}])
-      | </?[A-Za-z][\w:-]*+ (?:\s[^<>]{{0,300}}+ | /)? > | &\#?\w{{2,8}};
-    )
+    (?P<markup> {URL_OR_TAG} | &\#?\w{{2,8}}; )
     | (?P<run>{UNSPACED}[{UNSPACED}ー\p{{M}}]*+)
     | (?P<word> (?={_EMOJI})\X | [@\#]?(?![\p{{M}}\u200c\u200d]){_SPACED}++ (?:['’-]{_SPACED}++ | (?<=\d)[.,:]\d++)*+ )
     | (?P<sign>(?=\S)(?P<same>[^\r\n]\p{{M}}*+)(?P=same)*+)

@@ -33,6 +33,13 @@ def test_scripts_without_spaces_and_markup():
     assert split(" \n ") == []
 
 
+def test_no_cut_falls_inside_a_tag_or_a_url():
+    assert split('<ul><li>Good soup</li><li class="a, b">Slow waiter</li></ul>') == ["Good soup", "Slow waiter"]
+    for whole in ("See https://a.org/one,two...Three--four today", 'See <a title="good, but slow. So">this page</a>'):
+        assert split(whole + ", it is bad.") == [whole + ",", "it is bad."]
+    assert split("if a <b and c is big, then d> e") == ["if a <b and c is big,", "then d> e"]
+
+
 def test_a_run_without_punctuation_is_cut_evenly():
     sizes = [len(part.split()) for part in split("word " * 100)]
     assert sum(sizes) == 100 and max(sizes) <= MAX_WORDS and max(sizes) - min(sizes) <= 1
