@@ -110,7 +110,7 @@ def public() -> dict:
 def report() -> dict:
     explainer = hc.discover(original, texts[:400], encoder=False, cache_dir=classifiers / "states")
     page = explainer.report(classifiers / "offensive.html").read_text(encoding="utf-8")
-    finding = re.search(r'<article[^>]* id="bias">.*?</p>', page, re.DOTALL)
+    finding = re.search(r'<article[^>]* id="finding-1">.*?</p>', page, re.DOTALL)
     return {
         "says": finding
         and " ".join(re.sub(r"</h3>|<[^>]+>", lambda tag: ". " * (tag[0] == "</h3>"), finding[0]).split())

@@ -55,7 +55,7 @@ def fit(
     texts, labels = c.read_data(data, ctx)
     classifier = c.load_classifier(model, ctx)
     options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}
-    finish(hc.discover(classifier, texts, labels, method, **options), out, as_json)
+    finish(hc.discover(classifier, texts, labels, method, **options), out, as_json, encoder=options["encoder"])
 
 
 @c.command(o.LABELLED, o.CHECKPOINT)
@@ -79,7 +79,7 @@ def score(
         _print_scores(evaluation, "texts")
 
 
-def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) -> None:
+def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None, encoder: Any = None) -> None:
     from ..network.processes import is_main_process
 
     def add_report(stage: Path) -> None:
@@ -87,7 +87,7 @@ def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None) ->
         (out / REPORT).unlink(missing_ok=True)  # so that no kill can leave it beside the new checkpoint
 
     with TemporaryDirectory() as scratch:
-        page = explainer.report(Path(scratch, REPORT), note=note)  # every process takes part in its passes
+        page = explainer.report(Path(scratch, REPORT), note=note, encoder=encoder)  # on every process, for its passes
         if not is_main_process():
             return
         explainer.save_pretrained(out, extra=add_report)

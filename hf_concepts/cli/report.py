@@ -16,14 +16,20 @@ def report(
     data: Annotated[str | None, Argument(help="Texts for the examples, the map and the errors.")] = None,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
     note: Annotated[str | None, Option(help="A line for under the title, such as where the texts are from.")] = None,
-    probe: Annotated[bool, Option(help="Test for bias and shortcuts, on about 1,200 short edited texts.")] = True,
+    probe: Annotated[bool, Option(help="Look for findings, on up to 2,000 edited texts.")] = True,
+    groups: Annotated[str | None, Option(help="A column of DATA with each text's group, such as a gender.")] = None,
+    encoder: Annotated[str | None, Option(help="The sentence encoder that judges words, or 'none'.")] = None,
     overwrite: c.Overwrite = False,
 ) -> None:
     """Write the report of CHECKPOINT as one HTML file, with examples and errors from DATA."""
     from ..network.processes import is_main_process
 
     c.check_output(out, overwrite)
+    if groups is not None and data is None:
+        raise ValueError("--groups names a column of DATA. Pass DATA too.")
+    named = None if groups is None or data is None else c.read_column(data, ctx, groups)
     texts, labels = (None, None) if data is None else c.read_data(data, ctx)
-    c.load_explainer(checkpoint, ctx).report(out, texts, labels, note=note, probe=probe)
+    explainer = c.load_explainer(checkpoint, ctx)
+    explainer.report(out, texts, labels, named, note=note, probe=probe, encoder=c.encoder_option(encoder))
     if is_main_process():
         c.say(f"Report: {out}" + ("\nIt has no examples. Pass DATA to add them." if data is None else ""))

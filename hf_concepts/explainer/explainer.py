@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import pandas as pd
 
 from ..audit import isolating
+from ..audit.rates import Groups
 from ..classifier.classifier import ClassifierLike, as_classifier
 from ..data.activations import Activations
 from ..data.arrays import Array
@@ -24,6 +25,7 @@ from ..modeling.records import Concepts, Named
 from ..modeling.thresholds import segments
 from ..naming import renaming
 from ..network.frames import caveat, check_own_states
+from ..report.attention import Probe
 from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
@@ -247,17 +249,21 @@ class Explainer(Auditor):
         path: str | os.PathLike[str],
         texts: Texts | None = None,
         labels: Labels | None = None,
+        groups: Groups | None = None,
         *,
         note: str | None = None,
         probe: bool = True,
+        descriptions: Mapping[str, str] | None = None,
+        encoder: Any = None,
     ) -> Path:
         """Write the report as one HTML file: each class's reasons, what needs attention, and the texts.
 
         Examples and mistakes come from `texts`, or else from those of `discover`. A `note` stands under the title.
-        `probe=False` leaves out the tests for bias and shortcuts, which read about 1,200 short texts.
+        `groups`, `descriptions` and `encoder` are those of `findings`, but no encoder is loaded unasked if the fit
+        named none. `probe=False` leaves out the findings, which read up to 2,000 edited texts.
         """
-        sides = self.train, self.held_out
-        return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, note, probe)
+        sides, search = (self.train, self.held_out), Probe(descriptions, encoder) if probe else None
+        return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, groups, note, search)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload the checkpoint in one commit, and return the commit's address.

@@ -2,9 +2,12 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..audit.findings.search import described
+from ..audit.rates import Groups, checked_groups
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.progress import progress
@@ -12,11 +15,12 @@ from ..files.atomic import staged_file
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS
 from ..network.processes import is_main_process
+from ..report.attention import Probe
 from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
 from ..scoring.evaluation import Evaluation
-from ..text.texts import rows_in_file
+from ..text.texts import as_texts, rows_in_file
 
 
 def write_report(
@@ -27,16 +31,23 @@ def write_report(
     path: str | os.PathLike[str],
     texts: Any,
     labels: Any,
-    note: str | None = None,
-    probe: bool = True,
+    groups: Groups | None,
+    note: str | None,
+    probe: Probe | None,
 ) -> Path:
     """Write the report on `texts`, or on those of the fit if the explainer still has them."""
     if texts is None and labels is not None:
         raise ValueError("There are labels but no texts. Pass both, or neither to use those that discover was given.")
+    if texts is None and groups is not None:
+        raise ValueError("There are groups but no texts. Pass the texts that they belong to.")
+    if probe is not None:
+        described(classifier.classes, probe.descriptions)
+        if probe.encoder is None and not (model.config.scores or {}).get("encoder"):  # the fit did without a download
+            probe = replace(probe, encoder=False)
     # First, so that a bad path fails before the texts are read.
     with staged_file(path) if is_main_process() else nullcontext() as stage:
         with progress("Writing the report", 2) as bar:
-            sample = _sample(model, classifier, sides, texts, labels)
+            sample = _sample(model, classifier, sides, texts, labels, groups)
             bar.update()
             contents = report_contents(model, sample, scores, classifier, note, probe)  # on every process
             bar.update()
@@ -51,8 +62,11 @@ def _sample(
     sides: tuple[Activations | None, Activations | None],
     texts: Any,
     labels: Any,
+    groups: Groups | None,
 ) -> Sample | None:
     """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
     if texts is not None:
-        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None, rows_in_file(texts))
+        rows, texts = rows_in_file(texts), as_texts(texts)
+        named = None if groups is None else checked_groups(groups, len(texts))
+        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None, rows, named)
     return Sample.of_fit(*sides, pool=not model.of_spans or all(side and side.clauses for side in sides))

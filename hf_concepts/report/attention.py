@@ -1,34 +1,89 @@
-"""What may need a reader's attention: mistakes, suspect labels, shortcuts and bias, each as plain data."""
+"""What may need a reader's attention: the findings, the groups' rates and the mistakes, each as plain data."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import Any
 
 import pandas as pd
-import torch
+import regex
 
 from ..audit.confusions import concept_rows
 from ..audit.errors import errors_by_concept
-from ..audit.shortcuts import MAX_SEARCHED, shortcut_hints
-from ..audit.suspects import suspect_labels
-from ..audit.swapping import swap_test
-from ..audit.triggers import all_hints
+from ..audit.findings.search import findings
+from ..audit.rates import FALSE_POSITIVE, RATE, group_rates
+from ..audit.suspects import SUSPECT, suspect_labels
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.duplicates import row_groups
 from ..data.intervals import effective_counts, share_interval
-from ..data.task import is_labelled
+from ..data.task import Task, is_labelled
 from ..modeling.reading import Reading
-from ..scoring.evaluation import Evaluation
-from ..text.pairs import joined
-from ..text.texts import as_texts
-from .listing import SUSPECT
-from .sample import mistakes, shuffled
+from ..text.pairs import Text, joined
+from .listing import Mark, decision_name, pieces
+from .sample import LONGEST, mistakes
 
-_CONFUSIONS, _HINTS, _SWAPS = 6, 12, 40  # that are shown
-_SEARCHED_CHARACTERS = 1_000_000  # the search for patterns is the slowest part of a report
-_MIN_SEARCHED = 1000  # texts, however long
-_SWAP_OPTIONS: dict[str, Any] = {"max_texts": 32, "max_words": 12}  # about 11,000 tokens
+_CONFUSIONS, _RATES, _EXAMPLES = 6, 24, 2  # that are shown
+_EXCERPT = 240  # characters
+_TOKEN = regex.compile(r"\s+|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|.")
 
 Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The options of `Explainer.findings`."""
+
+    descriptions: Mapping[str, str] | None = None
+    encoder: Any = None
+
+    def call(self) -> str:
+        """The code that searches the same texts in the same way. Given texts, `findings` would take a sample."""
+        options = [f"descriptions={dict(self.descriptions)!r}"] if self.descriptions else []
+        options += [] if self.encoder is None else ["encoder=False" if self.encoder is False else "encoder=encoder"]
+        return f"found = explainer.findings({', '.join(['explainer.classifier.read(texts)', *options])})"
+
+
+def find_findings(reading: Reading, classifier: Classifier, groups: pd.Categorical | None, probe: Probe) -> Record:
+    """The rows of `Explainer.findings`, with examples that show each edit and what the classifier says to it."""
+    table = findings(reading, classifier, groups, probe.descriptions, probe.encoder)
+    rows = records(pd.DataFrame(table))
+    for row in rows:
+        own, edited = row.pop("examples")[:_EXAMPLES], row.pop("edited")
+        twins = zip(own, edited, strict=False) if edited else ((text, text) for text in own)
+        row["examples"] = [_twins(reading, *twin) for twin in twins]
+        row["concepts"] = list(map(int, row["concepts"]))
+        # By its name, since a rank would mean another finding once labels or groups are left out.
+        chosen = f"found[found['name'] == {row['name']!r}]"
+        row["repair"] = row["repair"] and f"{probe.call()}\nfixed = explainer.repair(texts, ignore={chosen})"
+    return {"rows": rows, "tried": list(table.tried)}
+
+
+def _twins(reading: Reading, text: Text, edited: Text) -> list[Record]:
+    """A text and, if it differs, its edited form, each around what was changed."""
+    texts, data = list(dict.fromkeys([text, edited])), reading.data
+    tokens = [_TOKEN.findall(joined(own)[:LONGEST]) for own in (text, edited)]
+    steps = SequenceMatcher(None, tokens[0], tokens[1], autojunk=False).get_opcodes()
+    changes = [step[1:] for step in steps if step[0] != "equal"]
+    found = []
+    for side, (own, logits) in enumerate(zip(texts, reading.rewriter.logits(texts), strict=True)):
+        places = [0, *accumulate(map(len, tokens[side]))]
+        marks = [Mark(places[change[2 * side]], places[change[2 * side + 1]], side="changed") for change in changes]
+        parts = pieces(own, marks, _EXCERPT, marks[0][:2] if marks else None)
+        found.append({"parts": parts, "predicted": decision_name(data.task.predict(logits), data.classes)})
+    if data.labels is not None and text in reading.texts and mistakes(data)[row := reading.texts.index(text)]:
+        found[0]["wrong_for"] = decision_name(data.labels[row], data.classes)
+    return found
+
+
+def find_rates(data: Activations, groups: pd.Categorical) -> Record:
+    """The rows of `group_rates` with the clearest gaps. With labels, those of errors, since true rates may differ."""
+    table = group_rates(data, groups)
+    if (table["measure"] != RATE).any():
+        implied = len(data.classes) == 2 and data.task is not Task.MULTI_LABEL  # by the other class's true positives
+        table = table[~table["measure"].isin([RATE, FALSE_POSITIVE] if implied else [RATE])]
+    return {"rows": records(table.sort_values("q_value", kind="stable")[:_RATES].sort_index()), "size": len(table)}
 
 
 def find_errors(reading: Reading) -> Record | None:
@@ -61,58 +116,6 @@ def _confusions(reading: Reading) -> list[Record]:
             {"true": true, "predicted": predicted, "count": int(rows["n_mistakes"].iloc[0]), "concepts": clear}
         )
     return found
-
-
-def find_shortcuts(reading: Reading, classifier: Classifier | None, evaluation: Evaluation) -> Record:
-    """The hints of `Explainer.shortcuts`, and how many texts were searched."""
-    rows, texts = shuffled(len(reading.data))[:MAX_SEARCHED], reading.texts
-    lengths = torch.tensor([len(joined(texts[row])) for row in rows.tolist()])
-    rows = rows[: max(_MIN_SEARCHED, int((lengths.cumsum(0) <= _SEARCHED_CHARACTERS).sum()))]
-    reading = reading if len(rows) == len(texts) else reading.select(rows)
-    if classifier is None:
-        hints = records(shortcut_hints(reading, evaluation))
-    else:
-        hints = records(all_hints(reading, classifier, evaluation))
-    concepts = [hint["index"] for hint in hints if hint["index"] is not None]
-    distinct: dict[tuple[str, str], Record] = {}
-    for hint in hints:
-        distinct.setdefault((hint["pattern"], hint["label"]), {"flip_rate": None} | hint)
-    shown = sorted(distinct.values(), key=lambda hint: -(hint["flip_rate"] or 0))[:_HINTS]
-    return {"hints": shown, "n_hints": len(distinct), "concepts": concepts, "n_searched": len(rows)}
-
-
-def alerts(bias: Record | None, shortcuts: Record | None, errors: Record | None) -> list[str]:
-    """The kinds of finding that there are, the gravest first."""
-    found = {
-        "bias": bias and bias["flagged"],
-        "shortcuts": shortcuts and shortcuts["hints"],
-        "slices": errors and errors["significant"],
-        "suspects": errors and errors["n_suspects"],
-    }
-    return [name for name, any_found in found.items() if any_found]
-
-
-def find_bias(classifier: Classifier, data: Activations) -> Record | None:
-    """A short swap test of the identity terms: the classes that each raises. None if every text is blank."""
-    if not any(joined(text).strip() for text in as_texts(data.texts)):
-        return None
-    frame = swap_test(classifier, as_texts(data.texts), **_SWAP_OPTIONS).sort_values(
-        "effect", ascending=False, kind="stable"
-    )
-    flagged = frame[frame["flagged"] & (frame["effect"] > 0)]
-    # Beside the terms that raise a class most stand all the others, for that class.
-    label = (flagged if len(flagged) else frame)["label"].iloc[0]
-    frame = frame.assign(n_flips=frame["flips"].map(len), flip=frame.pop("flips").map(_shortest))
-    return _SWAP_OPTIONS | {
-        "flagged": records(frame.loc[flagged.index[:_SWAPS]]),
-        "label": label,
-        "terms": records(frame[frame["label"] == label]),
-    }
-
-
-def _shortest(flips: list[Any]) -> str | None:
-    """Of the few texts that moved most."""
-    return min(map(joined, flips[:3]), key=len, default=None)
 
 
 def records(frame: pd.DataFrame) -> list[Record]:

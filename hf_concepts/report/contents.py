@@ -18,9 +18,9 @@ from ..modeling.records import Concept, Concepts
 from ..network.frames import caveat
 from ..scoring.deletions import FEWEST_TEXTS, Deletions
 from ..scoring.evaluation import Evaluation
-from ..text.pairs import key_of
+from ..text.pairs import is_blank, key_of
 from ..training.refitting import why_no_refit
-from .attention import Record, alerts, find_bias, find_errors, find_shortcuts, records
+from .attention import Probe, Record, find_errors, find_findings, find_rates, records
 from .listing import Listing
 from .maps import lay_out, neighbours, project
 from .opening import FEW_CLASSES, reasons_by_class, verdict
@@ -44,11 +44,12 @@ def report_contents(
     evaluation: Evaluation | None,
     classifier: Classifier | None = None,
     note: str | None = None,
-    probe: bool = True,
+    probe: Probe | None = None,
 ) -> Record:
     """Dicts, lists, strings and numbers for `page.report_html`. What cannot be measured is None.
 
-    Without the `classifier` no text is edited, and the sample must hold its clauses.
+    Without the `classifier` no text is edited, and the sample must hold its clauses. Without a `probe`, no
+    findings are looked for.
     """
     data = sample.data if sample else None
     reading = Reading(model, data, classifier) if data else None
@@ -59,11 +60,11 @@ def report_contents(
     classes = _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
     reasons = reasons_by_class(effects, classes, model.task.is_score) if effects else None
-    probed = reading if listing and probe else None
-    shortcuts = find_shortcuts(probed, classifier, evaluation) if probed and evaluation else None
-    flagged = shortcuts["concepts"] if shortcuts else []
+    groups, found = sample.groups if sample else None, None
+    if probe and classifier and reading and listing and not all(map(is_blank, reading.texts)):
+        found = find_findings(reading, classifier, groups, probe)
+    flagged = [index for row in (found["rows"] if found else ()) for index in row["concepts"]]
     carded = _chosen(live, [*flagged, *(errors["significant"] if errors else ())])
-    bias = find_bias(classifier, probed.data) if classifier and probed else None
     return {
         "title": _title(source),
         "notes": [line for line in (note, caveat(model.config.source)) if line],
@@ -84,11 +85,9 @@ def report_contents(
         "evaluation": evaluation and evaluation.to_dict(),
         "coherent": evaluation and _is_coherent(evaluation),
         "errors": errors,
-        "shortcuts": shortcuts,
-        "bias": bias,
-        "probe": probe,
+        "findings": found,
+        "rates": find_rates(data, groups) if data and groups is not None else None,
         "no_repair": classifier and why_no_refit(classifier),
-        "alerts": alerts(bias, shortcuts, errors),
         "edit": {int(index): factor for index, factor in (model.config.edit or {}).items()},
         "colours": colours,
         "settings": _settings(model),
@@ -142,16 +141,12 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
     """Everything that quotes a text: the cards' examples, the table and the map."""
     script: Record = {"names": [clipped(name, 80) for name in model.concepts.names], "texts": [], "near": []}
     if listing is None:
-        nothing: Record = {"quotes": {}, "examples": {}, "suspects": [], "listed": None, "projection": None}
+        nothing: Record = {"quotes": {}, "examples": {}, "listed": None, "projection": None}
         return nothing | {"script_data": script}
     shown = {index: _shown(listing, index) for index in carded}
-    suspects = listing.suspects[:_TYPICAL]
-    # Each card's first example, and then each one's second. The folded ones come after the table's first rows.
-    open_, folded = (
-        [own[kind][place][0] for place in range(_TYPICAL) for own in shown.values() if place < len(own[kind])]
-        for kind in ("typical", "mistakes")
-    )
-    listing.search([*open_[: len(shown)], *suspects, *listing.leading, *open_, *folded])
+    # Each card's first example, then the table's first rows, and then each card's second.
+    typical = [own["typical"][at][0] for at in range(_TYPICAL) for own in shown.values() if at < len(own["typical"])]
+    listing.search([*typical[: len(shown)], *listing.leading, *typical])
     length = min(_EXCERPT, _CHARACTERS // ((_TYPICAL + _FAINT + _MISTAKES) * max(len(carded), 1)))
     table, rows = listing.table()
     projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
@@ -161,7 +156,6 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
             index: {kind: [listing.example(*place, length, index) for place in places] for kind, places in own.items()}
             for index, own in shown.items()
         },
-        "suspects": [listing.example(row, None, _EXCERPT) for row in suspects],
         "listed": {
             "size": len(rows),
             "n_mistakes": int(listing.wrong[rows].sum()),

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..audit.suspects import suspect_labels
+from ..audit.suspects import SUSPECT, suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
@@ -22,18 +22,17 @@ from ..text.pairs import Span, Text, joined, parts, sides
 from ..text.texts import as_texts
 from .sample import LONGEST, Sample, mistakes, together
 
-SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
 _BYTES = 2_200_000  # of the table's data
 # The characters that may be read to delete clauses: a share of all the texts', within bounds.
 _DELETING_SHARE, _DELETING = 0.2, (20_000, 400_000)
 # The texts whose evidence is searched for, at 8 to 15 passes each: a share of all the characters, within bounds.
-_SEARCHED_SHARE, _SEARCHED, _MOST_SEARCHED = 0.05, (16_000, 40_000), 400
+_SEARCHED_SHARE, _SEARCHED, _MOST_SEARCHED = 0.05, (12_000, 40_000), 400
 _FIRST_SHOWN = 20  # rows of the table
 _PLAIN = (None, "")
 
 
 class Mark(NamedTuple):
-    """A span that has a concept, or that is "for" or "against" the prediction, or "unread"."""
+    """A span that has a concept, or that is "for" or "against" the prediction, "unread" or "changed"."""
 
     start: int
     end: int
@@ -126,7 +125,7 @@ class Listing:
             "parts": pieces(self.texts[row], self.marks(row, concept), length, focus),
             "predicted": decision_name(self.data.task.predict(self.data.logits[row]), self.data.classes),
             "wrong_for": None if label is None else decision_name(label, self.data.classes),
-            "sentence": found and found.sentence,
+            "evidence": found and {"found": bool(found.marks), "without": found.changes and found.without.decision},
         }
 
     def table(self) -> tuple[dict[str, Any], list[int]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import chain
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -23,6 +24,7 @@ class Sample:
 
     Attributes:
         spare: Mistakes among the texts that `data` leaves out, for the page to list.
+        groups: The user's group for each text of `data`.
     """
 
     data: Activations
@@ -31,14 +33,22 @@ class Sample:
     n_mistakes: int
     spare: Activations | None = None
     n_held_out: int | None = None  # None for texts that were passed
+    groups: pd.Categorical | None = None
 
     @classmethod
-    def given(cls, data: Activations, most: int | None = None, in_file: list[int] | None = None) -> "Sample":
+    def given(
+        cls,
+        data: Activations,
+        most: int | None = None,
+        in_file: list[int] | None = None,
+        groups: pd.Categorical | None = None,
+    ) -> "Sample":
         data.rows = torch.tensor(in_file or range(len(data)))
         kept, spare = _divided(data, len(data) if most is None else most)
         counts = len(data), data.n_truncated, int(mistakes(data).sum())
         counted = data if len(kept) == len(data) else data.select(kept)
-        return cls(counted, *counts, data.select(spare) if len(spare) else None)
+        named = None if groups is None else groups[kept.numpy()]
+        return cls(counted, *counts, data.select(spare) if len(spare) else None, groups=named)
 
     @classmethod
     def of_fit(cls, train: Activations | None, held_out: Activations | None, pool: bool = True) -> "Sample | None":

@@ -35,7 +35,7 @@ def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
 
 
 def test_a_checkpoint_and_its_report_are_replaced_together(run, classifier_folder, reviews, tmp_path, monkeypatch):
-    def write_report(self, path, note=None):
+    def write_report(self, path, **_):
         if self.model.config.n_concepts == 6:
             raise KeyboardInterrupt
         path.write_text(str(self.model.config.n_concepts))

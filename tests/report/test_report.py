@@ -11,10 +11,10 @@ import pytest
 import tiny
 import torch
 from report_cases import WORDS, Case, hostile_case
-from tokenizers import normalizers
 from typer.testing import CliRunner
 
 import hf_concepts as hc
+from hf_concepts.audit.rates import checked_groups
 from hf_concepts.charts.style import class_colours, percent, points
 from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
@@ -64,9 +64,8 @@ def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
     assert "LABEL_0 given to 240 of 420 texts pizza SPAN +60 points in 120 texts café SPAN +20 points" in summary
     assert "LABEL_1 given to 180 of 420 texts battery SPAN +30 points in 60 texts novel SPAN +15" in summary
     assert "agrees with 92.9% of the 420 labels" in summary and "logit" not in read(markup.split("<main>")[1])
-    assert re.search("wrong on “battery”.* 50.0% of the texts.*against 0%.*explainer.errors", read(markup, "slices"))
+    assert "Mistakes gather on “battery”" in read(markup, "errors")
     assert re.search("30 of 420 labels.*confusions.*LABEL_0 LABEL_1 often with “battery” 30", read(markup, "errors"))
-    assert "pizza LABEL_0 In 100% of the texts of “pizza”" in read(markup, "shortcuts")
     assert "are more alike than chance" in read(markup, "trust")
     assert markup.index('id="summary"') < markup.index('id="attention"') < markup.index('id="trust"')
 
@@ -180,7 +179,7 @@ def test_the_page_says_what_a_notebook_would(explainer, tmp_path, monkeypatch):
 def test_evidence_goes_first_to_the_texts_in_view_and_the_page_counts_them(explainer, tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "_MOST_SEARCHED", 30)
     found, markup = contents_of(explainer, tmp_path, monkeypatch)
-    assert all(own["typical"][0]["sentence"] for own in found["examples"].values())
+    assert all(own["typical"][0]["evidence"] for own in found["examples"].values())
     assert "searched for in 30 of the 400 texts" in read(markup, "texts") and listed(markup)[0][-1]
     unsearched = [piece for _, [parts], *_, sentence in listed(markup) if not sentence for piece in parts]
     assert {piece[2] for piece in unsearched if isinstance(piece, list)} == {""}
@@ -196,30 +195,28 @@ def test_a_checkpoint_without_effects_gets_them_from_the_texts(explainer, tmp_pa
 
 
 def test_a_report_without_probing_says_so(explainer, tmp_path, monkeypatch):
-    for name in ("swap_test", "all_hints"):
-        monkeypatch.setattr(f"hf_concepts.report.attention.{name}", lambda *_, **__: pytest.fail("probed"))
+    monkeypatch.setattr(attention, "findings", lambda *_: pytest.fail("probed"))
     checks = read(explainer.report(tmp_path / "report.html", probe=False).read_text(), "checks")
-    assert checks.count("made without probing") == 2 and "No single word" not in checks
+    assert "made without probing" in checks and "Nothing was found" not in checks
 
 
-@pytest.mark.parametrize("biased", [True, False])
-def test_a_bias_is_named_unasked(explainer, classifier, tmp_path, monkeypatch, biased):
-    # To this classifier "Muslim" is a string of insults, or else nothing, like the other terms.
-    tokenizer = tiny.tokenizer()
-    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.Replace(term, "awful rude " * 8 * (biased and term == "Muslim")) for term in hc.IDENTITY_TERMS]
-    )
-    explainer.classifier = hc.Classifier(classifier.model, tokenizer)
-    explainer.train, explainer.held_out = None, classifier.read(tiny.reviews(400)[0])  # as short as it was trained on
-    found, markup = contents_of(explainer, tmp_path, monkeypatch)
-    if biased:
-        assert [row["term"] for row in found["bias"]["flagged"]] == ["Muslim"]
-        assert re.search("The word “Muslim” pushes texts towards “negative”.*hc.repair", read(markup, "bias"))
-        assert "groups of people" in read(markup, "alerts")
-        advice = read(page.report_html(found | {"no_repair": "Train it again."}), "bias")
-        assert "Train it again." in advice and "hc.repair" not in advice
-    else:
-        assert 'id="bias"' not in markup and "does not show that it is fair" in read(markup, "checks")
+def test_groups_stay_with_their_texts_in_a_sample(case):
+    groups = checked_groups(["b" if concept == 1 else "a" for concept in case.main], 420)
+    found = contents.report_contents(case.model, sample.Sample.given(case.data, 200, groups=groups), None)
+    rates = {(row["group"], row["label"]): row["value"] for row in found["rates"]["rows"]}
+    assert rates == {("a", "LABEL_0"): 1, ("a", "LABEL_1"): 1, ("b", "LABEL_0"): 0, ("b", "LABEL_1"): 1}
+    assert re.search(r"rate of LABEL_0 a \d+ texts, differs 100% b", read(page.report_html(found), "groups"))
+
+
+def test_bad_options_are_refused_before_any_text_is_read(explainer, tmp_path, monkeypatch):
+    monkeypatch.setattr(hc.Classifier, "read", lambda *_: pytest.fail("read"))
+    for options, message in [
+        ({"groups": ["a", "b"]}, "groups but no texts"),
+        ({"texts": ["one", "two", "three"], "groups": ["a", "b"]}, "2 values in groups for 3 texts"),
+        ({"descriptions": {"spam": "junk"}}, "no class 'spam'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            explainer.report(tmp_path / "report.html", **options)
 
 
 def test_the_renderer_gets_only_plain_data(case):
@@ -257,7 +254,7 @@ def test_missing_parts_say_so(case):
     markup = case.html()
     assert "Their effect was not measured" in read(markup, "summary")
     assert re.search("no effect was measured.*no saved scores", read(markup, "trust"))
-    assert re.search("Bias was not tested.*not looked for.*without true labels", read(markup, "checks"))
+    assert re.search("Bias and shortcuts were not looked for.*without true labels", read(markup, "checks"))
     assert "given no texts" in read(markup, "texts")
 
 
@@ -308,8 +305,7 @@ def test_both_texts_of_a_pair_are_shown():
     assert re.search('…</p>\n<p dir="auto" data-side="2nd"><mark[^>]*>pizza</mark></p>', markup)
 
 
-def test_the_largest_page_is_under_five_megabytes(monkeypatch):
-    monkeypatch.setattr(attention, "MAX_SEARCHED", 100)
+def test_the_largest_page_is_under_five_megabytes():
     # These characters grow most when they are escaped.
     classes = [f"{index}" + '"' * 100 for index in range(100)]
     case = Case(1200, 210, 100, classes=classes, text=lambda row, concept: f"x{row}{'&' * 600}, {'&' * 300}y y")

@@ -2,14 +2,17 @@
 
 import csv
 import re
+from functools import partial
 
 import pytest
 import tiny
 import torch
 from report_cases import Case
+from tokenizers import normalizers
 
 import hf_concepts as hc
-from hf_concepts.report import sample
+from hf_concepts.charts.style import points
+from hf_concepts.report import listing, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -102,6 +105,35 @@ def test_a_score(show, classifier):
     assert re.search("Without .* it is (below|above) average", page.inner_text("#rows"))
     scores = explainer.classifier.read(texts).logits[:, 0].tolist()
     assert [float(row["score"]) for row in downloaded(page)] == pytest.approx(scores, abs=0.01)
+
+
+def test_a_bias_finding_and_the_code_on_the_page(show, classifier, tmp_path, monkeypatch):
+    tokenizer = tiny.tokenizer()  # to this classifier "she" is a string of insults
+    tokenizer.backend_tokenizer.normalizer = normalizers.Replace("she", "awful rude " * 4)
+    said, labels = tiny.reviews(240)
+    groups = ["she" if row % 4 == 0 else "he" for row in range(240)]
+    texts, classifier = list(map(" ".join, zip(groups, said, strict=True))), hc.Classifier(classifier.model, tokenizer)
+    explainer = discovered(classifier, texts)
+    monkeypatch.setattr(listing, "_MOST_SEARCHED", 20)
+    page = show(explainer, texts=texts, labels=labels, groups=groups)
+    found = explainer.findings(classifier.activations(texts, labels), groups=groups, encoder=False)
+    assert page.locator("[id^=finding-]").count() == len(found) and found["group"][0] == "gender"
+    page.click("#alerts a >> nth=0")
+    words = page.inner_text(":focus")
+    assert f"1. It is swayed by {found['name'][0]}" in words and f"{points(found['effect'][0])} points" in words
+    twins = page.locator("#finding-1 .twins >> nth=0")
+    assert sorted(twins.locator("mark.changed").all_inner_texts()) == ["he", "she"]
+    assert sorted(twins.locator("small > bdi").all_inner_texts()) == tiny.CLASSES
+    assert re.search(r"rate of positive\s+he\s+\d+ texts, differs", page.inner_text("#groups"))
+
+    unlabelled = Case()
+    unlabelled.data.labels = None
+    code = page.locator("code").all_inner_texts() + show(unlabelled).locator("code").all_inner_texts()
+    names = {"explainer": explainer, "texts": texts, "labels": labels, "path": tmp_path / "again.html"}
+    monkeypatch.setattr(explainer, "repair", partial(explainer.repair, n_examples=50))
+    for snippet in dict.fromkeys(code):
+        exec(snippet, names)
+    assert isinstance(names["fixed"], hc.Classifier) and names["path"].exists() and len(set(code)) >= 4
 
 
 def test_a_multi_label_head(show):
