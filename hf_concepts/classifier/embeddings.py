@@ -16,7 +16,7 @@ from tokenizers import normalizers
 from torch import Tensor, nn
 
 from ..data.task import Task
-from ..files.hub import optional_file
+from ..files.hub import is_hub_id, optional_file
 from ..network.anatomy import UnsupportedModelError
 from ..network.site import run
 from ..network.wrapping import Wrapped
@@ -28,6 +28,7 @@ from .libraries import PROBE, prompt_of
 HEAD_CONFIG, HEAD_WEIGHTS = "head.json", "head.safetensors"
 SETFIT_CONFIG, SETFIT_HEAD = "config_setfit.json", "model_head.pkl"
 _WEIGHTLESS, _PARTS = ("Pooling", "Normalize"), ("Dense", "Dropout", "LayerNorm")  # the modules that a checkpoint keeps
+_SETTINGS = ("modules.json", "sentence_bert_config.json", loading.CROSS_ENCODER_FILE, "tokenizer_config.json")
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _SAMPLES = ["The soup was great, and very quick.", "Awful, rude and slow!", "Where is my flight?", "a lovely novel"]
 
@@ -163,6 +164,9 @@ def load_encoder(name: Any, device: Any = None, **options: Any) -> Any:
     from sentence_transformers import SentenceTransformer
 
     where = loading.placement(device)["device_map"]
+    if "/" in str(name) and is_hub_id(name):  # sentence-transformers completes a bare name in its own way
+        hub = {key: options[key] for key in ("revision", "token", "local_files_only") if key in options}
+        loading.fetch(str(name), _SETTINGS, hub | {"cache_dir": options.get("cache_folder")})
     with torch.random.fork_rng(devices=[]):
         return SentenceTransformer(loading.place(name), device=str(where), **options)
 
@@ -203,7 +207,6 @@ def _folder(name: str, hub: dict[str, Any], inner: str = "") -> str:
 
 def _encoder(name: str, hub: dict[str, Any], options: dict[str, Any]) -> Any:
     options, name = dict(options), _folder(name, hub) if hub["subfolder"] else name
-    optional_file(name, "modules.json", **hub | {"subfolder": ""})  # they would take a refusal for its absence
     where = {key: hub[key] for key in ("revision", "token", "local_files_only")} | {"cache_folder": hub["cache_dir"]}
     device, remote = options.pop("device_map"), options.pop("trust_remote_code", False)
     return load_encoder(

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,12 @@ def pinned(name: str, revision: str | None, hub: dict[str, Any]) -> str | None:
 def read_json(name: str, file: str, hub: dict[str, Any]) -> Any:
     path = optional_file(name, file, **hub)
     return None if path is None else json.loads(Path(path).read_bytes())
+
+
+def fetch(name: str, files: Iterable[str], hub: dict[str, Any]) -> None:
+    """Ask for a repo's files before a library does that would take a refusal for their absence, and use defaults."""
+    for file in files:
+        optional_file(name, file, **hub)
 
 
 def saved_settings(name: str, hub: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +101,7 @@ def load(
         )
     if adapter is not None and read_json(name, "tokenizer_config.json", hub) is None:
         name, hub = adapter["base_model_name_or_path"], _base_hub(adapter, hub)
+    fetch(name, ["tokenizer_config.json"], hub)
     return model.eval(), transformers.AutoTokenizer.from_pretrained(name, **hub, **remote)
 
 

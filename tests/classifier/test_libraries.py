@@ -143,17 +143,29 @@ def pushed():
     return classifier
 
 
-@pytest.mark.parametrize("status", [429, 503])
-def test_a_busy_hub_is_not_a_missing_file(hub, monkeypatch, status):
-    pushed()
+def refuse(monkeypatch, file, status):
     usual = loopback_hub.Handler.on_resolve
 
     def busy(self, repo, revision, path):
-        return self.reply(status, {}) if path == "classifier.json" else usual(self, repo, revision, path)
+        return self.reply(status, {}) if path == file else usual(self, repo, revision, path)
 
     monkeypatch.setattr(loopback_hub.Handler, "on_resolve", busy)
-    with pytest.raises(OSError, match=f"{status} for classifier.json"):
+
+
+@pytest.mark.parametrize(("file", "status"), [("classifier.json", 429), ("tokenizer_config.json", 503)])
+def test_a_busy_hub_is_not_a_missing_file(hub, monkeypatch, file, status):
+    pushed()
+    refuse(monkeypatch, file, status)
+    with pytest.raises(OSError, match=f"{status} for {file}"):
         hc.Classifier.from_pretrained("me/model")
+
+
+@pytest.mark.parametrize("file", ["config_sentence_transformers.json", "sentence_bert_config.json"])
+def test_a_busy_hub_gives_an_encoder_no_default_settings(hub, monkeypatch, classifier_folder, file):
+    with_head(kinds.encoder(classifier_folder))[0].push_to_hub("me/encoder")
+    refuse(monkeypatch, file, 503)
+    with pytest.raises(OSError, match=f"503 for {file}"):
+        hc.Classifier.from_embeddings("me/encoder", nn.Linear(32, 2))
 
 
 def test_settings_hold_offline_where_transformers_filled_the_cache(hub):

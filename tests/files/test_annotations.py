@@ -34,6 +34,12 @@ def test_a_rejected_label_is_no_label(tmp_path, name):
     assert (data["text"][:], data["label"][:]) == (list(answers), [None, "good", None])
 
 
+def test_verdicts_are_not_taken_for_texts(tmp_path):
+    with pytest.raises(ValueError, match="verdicts, and no texts"):
+        hc.load_texts(saved([{"label": "bad", "answer": "accept"}], tmp_path / "a.csv"))
+    assert hc.load_texts(saved([{"label": "bad", "answer": "cold"}], tmp_path / "b.csv"))["text"][:] == ["cold"]
+
+
 def test_a_status_warns_and_other_answers_do_nothing(tmp_path, recwarn):
     rows = [{"text": "cold", "label": "bad", "answer": "reject"}, {"text": "ok", "label": "good", "answer": "accept"}]
     assert hc.load_texts(saved(rows, tmp_path / "a.csv"), label_column="answer")["label"][:] == ["reject", "accept"]
