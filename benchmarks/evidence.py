@@ -33,8 +33,8 @@ from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
 TRIED = {"toxic_spans": 1000, "imdb_rewrites": 45}  # rows
-N_POSTS, N_PEERS, N_SHAP, N_REVIEWS, N_DEMO = 500, 60, 30, 100, 100
-N_TIMED = {TOXIC: 50, SST2: 15}
+N_POSTS, N_PEERS, N_SHAP, N_REVIEWS, N_DEMO = 500, 60, 30, 100, 60
+N_TIMED = {TOXIC: 40, SST2: 12}
 LONGEST, STEPS = 400, 20  # characters of a post, and steps of integrated gradients
 MOST = 6  # words that a peer marks for its F1: going on until the decision changes lowers it
 
@@ -205,18 +205,27 @@ def peers(data: Path, out: Path) -> dict:
 
 
 def demo(data: Path, out: Path) -> dict:
-    """Of the demo's reviews with a "but", how many get both sides; and how many marks against rest on under a point."""
+    """Whether the demo's reviews with a "but" get both sides, and its examples' marks the side of their concept."""
     texts = pd.read_csv(str(files("hf_concepts") / "data" / "reviews.csv"))["text"].sample(frac=1, random_state=0)
-    mixed = [text for text in texts if re.search(r"\bbut\b", text)][:N_DEMO]
-    found = find_evidence(loaded(SST2), mixed + [text for text in texts if text not in mixed][:N_DEMO])
-    against = [(own, mark) for own in found for mark in own.counter]
-    slight = [mark for own, mark in against if (mark.alone or mark.without).value - own.answer.value < 0.01]
-    both = [bool(own.marks and own.counter) for own in found]
+    explainer = hc.discover(loaded(SST2), texts, encoder=False)
+    mixed = explainer.explain([text for text in texts if re.search(r"\bbut\b", text)][:N_DEMO])
+    examples = explainer.explain(
+        [text for own in explainer.concepts for text in explainer.examples(own.index, 4)["text"]]
+    )
+    changes = [
+        abs((mark.without or why.edits.answer).value - why.edits.answer.value)
+        for why in examples
+        for reason, mark in zip(why.counterevidence, why.edits.counter, strict=True)
+        if reason.concept is not None and explainer.concepts[reason.concept].label == why.label
+    ]
+    marks = [reason for why in examples for reason in why.evidence]
     return {
-        "both_sides_with_but": np.mean(both[: len(mixed)]),
-        "both_sides_of_the_rest": np.mean(both[len(mixed) :]),
-        "against": len(against),
-        "against_by_under_a_point": sum(mark.alone is None for mark in slight),
+        "with_but": len(mixed),
+        "on_both_sides": np.mean([bool(why.evidence and why.counterevidence) for why in mixed]),
+        "examples": len(examples),
+        "marked_against_their_concepts_class": len(changes),
+        "of_those_by_under_a_point": sum(change < 0.01 for change in changes),
+        "evidence_with_a_concept": np.mean([reason.concept is not None for reason in marks]),
     }
 
 

@@ -23,12 +23,13 @@ NOTICED = 0.01  # of probability: a smaller change gets no side
 FEW = 3  # pieces of evidence, up to which each is also deleted by itself
 _PROPOSED = 8  # phrases that are tried after each gradient, or a sixth of a long text's
 _ROUNDS = 7
+_TRIES = 16  # texts that are read to find words that are enough
 _PRUNED = 8  # phrases, up to which some are put back one by one
 _SHORT = 4  # clauses, up to which each is read by itself for what speaks against the decision
 _CLEAR = 1.0  # logits
 _DEAF = 4.0  # logits: if an empty text is this far on the other side, so is any clause that says nothing
 _PLAIN = 0.05  # of probability: what deleting a word must add, for that alone to set it against the decision
-_NEAR = 0.1  # of probability: words are enough if they come this near to the whole text
+_NEAR = 0.2  # of probability: words are enough if they come this near to the whole text
 
 
 class Gradient(NamedTuple):
@@ -107,18 +108,20 @@ class Search:
         words = [self.units[unit] for unit in against if not self._is_slight(unit)]
         yield from self._find_opposed(words, [self.units[unit] for unit in self._supporting(first)[:1]])
         gone, step = list[int](), max(1, sum(self.hints[unit] > _CLEAR - self._base for unit in first) // 6)
-        for _ in range(_ROUNDS):
+        # Deleting much of a text that is no surer than an empty one leaves scraps, whose decision says nothing of it.
+        rounds, step = (FEW, 1) if self.blank in self.seen and self._is_default() else (_ROUNDS, step)
+        for _ in range(rounds):
             if not (order := [unit for unit in self._supporting(order) if unit not in gone]):
                 break
             kept, gone = len(gone), gone + order[: max(step, len(gone))]
-            if len(gone) > FEW:
+            if len(gone) > FEW and rounds > FEW:
                 order = yield from self._ranked(gone)
             if (yield from self._changes(gone)):
                 fewest = yield from self._pruned(gone, kept)
-                self.chosen = fewest if len(fewest) <= max(2 * FEW, len(self.units) / 2) else []  # or scraps are left
+                self.chosen = fewest if len(fewest) <= max(2 * FEW, len(self.units) / 2) else []
                 break
         if not self.chosen:
-            yield from self._find_enough(self._supporting(first) + gone)
+            yield from self._find_enough(self._supporting(first) + gone + [u for u in first if u not in against])
         yield from self._finish(words)
 
     def by_halving(self) -> Steps[None]:
@@ -248,14 +251,15 @@ class Search:
         """Few phrases from the start of `order` that get the decision by themselves, nearly as surely as the text."""
         yield from self._read([self.blank])
         blank, whole, order = self._sureness(self.blank), self._sureness(self.text), list(dict.fromkeys(order))
-        if whole < blank + self._scaled(NOTICED) or self._left < 2:
+        if self._is_default() or self._left < 2:
             return
 
         def suffices(units: list[int]) -> Steps[bool]:
             yield from self._read([kept := self._only(units)])
             return self.holds(kept) and self._sureness(kept) >= max(whole - self._scaled(_NEAR), (whole + blank) / 2)
 
-        self.max_calls -= 1  # for the answer without them
+        calls = self.max_calls
+        self.max_calls = min(calls - 1, len(self.seen) + _TRIES)  # one is for the answer without them
         found, known = [], [unit for unit in order if unit in self.hints and isinstance(self.text, str)]
         for unit in [unit for unit in known if unit == known[0] or not self._is_slight(unit)][:FEW]:
             found += [unit] * (yield from suffices([unit]))
@@ -264,11 +268,16 @@ class Search:
             if (yield from suffices(order[:count])):
                 found = yield from self._halved(order[:count], suffices)
             count *= 2 if self.hints else 4
-        self.max_calls += 1
+        self.max_calls, self.cut_short = calls, False
         if not found or (yield from self._changes(found)):
             self.chosen = found
         elif not self.holds(self.blank) or self.lead(self.seen[self.without(found)]) < self.lead(self.seen[self.text]):
             self.chosen, self.enough = found, self._only(found)
+
+    def _is_default(self) -> bool:
+        """Whether an empty text gets the decision about as surely."""
+        gain = self._sureness(self.text) - self._sureness(self.blank)
+        return self.holds(self.blank) and gain < self._scaled(_PLAIN)
 
     def _sureness(self, text: Text) -> float:
         return self.sign * self.value(text)

@@ -87,9 +87,8 @@ def _lists(found: Evidence, names: Names) -> dict[str, list[str]]:
 
 def _unread(found: Evidence) -> list[str]:
     count, size = sum(end - start for start, end in found.unread), len(joined(found.text))
-    return [f"The classifier never read {count:,} of the {size:,} characters: the text is too long for it."] * (
-        count > 0
-    )
+    said = f"The classifier never read {count:,} of the {size:,} characters: the text is too long for it."
+    return [said + " A deletion brings some of them into view." * (found.enough is not None)] if count else []
 
 
 def _bracketed(found: Evidence) -> str:
