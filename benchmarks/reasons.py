@@ -1,13 +1,14 @@
 """Whether the default's concepts are the things that people say a text is about, and whether its effects come true.
 
     pip install bertopic  # for this benchmark only
-    python benchmarks/reasons.py DATA MODELS [cebab bertopic clinc cost] [--cache FOLDER]
+    python benchmarks/reasons.py DATA MODELS [cebab bertopic clinc languages decoder edits lists cost] [--cache FOLDER]
 
 DATA and MODELS are the folders of classifiers.py. Every figure is the mean over three seeds, with default options
 but for the number of concepts. No fit sees an aspect or an intent.
 """
 
 import argparse
+import re
 import statistics
 import warnings
 from functools import partial
@@ -19,19 +20,29 @@ import classifiers
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from sentence_transformers import SentenceTransformer
+from sklearn.linear_model import LogisticRegression
 from timing import record, seconds
 from transformers import BertConfig, BertForSequenceClassification
 
 import hf_concepts as hc
 from hf_concepts.data.things import known_things
-from hf_concepts.modeling.reading import clauses_of
+from hf_concepts.modeling.reading import Reading, clauses_of
+from hf_concepts.report.sample import together
 from hf_concepts.scoring.match import matches
+from hf_concepts.scoring.removals import Removals
+from hf_concepts.spans.passes import read_with_spans
 from hf_concepts.text import clauses
+from hf_concepts.text.words import folded
 
 SEEDS = (0, 1, 2)
 CLASSIC = "Great food, awful service."
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT = {"template": "Review: {text}\nSentiment:", "label_tokens": [" negative", " positive"]}
+LEADING = ("span_effect", "span_flip_rate")
 SIDE = 0.1  # logits, for a reason to count
 
 
@@ -39,10 +50,17 @@ def mean(runs):
     return {key: round(statistics.mean(run[key] for run in runs), 4) for key in runs[0]}
 
 
-def read(classifier, texts, cache):
-    data = classifier.read(list(texts), cache_dir=cache)
-    clauses_of(data, classifier, cache)
+def read(explainer, texts, cache):
+    """With their spans, which are the same under every seed."""
+    data, spans = read_with_spans(explainer.classifier, explainer.model.span_finder, list(texts), None, cache)
+    data.clauses = spans
     return data
+
+
+def seeded(classifier, texts, cache, **options):
+    """`discover` under the first seed, and the models of all three."""
+    first = hc.discover(classifier, texts, seed=SEEDS[0], encoder=False, cache_dir=cache, **options)
+    return first, [first.model, *(hc.fit(first.train, preset="reasons", seed=seed, **options) for seed in SEEDS[1:])]
 
 
 def matched(model, data, classifier, truth):
@@ -112,7 +130,7 @@ def on_cebab(folder, models, cache):
     classifier, truth = hc.Classifier.from_pretrained(classifiers.SST2), cebab.things(rows)
     options = {"n_concepts": 20, "encoder": False, "cache_dir": cache}
     fits = [hc.discover(classifier, train["text"], seed=seed, **options) for seed in SEEDS]
-    data = read(classifier, rows["text"], cache)
+    data = read(fits[0], rows["text"], cache)
     results = mean([matched(fit.model, data, classifier, truth) for fit in fits])
     results["removal_error"] = round(statistics.mean(removals(fit, train, data, rows) for fit in fits), 4)
     # A span's effect does not depend on the concepts, so one fit serves.
@@ -143,25 +161,126 @@ def on_clinc(folder, models, cache):
     """Fitted on 6,000 rows that the classifier was not tuned on. The things are the test rows' 150 intents."""
     classifier, rows = classifiers.tuned("clinc", folder, models), pd.read_parquet(folder / "clinc/test.parquet")
     texts, truth = classifiers.shuffled(folder, "clinc")["text"][4000:10_000], rows[["intent"]]
-    data = read(classifier, rows["text"], cache)
-    fits = [hc.discover(classifier, texts, seed=seed, encoder=False, cache_dir=cache) for seed in SEEDS]
-    results = mean([matched(fit.model, data, classifier, truth) for fit in fits])
-    return results | {"n_concepts": [len(fit.concepts) for fit in fits], "fast": fast(fits[0], data, truth, 150)}
+    first, fits = seeded(classifier, texts, cache)
+    data = read(first, rows["text"], cache)
+    results = mean([matched(model, data, classifier, truth) for model in fits])
+    return results | {"n_concepts": [len(model.concepts) for model in fits], "fast": fast(first, data, truth, 150)}
+
+
+def languages(folder, models, cache):
+    """A balanced logistic head on 600 rows of one polarity. The things are those with 15 test rows."""
+    encoder, results = SentenceTransformer(MULTILINGUAL), {}
+    for language in ("zh", "tr"):
+        train, test = (
+            pd.read_parquet(folder / f"m_absa/{split}.parquet").query(f"language == '{language}'")
+            for split in ("train", "test")
+        )
+        sides = train["things"].map(lambda things: " ".join({thing.split()[-1] for thing in things}))
+        sides = sides[sides.isin(["positive", "negative"])][:600]
+        head = LogisticRegression(C=0.3, class_weight="balanced")
+        head.fit(encoder.encode(list(train["text"][sides.index])), list(sides))
+        classifier = hc.Classifier.from_embeddings(encoder, head)
+        truth = pd.DataFrame([dict.fromkeys(things, True) for things in test["things"]]).notna()
+        first, fits = seeded(classifier, train["text"], cache, n_concepts=20)
+        data = read(first, test["text"], cache)
+        results[language] = mean([matched(model, data, classifier, truth.loc[:, truth.sum() >= 15]) for model in fits])
+        print(first.concepts)
+    return results
+
+
+def decoder(folder, models, cache):
+    """A prompted language model on CEBaB, in bfloat16, beside the same concepts from clauses that are read alone."""
+    train, rows = cebab.splits(folder)
+    rows = rows.sample(800, random_state=0)
+    classifier = hc.Classifier.from_pretrained(DECODER, classes=["negative", "positive"], dtype="bfloat16", **PROMPT)
+    first, fits = seeded(classifier, train["text"], cache, n_concepts=20)
+    print(first.concepts)
+    data, things = read(first, rows["text"], cache), known_things(cebab.things(rows), len(rows))
+
+    def match(model):
+        return {"match": float(matches(things, {"match": torch.tensor(Reading(model, data).codes)})["match"].mean())}
+
+    results = {"own_pass": mean(list(map(match, fits)))}
+    for side in (first.train, data):
+        clauses_of(side, classifier, cache)
+    alone = [hc.fit(first.train, preset="reasons", n_concepts=20, seed=seed) for seed in SEEDS]
+    return results | {"read_alone": mean(list(map(match, alone)))}
+
+
+def edits(folder, models, cache):
+    """On 1,072 reviews: the effects beside deleting in every text, and live edits beside real deletions."""
+    texts, classifier = list(cebab.splits(folder)[0]["text"][:1072]), hc.Classifier.from_pretrained(classifiers.SST2)
+    explainer = hc.discover(classifier, texts, encoder=False, cache_dir=cache)
+    removals = Removals(Reading(explainer.model, together(explainer.train, explainer.held_out), classifier))
+    real = pd.DataFrame([(r.row, r.concept) for r in removals.all], columns=["row", "concept"])
+    real["change"] = removals.changes(np.arange(len(real)))[:, 1]
+    told = explainer.effects().query("label == 'POSITIVE'").set_index("concept").sort_index()
+    truth, held = real.groupby("concept")["change"].mean(), real[real["row"] >= len(explainer.train)]
+    plain = held.groupby("concept").head(20).groupby("concept")["change"]
+    results = {
+        "covered": float(((told["low"] <= truth) & (truth <= told["high"])).mean()),
+        "width": float((told["high"] - told["low"]).mean()),
+        "width_from_20_held_out_texts": float((2 * stats.t.ppf(0.975, plain.size() - 1) * plain.sem()).mean()),
+        "include_zero": int((told["low"] * told["high"] <= 0).sum()),
+    }
+    some, pairs = explainer.held_out.select(range(60)), []
+    before = some.task.probabilities(some.logits)[:, 1].numpy()
+    for concept, own in enumerate(Reading(explainer.model, some).member.T):
+        if chosen := [some.texts[row] for row in own.nonzero()[0]]:
+            with explainer.model.attach(classifier, {concept: 0.0}):
+                live = classifier.activations(chosen).logits.softmax(1)[:, 1].numpy()
+            pairs += zip(live - before[own], explainer.what_if(chosen, concept).after[:, 1] - before[own], strict=True)
+    with explainer.model.attach(classifier) as trace, torch.no_grad():
+        classifier.model(**classifier.tokenizer(some.texts, padding=True, return_tensors="pt"))
+    gap = np.abs(trace.reasons.numpy() - explainer.transform(some.texts).to_numpy()).max()
+    results |= {"live_edit_correlation": np.corrcoef(np.transpose(pairs))[0, 1], "reasons_gap": float(gap)}
+    return {key: round(value, 4) for key, value in results.items()}
+
+
+def lists(folder, models, cache):
+    """Prints the concepts of four classifiers that people audit, for reading, and checks their names' words."""
+    posts, tweets = (classifiers.shuffled(folder, name) for name in ("toxic_spans", "tweeteval_offensive"))
+    short = [rows["text"][rows["text"].str.len() < 250] for rows in (posts, tweets[tweets["label"] == 0])]
+    snli, results = pd.read_parquet(folder / "snli/train.parquet"), {}
+    cases = {
+        "unitary/toxic-bert": [*short[0][:700], *short[1][:400]],
+        "cross-encoder/nli-MiniLM2-L6-H768": list(zip(snli["premise"], snli["hypothesis"], strict=True)),
+    } | {name: pd.read_parquet(folder / name / "validation.parquet")["text"] for name in ("guard", "bios")}
+    for name, texts in cases.items():
+        classifier = name if "/" in name else classifiers.tuned(name, folder, models)
+        explainer = hc.discover(classifier, texts, encoder=False, cache_dir=cache)
+        print(name, explainer.concepts, explainer.scores, sep="\n", flush=True)
+        spans = Reading(explainer.model, explainer.train).spans
+        shares = [
+            np.mean([word in folded(spans.texts[i]) for i in spans.holds[:, concept.index].nonzero()[:, 0]])
+            for concept in explainer.concepts
+            for word in re.findall(r"\w+", concept.name.partition(" (")[0])
+            if concept.alive and not concept.flags
+        ]
+        results[name] = {"grain": explainer.model.span_finder.settings.grain, "rarest_word": round(min(shares), 3)}
+        for side in ("summary", "control"):
+            results[name][side] = {key: round(getattr(explainer.scores, side)[key], 3) for key in LEADING}
+    return results
 
 
 def cost(folder, models, cache):
-    """CPU time on one thread, with nothing cached, beside a plain padded loop over texts sorted by length."""
+    """CPU time on one thread, with nothing cached, beside a plain padded loop over texts sorted by their tokens."""
     texts = list(pd.read_parquet(folder / "cebab/train_exclusive.parquet")["text"])
-    classifier = hc.Classifier.from_pretrained(classifiers.SST2)
+    classifier, found = hc.Classifier.from_pretrained(classifiers.SST2), []
 
     @torch.no_grad()
-    def plain(some):
+    def plain(some, after=lambda: None):
+        some = sorted(some, key=lambda text: len(classifier.tokenizer.tokenize(text)))
         for start in range(0, len(some), 32):
             classifier.model(**classifier.tokenizer(some[start : start + 32], padding=True, return_tensors="pt"))
+            after()
 
-    by_length = sorted(texts, key=lambda text: len(classifier.tokenizer.tokenize(text)))
-    bare = seconds(lambda: plain(by_length))
-    results = {"discover_in_reads": round(seconds(lambda: hc.discover(classifier, texts)) / bare, 2)}
+    bare = seconds(lambda: plain(texts))
+    results = {"discover": seconds(lambda: found.append(hc.discover(classifier, texts, encoder=False))) / bare}
+    results["transform"] = seconds(lambda: found[0].transform(texts)) / bare
+    with found[0].model.attach(classifier) as trace:
+        results["attached"] = seconds(lambda: plain(texts, lambda: trace.reasons)) / bare
+    results = {f"{name}_in_reads": round(value, 2) for name, value in results.items()}
     # Growth, on a tiny random model, so that our own work is what is timed. A text is two clauses of other texts.
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
     small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
@@ -172,7 +291,8 @@ def cost(folder, models, cache):
     return results
 
 
-PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc, "cost": cost}
+PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc}
+PARTS |= {part.__name__: part for part in (languages, decoder, edits, lists, cost)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -39,7 +39,8 @@ def synthetic(count: int, seed: int) -> hc.Activations:
     texts = [" ".join(f"w{word}" for word in row) for row in words.tolist()]
     data = hc.Activations(hidden, head(torch.from_numpy(hidden)), texts, labels)
     rows, spans = torch.arange(count), torch.tensor([(0, len(text)) for text in texts])  # each text is one clause
-    data.clauses = Clauses(rows, spans, texts, torch.full((count,), WORDS), data.hidden, data.hidden, data.logits)
+    sizes = torch.full((count,), WORDS)
+    data.clauses = Clauses(rows, spans, texts, sizes, data.hidden, data.hidden, data.logits, sizes)
     return data
 
 

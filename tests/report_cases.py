@@ -42,7 +42,7 @@ def same_clauses(data):
     found = [(row, span) for row, text in enumerate(data.texts) for span in clauses(text)]
     rows, spans = (torch.tensor(column) for column in zip(*found, strict=True))
     words, hidden = [joined(data.texts[row])[slice(*span)] for row, span in found], data.hidden[rows]
-    return Clauses(rows, spans, words, torch.ones_like(rows), hidden, hidden, data.logits[rows])
+    return Clauses(rows, spans, words, torch.ones_like(rows), hidden, hidden, data.logits[rows], torch.ones_like(rows))
 
 
 class Case:

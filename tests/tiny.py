@@ -113,6 +113,9 @@ def trained_model(mixed=False):
         texts, table = mixed_reviews(192, seed=2)
         labels = 1.5 * torch.tensor([(table == mood).sum(axis=1).tolist() for mood in CLASSES]).T
         labels = labels.softmax(1).tolist()
+        table = network.get_input_embeddings().weight.data
+        for ids in ([WORDS.index(word) for word in group] for group in TOPICS + MOODS):  # as pretraining would
+            table[ids] = (table[ids] + 2 * table[ids].mean(0) * len(ids) ** 0.5) / 5**0.5
     batch = tokenizer()(texts, padding=True, return_tensors="pt")
     optimizer = torch.optim.Adam(network.parameters(), 3e-3)
     for _ in range(50 if mixed else 25):

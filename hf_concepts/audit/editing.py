@@ -13,9 +13,16 @@ from ..data.chance import mcnemar
 from ..data.duplicates import distinct_rows
 from ..data.progress import progress
 from ..data.task import is_labelled
+from ..files.cache import SHARD_ROWS
 from ..modeling.model import ConceptModel
-from ..modeling.reading import check_states
-from ..modeling.scaling import Code, bind_tail, rerun, rows_at_once
+from ..modeling.reading import Reading, check_states
+from ..modeling.scaling import Code, bind_tail, finite, rerun, rows_at_once
+from ..network.batches import in_batches, in_order
+from ..network.gathering import gathering
+from ..network.positions import Seen
+from ..network.runner import Tokens
+from ..network.site import Passing
+from ..spans.live import LivePass, last_site
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -51,8 +58,10 @@ class EditResult:
 
 @torch.no_grad()
 def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[Any, float]) -> EditResult:
-    """Run the rest of the classifier on the states of `data`, edited as `model.attach(..., scale)` would."""
+    """The classifier on the texts of `data`, edited as `model.attach(..., scale)` would."""
     check_states(model, data)
+    if model.span_finder is not None:
+        return edit_result(data, _without_spans(Reading(model, data, tail), model.factors(scale)))
     factors, bound, logits = model.factors(scale), bind_tail(tail, data), data.logits.clone()
     code = Code.of(model, data.hidden)
     moved = (code.values * (factors - 1)).ne(0).any(1).nonzero()[:, 0]
@@ -61,6 +70,32 @@ def try_edit(model: ConceptModel, data: Activations, tail: Any, scale: Mapping[A
             [logits[rows]] = rerun(bound, [code.edited(data.hidden, rows, factors)])
             bar.update(len(rows))
     return edit_result(data, logits)
+
+
+def _without_spans(reading: Reading, factors: Tensor) -> Tensor:
+    """The logits, with the texts that have a scaled concept read again."""
+    classifier, model, logits = reading.rewriter.classifier, reading.model, reading.data.logits.clone()
+    finder, of_spans, runner, last = model.span_finder, model.of_spans, classifier.runner, last_site(classifier.site)
+    assert finder is not None and of_spans is not None
+
+    def read(tokens: list[Tokens]) -> list[Tensor]:
+        inputs = runner.collate(tokens)
+        seen = Seen(inputs["input_ids"], inputs["attention_mask"], 0, inputs.get("token_type_ids"))
+
+        def edit(passing: Passing) -> Any:
+            live = LivePass(finder, gathered, seen)
+            return passing.shifted(live.shift(of_spans.factors(live.spans, factors), passing.state, last))
+
+        with last.hook(edit), gathering(classifier.site) as gathered:  # the later hook goes first
+            return [runner.logits(**inputs).cpu()]
+
+    moved = torch.from_numpy(reading.member)[:, factors != 1].any(1).nonzero()[:, 0]
+    with progress("Editing", len(moved), "text") as bar:
+        for rows in moved.split(SHARD_ROWS) if len(moved) else ():
+            tokens, _ = runner.tokenize(runner.frame.inputs([reading.texts[row] for row in rows.tolist()]))
+            parts = in_batches(runner, tokens, lambda own: read([tokens[row] for row in own]), bar.update)  # noqa: B023
+            [logits[rows]] = in_order(parts)
+    return finite(logits)
 
 
 def edit_result(data: Activations, logits: Tensor) -> EditResult:

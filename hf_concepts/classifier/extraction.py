@@ -3,8 +3,9 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -27,8 +28,23 @@ from ..text.pairs import Text
 from ..text.texts import as_texts
 
 
+class Watcher(Protocol):
+    """Reads each shard in place of `extract`, to keep more of the same passes."""
+
+    def has(self, rows: slice) -> bool: ...
+
+    def read(
+        self, rows: slice, tokens: Sequence[Tokens], count: Callable[[int], Any]
+    ) -> tuple[list[Tensor], Tensor]: ...
+
+
 def read_siblings(
-    classifiers: list[Any], texts: Any, labels: Any, cache_dir: Any, attached: bool = False
+    classifiers: list[Any],
+    texts: Any,
+    labels: Any,
+    cache_dir: Any,
+    attached: bool = False,
+    watcher: Watcher | None = None,
 ) -> list[Activations]:
     """The activations of siblings, from one pass."""
     first, texts = classifiers[0], as_texts(texts)
@@ -47,7 +63,7 @@ def read_siblings(
         else:
             stores.append(DiskStore(Path(cache_dir) / cache_key(texts, identity | {"layer": classifier.layer}), *shape))
     with as_attached(attached):
-        extract(first.runner, [classifier.site for classifier in classifiers], texts, stores)
+        extract(first.runner, [classifier.site for classifier in classifiers], texts, stores, watcher)
     results = []
     for classifier, store in zip(classifiers, stores, strict=True):
         hidden, logits, n_truncated = store.read()
@@ -76,22 +92,27 @@ def checked_labels(classifier: Any, texts: Sequence[Text], labels: Any) -> Any:
 
 @torch.no_grad()
 def extract(
-    runner: Runner, sites: Sequence[Site], texts: Sequence[Text], stores: Sequence[MemoryStore | DiskStore]
+    runner: Runner,
+    sites: Sequence[Site],
+    texts: Sequence[Text],
+    stores: Sequence[MemoryStore | DiskStore],
+    watcher: Watcher | None = None,
 ) -> None:
     """Fill each site's store with the shards that it lacks."""
     frame = runner.frame
     with anatomy.borrowed(runner.model), progress("Reading states", len(texts), "text") as bar:
-        for rows in missing_shards(stores, len(texts), bar):
+        for rows in missing_shards([*stores, watcher] if watcher else stores, len(texts), bar):
             tokens, n_truncated = runner.tokenize(frame.inputs(texts[rows]))
             n_truncated *= not isinstance(frame, Function)  # which is sent the whole text
-            hidden, logits = frame.outputs(texts[rows], *_read_shard(runner, sites, tokens, bar.update))
+            read = partial(watcher.read, rows) if watcher else partial(_read_shard, runner, sites)
+            hidden, logits = frame.outputs(texts[rows], *read(tokens, bar.update))
             if runner.rounding is not None:
                 _settle_close_calls(runner, sites, texts[rows], hidden, logits)
             for store, states in zip(stores, hidden, strict=True):
                 store.put(rows, states, logits, math.ceil(n_truncated / frame.fan))
 
 
-def missing_shards(stores: Sequence[MemoryStore | DiskStore], n_rows: int, bar: Progress) -> Iterator[slice]:
+def missing_shards(stores: Sequence[MemoryStore | DiskStore | Watcher], n_rows: int, bar: Progress) -> Iterator[slice]:
     """The rows that some store lacks in some process. The bar passes over the others."""
     for rows in shard_rows(n_rows):
         if any_process(not all(store.has(rows) for store in stores)):

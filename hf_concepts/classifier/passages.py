@@ -23,6 +23,7 @@ from ..network.runner import Runner, Tokens
 from ..network.site import Passing, Site
 from ..text.clauses import clauses
 from ..text.pairs import Span, Text, alone, joined, parts, with_part
+from ..text.words import n_rough_pieces
 from .classifier import Classifier
 from .extraction import missing_shards
 from .rewriting import is_readable
@@ -76,14 +77,16 @@ def read_clauses(
     _fill(classifier, list(distinct), store)
     states, logits, _ = store.read()
     order = torch.tensor([distinct[passage] for passage in passages], dtype=torch.long)
+    said = [joined(texts[row])[slice(*span)] for row, span in places]
     return Clauses(
         rows=torch.tensor([row for row, _ in places], dtype=torch.long),
         spans=torch.tensor([span for _, span in places], dtype=torch.long).view(-1, 2),
-        texts=[joined(texts[row])[slice(*span)] for row, span in places],
+        texts=said,
         sizes=states[order, -1],
         hidden=states[order, :width],
         pooled=states[order, width:-1],
         logits=logits[order],
+        n_pieces=torch.tensor([float(n_rough_pieces(text)) for text in said]),
     )
 
 
@@ -144,7 +147,7 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
     weights = torch.zeros(len(tokens), 1 + skipped + max(len(inputs["input_ids"]) for inputs in tokens))
     for place, (ids, start) in enumerate(zip(rows, own[:, 0] + 1 + skipped, strict=True)):
         words = ["", *(pieces[token] for token in ids)]
-        weights[place, start : start + len(ids)] = torch.tensor([_weight(*pair) for pair in pairwise(words)])
+        weights[place, start : start + len(ids)] = torch.tensor([word_weight(*pair) for pair in pairwise(words)])
 
     def pool(passing: Passing) -> None:
         # By a token's count from 1 among the real ones, so that padding on either side weighs nothing.
@@ -162,7 +165,7 @@ def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tupl
     return hidden, torch.stack(means or [hidden]).mean(0), logits
 
 
-def _weight(before: str, word: str) -> float:
+def word_weight(before: str, word: str) -> float:
     """Punctuation, mentions and English function words say little of a subject."""
     if before == "@" or (word.isascii() and not any(map(str.isalnum, word))):
         return 0.03

@@ -31,7 +31,8 @@ class Rewriter:
         self._logits: dict[Text, Tensor] = {}
         if known is not None and known.texts is not None:
             self.remember(known.texts, known.logits)
-            if (clauses := known.clauses) is not None:  # what is left of a text of two is the other
+            # What is left of a text of two clauses is the other. A finder's logits are only estimates.
+            if (clauses := known.clauses) is not None and clauses.finder is None:
                 places = zip(clauses.rows.tolist(), clauses.spans.tolist(), strict=True)
                 self.remember([alone(known.texts[row], span) for row, span in places], clauses.logits)
 

@@ -46,7 +46,11 @@ class Source(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clauses:
-    """The clauses of some texts, in the texts' order, with what the classifier made of each when read alone."""
+    """The spans of some texts, in the texts' order, with what the classifier makes of each when read alone.
+
+    With a `finder`, the `SpanFinder` that found them, they come from the texts' own pass: `logits` are then
+    estimates, and `hidden` has no columns.
+    """
 
     rows: Tensor  # [m]: the text of each
     spans: Tensor  # [m, 2], in `joined(text)`
@@ -55,6 +59,18 @@ class Clauses:
     hidden: Tensor  # [m, d]: the sentence states
     pooled: Tensor  # [m, d]: the states that keep the subject
     logits: Tensor  # [m, outputs]
+    n_pieces: Tensor  # [m]: words and signs, by `n_rough_pieces`
+    finder: Any = None
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, Tensor)}
+
+    @classmethod
+    def joined(cls, parts: Sequence["Clauses"]) -> "Clauses":
+        """One after another, with their `rows` as they are."""
+        tensors = {name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors}
+        return cls(texts=[text for part in parts for text in part.texts], finder=parts[0].finder, **tensors)
 
     def of_rows(self, rows: Tensor) -> "Clauses":
         """Those of the texts `rows`, which are numbered anew."""
@@ -62,8 +78,8 @@ class Clauses:
         return replace(self.chosen(chosen), rows=owner)
 
     def chosen(self, indices: Tensor) -> "Clauses":
-        tensors = {name: values[indices] for name, values in vars(self).items() if name != "texts"}
-        return Clauses(texts=[self.texts[index] for index in indices.tolist()], **tensors)
+        tensors = {name: values[indices] for name, values in self.tensors.items()}
+        return Clauses(texts=[self.texts[index] for index in indices.tolist()], finder=self.finder, **tensors)
 
     def largest(self, values: Tensor, n_texts: int) -> Tensor:
         """For each text, the largest of its clauses' `values` `[m, c]`; 0 without any."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from ..data.task import Task
 from ..modeling.reading import Reading
 from ..text.edits import deleted
+from ..text.pairs import alone
 from .deferred import Deferred
 
 MAX_REASONS = 8  # of a text, by default: each costs a pass over the rest of it
@@ -60,13 +61,16 @@ def reasons(
     task, sides = data.task, [contest(data.task, logits[None], label) for logits in data.logits]
     chosen = []
     for row, own in enumerate(torch.arange(len(read.rows)).split(read.rows.bincount(minlength=len(data)).tolist())):
-        alone = margins(task, read.logits[own], *sides[row])
-        chosen += [(row, int(own[place]), float(alone[place])) for place in _strongest(alone - task.pivot, most)]
+        leads = margins(task, read.logits[own], *sides[row]) - task.pivot
+        chosen += [(row, int(own[place])) for place in _strongest(leads, most)]
     spans = read.places.tolist()
-    after = reading.rewriter.logits([deleted(reading.texts[row], [spans[index]]) for row, index, _ in chosen])
+    after = reading.rewriter.logits([deleted(reading.texts[row], [spans[index]]) for row, index in chosen])
+    apart = read.logits[[index for _, index in chosen]]
+    if reading.model.span_finder is not None:  # whose are estimates
+        apart = reading.rewriter.logits([alone(reading.texts[row], spans[index]) for row, index in chosen])
     found: list[list[Reason]] = [[] for _ in reading.texts]
-    for (row, index, by_itself), logits in zip(chosen, after, strict=True):
-        with_it, without = margins(task, torch.stack([data.logits[row], logits]), *sides[row]).tolist()
+    for (row, index), *logits in zip(chosen, after, apart, strict=True):
+        with_it, without, by_itself = margins(task, torch.stack([data.logits[row], *logits]), *sides[row]).tolist()
         concept = None if read.concepts[index] < 0 else int(read.concepts[index])
         place = {"start": spans[index][0], "end": spans[index][1], "text": read.texts[index]}
         name = None if concept is None else names[concept]
@@ -74,9 +78,9 @@ def reasons(
     return found
 
 
-def _strongest(alone: Tensor, most: int | None) -> list[int]:
-    if most is None or len(alone) <= most:
-        return list(range(len(alone)))
-    order, n_against = alone.argsort(stable=True).tolist(), min(most // 2, int((alone < 0).sum()))
-    n_against = max(n_against, most - max(int((alone >= 0).sum()), 1))
+def _strongest(leads: Tensor, most: int | None) -> list[int]:
+    if most is None or len(leads) <= most:
+        return list(range(len(leads)))
+    order, n_against = leads.argsort(stable=True).tolist(), min(most // 2, int((leads < 0).sum()))
+    n_against = max(n_against, most - max(int((leads >= 0).sum()), 1))
     return sorted(order[:n_against] + order[len(order) - (most - n_against) :])

@@ -3,18 +3,22 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
+from ..data.task import Task
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading
+from ..modeling.reading import Reading, affordable
+from ..naming.describing import renamed_for_classes
 from ..naming.names import name_scores
-from ..scoring.deletions import FEWEST_TEXTS, deletions
+from ..report.sample import together
+from ..scoring.deletions import deletions
 from ..scoring.scores import score
 from ..text.pairs import joined
 
-_EFFECTS_SHARE = 0.4  # of a read of all the texts, that measuring the effects may cost
+_EFFECTS_SHARE, _MOST_EDITS = 0.35, 60  # of a read of all the texts that the effects may cost, and for one concept
 
 
 def assess(
@@ -27,16 +31,23 @@ def assess(
     named: dict[str, str | None] | None = None,
 ) -> None:
     """Give `model` its scores, its concepts' effects and its names' scores. `named` goes into the scores."""
-    model.config.scores = score(model, held_out, classifier, encoder).to_dict() | (named or {})
+    if len(rows := affordable(held_out, torch.arange(len(held_out)), classifier)) < len(held_out):
+        held_out, encoder = held_out.select(rows), encoder[: len(rows)] if isinstance(encoder, np.ndarray) else encoder
     reading, longest = Reading(model, held_out, classifier, cache_dir), 5 * classifier.runner.max_length
     texts = [text for side in (train, held_out) if side is not None for text in side.texts or ()]
     budget = math.inf if train is None else _EFFECTS_SHARE * sum(min(len(joined(text)), longest) for text in texts)
-    measured = deletions(reading, budget)
-    if train is not None and train.clauses is not None and (rare := measured.n < FEWEST_TEXTS).any():
-        # A rare concept may be the strongest, and without an effect it would be listed last.
-        measured = measured.topped_up(deletions(Reading(model, train, classifier), budget / 4, rare))
+    every, _ = reading, reading.clauses
+    if train is not None and Reading(model, train).is_read:
+        every = Reading(model, together(train, held_out), classifier)
+    measured = deletions(every, budget, _MOST_EDITS)
+    found = model.concepts
+    if model.of_spans is not None:
+        found = renamed_for_classes(found, measured.classed(found))
+    model.set_concepts(found := measured.applied(found))
+    if model.of_spans is not None and not model.is_defined and held_out.task in (Task.BINARY, Task.SINGLE_LABEL):
+        measured = measured.with_fallback(found, held_out.task.membership(every.data.logits).double().mean(0).numpy())
     model.config.effects = measured.to_dict()
-    model.set_concepts(measured.applied(model.concepts))
+    model.config.scores = score(model, held_out, classifier, encoder).to_dict() | (named or {})
     score_names(reading)
 
 

@@ -93,7 +93,7 @@ def compare(
     with progress("Comparing methods", 1 + len(entries)) as bar:
         sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device)
         bar.update()
-        bench = Bench(classifier, *sides, context, named=named, truth=truth, cache_dir=cache_dir, device=device)
+        bench = Bench(classifier, *sides[:3], context, named=named, truth=truth, cache_dir=cache_dir, device=device)
         runs = []
         for entry in entries:
             runs += bench.run(entry, seeds)

@@ -74,13 +74,15 @@ def define(
     spelt = [Terms(words[name]).names if name in words else [] for name in names]
     classifier = as_classifier(classifier, layer)
     with progress("Defining concepts", 3) as bar:
-        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, None, in_file)
+        train, test, embeddings, _ = read_split(classifier, texts, labels, held_out, encoder, cache_dir, None, in_file)
         bar.update()
         shown = {names.index(name): _example_clauses(classifier, own, texts[0]) for name, own in examples.items()}
         shape = {"hidden_size": classifier.site.width, "n_outputs": classifier.n_outputs, "task": train.task.value}
         config = DefinedConfig(**shape, n_concepts=len(names), words=spelt, columns=groups, source=train.source)
         fitted, scored = split_rows(texts, held_out)
-        rows = sample_rows(train, classifier, cache_dir, keep=~known[fitted].isnan().all(1))
+        rows, is_all = sample_rows([texts[row] for row in fitted], keep=~known[fitted].isnan().all(1))
+        if is_all:
+            clauses_of(train, classifier, cache_dir)
         sample, model = train.select(rows), DefinedModel(config).eval()
         clauses_of(sample, classifier, cache_dir)
         detectors.learn(model, sample, known[fitted][rows], shown)

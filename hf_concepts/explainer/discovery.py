@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, tensor
 
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
@@ -13,9 +14,14 @@ from ..data.agreement import warn_of_mixed_up_labels
 from ..data.labels import Labels
 from ..data.progress import progress
 from ..modeling.auto import method_named
+from ..modeling.config import ConceptConfig
+from ..modeling.reading import sample_rows
 from ..network.processes import Device, from_main
 from ..scoring.scores import embeddings_for
 from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_encoder, unit_rows
+from ..spans.calibration import calibrated
+from ..spans.finder import SpanFinder
+from ..spans.passes import read_with_spans
 from ..text.pairs import Text
 from ..text.texts import Texts, as_texts, dataset_name, rows_in_file, split_rows
 from .assessing import assess
@@ -23,6 +29,15 @@ from .explainer import Explainer
 from .fitting import check_size, configure, fit
 
 MIN_TEXTS = 200
+
+
+class Split(NamedTuple):
+    """`embeddings` is the `encoder` argument that scores `test`. `sample` is as much of `train` as a fit needs."""
+
+    train: Activations
+    test: Activations
+    embeddings: Any
+    sample: Activations
 
 
 def discover(
@@ -62,12 +77,14 @@ def discover(
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
     with progress("Finding concepts", 3) as bar:
-        train, test, embeddings = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device, rows)
+        train, test, embeddings, sample = read_split(
+            classifier, texts, labels, held_out, encoder, cache_dir, device, rows, config
+        )
         bar.update()
         # Fits on different GPUs may differ in rounding, and the processes must all score the same one.
-        model = from_main(fit(train, method, classifier, seed, cache_dir=cache_dir, device=device, **options))
+        model = from_main(fit(sample, method, classifier, seed, cache_dir=cache_dir, device=device, **options))
         bar.update()
-        assess(model, classifier, train, test, embeddings, cache_dir, named)
+        assess(model, classifier, sample, test, embeddings, cache_dir, named)
         bar.update()
     return Explainer(
         model, classifier, train=train, held_out=test, embeddings=None if embeddings is False else embeddings
@@ -98,14 +115,25 @@ def read_split(
     cache_dir: Any,
     device: Any = None,
     in_file: list[int] | None = None,
-) -> tuple[Activations, Activations, Any]:
-    """The activations to fit on, those to score on, and the `encoder` argument that scores the latter."""
+    config: ConceptConfig | None = None,
+) -> Split:
+    """Read the two sides. If `config` needs spans they come from the same pass, where the classifier allows that."""
     labels = checked_labels(classifier, texts, labels)
     sides = split_rows(texts, held_out)
     encoder = ready_encoder(encoder, len(texts), sides[1], classifier, device)
+    fitted, scored = ([texts[row] for row in rows] for rows in sides)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
-        train, test = (classifier.read([texts[row] for row in rows], cache_dir=cache_dir) for rows in sides)
+        finder = None
+        if config is not None and config.reads_clauses:
+            finder = calibrated(classifier, fitted, cache_dir, grain=config.span_grain)
+        if finder is None:
+            sample = train = classifier.read(fitted, cache_dir=cache_dir)
+            test = classifier.read(scored, cache_dir=cache_dir)
+        else:
+            train, sample = _read_sampled(classifier, finder, fitted, cache_dir)
+            test, found = read_with_spans(classifier, finder, scored, None, cache_dir)
+            test.clauses = found
     train.rows, test.rows = (tensor(in_file or range(len(texts)))[rows] for rows in sides)
     test.task = train.task  # a score's pivot
     if labels is not None:
@@ -113,7 +141,21 @@ def read_split(
     warn_of_mixed_up_labels(train, test)
     classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
     embeddings = embeddings_for(test, encoder)
-    return train, test, False if embeddings is None else embeddings
+    return Split(train, test, False if embeddings is None else embeddings, sample)
+
+
+def _read_sampled(
+    classifier: Classifier, finder: SpanFinder, texts: list[Text], cache_dir: Any
+) -> tuple[Activations, Activations]:
+    """The activations of all the texts, and of those that a fit takes the spans of. Only the latter hold spans."""
+    rows, is_all = sample_rows(texts)
+    wanted = torch.full((len(texts),), is_all).index_fill(0, rows, True)
+    data, found = read_with_spans(classifier, finder, texts, None, cache_dir, wanted)
+    data.clauses = found
+    if is_all:
+        return data, data
+    sample, data.clauses = data.select(rows), None
+    return data, sample
 
 
 def ready_encoder(encoder: Any, n_texts: int, held_out: list[int], classifier: Classifier, device: Any = None) -> Any:

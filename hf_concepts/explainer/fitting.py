@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -36,8 +37,8 @@ def fit(
     Args:
         tail: The `Classifier`, or a differentiable function from states to logits, for the methods that
             train through the rest of the model. `preset="reasons"` needs the `Classifier`, to read the texts'
-            clauses. The others need only states and logits.
-        cache_dir: A folder to keep the clauses' states in.
+            spans. The others need only states and logits.
+        cache_dir: A folder to keep the spans' states in.
         device: Where to train; by default where the `Classifier` is, or else on a GPU if there is one.
             The model is returned on the CPU.
         options: Fields of the method's config, such as `n_concepts` and `preset`. `n_concepts` is by
@@ -57,10 +58,12 @@ def fit(
         raise ValueError(f"{method} trains through the classifier, and this one has no gradient. Use 'classifsae'.")
     _check_data(activations, config.n_concepts, _n_predicted(activations))
     if config.reads_clauses:
-        activations = clause_sample(activations, tail, cache_dir)
+        activations = clause_sample(activations, tail, cache_dir, config.span_grain)
     if open_count and options.get("n_latents") is None:
         config = configure(method, *shape, seed, options | {"n_concepts": config.choose_count(activations)})
     config.source = activations.source
+    if config.reads_clauses and activations.clauses is not None and activations.clauses.finder is not None:
+        config.finder = asdict(activations.clauses.finder.settings)
     device = tail.device if device is None and isinstance(tail, Classifier) else device
     if model_class.needs_tail and isinstance(tail, Classifier):
         tail = tail.tail()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 import xxhash
 from filelock import FileLock
@@ -29,6 +30,28 @@ def cache_key(texts: Sequence[Text], settings: dict[str, Any]) -> str:
 
 def shard_rows(n_rows: int) -> list[slice]:
     return [slice(start, min(start + SHARD_ROWS, n_rows)) for start in range(0, n_rows, SHARD_ROWS)]
+
+
+class TensorShelf:
+    """Keeps named sets of tensors of any shapes, in a folder if it has one. A damaged set is simply missing."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._held = folder, dict[str, dict[str, Tensor]]()
+
+    def get(self, name: str) -> dict[str, Tensor] | None:
+        if name not in self._held and self._folder is not None and (self._folder / name).exists():
+            stored = (self._folder / name).read_bytes()
+            if xxhash.xxh3_128_digest(stored[16:]) == stored[:16]:
+                self._held[name] = safetensors.torch.load(stored[16:])
+        return self._held.get(name)
+
+    def put(self, name: str, tensors: dict[str, Tensor]) -> None:
+        self._held[name] = tensors
+        if self._folder is not None:
+            stored = safetensors.torch.save({key: values.contiguous() for key, values in tensors.items()})
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with staged_file(self._folder / name) as path:
+                path.write_bytes(xxhash.xxh3_128_digest(stored) + stored)
 
 
 class MemoryStore:

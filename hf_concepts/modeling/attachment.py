@@ -18,9 +18,11 @@ from ..classifier.embeddings import is_setfit
 from ..classifier.identity import fingerprint, same_weights
 from ..network.anatomy import backbone_of
 from ..network.frames import check_attachable
+from ..network.gathering import Gathered
 from ..network.locating import locate
 from ..network.site import Passing, Site
-from ..network.taps import Tap, Visit
+from ..network.taps import Tap, TokenTap, Visit
+from ..spans.live import LivePass, last_site
 from .config import ConceptConfig
 
 _LOCK = threading.RLock()
@@ -36,7 +38,7 @@ class Attachment:
     Otherwise it stands: it acts in every thread, until `remove`. A copy of the model does not keep it.
     """
 
-    def __init__(self, concept_model: PreTrainedModel, model: Any, factors: Tensor | None, layer: Any) -> None:
+    def __init__(self, concept_model: Any, model: Any, factors: Tensor | None, layer: Any) -> None:
         check_attachable(source := concept_model.config.source or {})
         if layer is None:
             layer = source.get("layer", getattr(model, "layer", None) if hasattr(model, "site") else None)
@@ -44,8 +46,13 @@ class Attachment:
             model = Classifier(model).model if is_setfit(model) else getattr(model, "model", model)
         self._site = locate(model, layer)
         check_match(concept_model.config, self._site)
+        if concept_model.span_finder is not None and not self._site.upstream:
+            raise ValueError(f"These concepts are read from tokens, and {layer!r} has none. Leave `layer` unset.")
         self._concept_model, self._factors = concept_model, factors
+        self._finder = concept_model.span_finder
+        self._last = None if self._finder is None else last_site(self._site)
         self._traces: WeakKeyDictionary[Any, Tensor] = WeakKeyDictionary()
+        self._passes: WeakKeyDictionary[Any, LivePass] = WeakKeyDictionary()
         self._block: object | None = None
         self._owners, self._settled = _workers(), threading.Event()
         self._since = math.inf
@@ -61,6 +68,22 @@ class Attachment:
         In `generate`, those at the end of the prompt, which is also the only token edited.
         """
         return next((self._traces[worker] for worker in _workers() if worker in self._traces), None)
+
+    @property
+    def reasons(self) -> Tensor | None:
+        """What `Explainer.transform` gives for the texts of that same pass, `[batch, n_concepts]`, before any scaling.
+
+        It takes no further pass, and is worked out when it is asked for.
+        """
+        if (of_spans := self._concept_model.of_spans) is None:
+            return self.concepts
+        if self._finder is None:
+            raise ValueError(
+                "These concepts read each clause alone, which a pass over the whole text does not do. Use "
+                "explainer.transform, or find concepts anew with hc.discover. trace.concepts holds their estimate."
+            )
+        live = next((self._passes[worker] for worker in _workers() if worker in self._passes), None)
+        return None if live is None else of_spans.of_texts(live.spans.rows, of_spans.encode(live.spans), len(live))
 
     def remove(self) -> None:
         """Take the hooks off. Calling it again does nothing."""
@@ -98,9 +121,19 @@ class Attachment:
         concepts = self._concept_model.encode(state)
         for worker in _workers() + (self._owners if self._block else []):
             self._traces[worker] = concepts.detach()
-        if self._factors is None or not edits:
+        if self._factors is None or not edits or self._finder is not None:
             return None
         return passing.shifted(self._concept_model.difference(state, concepts, concepts * self._factors.to(concepts)))
+
+    def _visit_tokens(self, edits: bool, passing: Passing, gathered: Gathered, length: int | None) -> Any:
+        assert self._last is not None
+        live = LivePass(self._finder, gathered, passing.seen, length)
+        for worker in _workers() + (self._owners if self._block else []):
+            self._passes[worker] = live
+        if self._factors is None or not edits:
+            return None
+        factors = self._concept_model.of_spans.factors(live.spans, self._factors)
+        return passing.shifted(live.shift(factors, passing.state, self._last))
 
 
 class _Group:
@@ -112,7 +145,7 @@ class _Group:
 
     def __init__(self) -> None:
         self.members: tuple[Attachment, ...] = ()
-        self.taps: dict[int | str, Tap] = {}
+        self.taps: dict[int | str, list[Tap]] = {}
         _GROUPS.add(self)
 
     def takes(self, new: Attachment) -> bool:
@@ -138,7 +171,7 @@ class _Group:
         later = self.members[self.members.index(member) + 1 :]
         return member._block is None and any(each._block is None for each in later)
 
-    def visits(self, layer: int | str) -> list[Visit]:
+    def visits(self, layer: int | str, visit: Visit) -> list[Visit]:
         """This thread's or task's, newest first. An edit that is there twice acts once."""
         visits: list[Visit] = []
         stands, edits = True, []
@@ -147,7 +180,7 @@ class _Group:
                 continue
             edit = member._factors is not None and (member._site.layer, member._factors.tolist())
             if member._site.layer == layer:
-                visits.append(partial(member._visit, edit not in edits))
+                visits.append(partial(visit, member, edit not in edits))
             edits.append(edit)
             stands = stands and member._block is not None and not edit
         return visits
@@ -156,12 +189,16 @@ class _Group:
         return any(member._factors is not None and member._applies() for member in self.members)
 
     def _keep(self, members: list[Attachment]) -> None:
-        sites = {member._site.layer: member._site for member in members}
+        sites = {member._site.layer: (member._site, member._last) for member in members}
         for layer in sites.keys() - self.taps.keys():
-            self.taps[layer] = Tap(sites[layer], partial(self.visits, layer), self.edits)
+            (site, last), taps = sites[layer], self.taps.setdefault(layer, [])
+            if last is not None:  # a later hook goes first, so the state is read before this one edits it
+                taps.append(TokenTap(site, last, partial(self.visits, layer, Attachment._visit_tokens), self.edits))
+            taps.append(Tap(site, partial(self.visits, layer, Attachment._visit), self.edits))
         self.members = tuple(members)
         for layer in self.taps.keys() - sites.keys():
-            self.taps.pop(layer).close()
+            for tap in self.taps.pop(layer):
+                tap.close()
 
 
 def _workers() -> list[Any]:

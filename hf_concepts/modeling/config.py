@@ -14,7 +14,7 @@ from ..data.task import Task
 from ..files.destinations import Kind, check_folder
 from .records import Concept
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CONCEPTS = 4096
 MAX_WIDTH = 65_536
 MAX_WEIGHTS = 2**31  # in one matrix
@@ -23,7 +23,7 @@ MAX_WEIGHTS = 2**31  # in one matrix
 _FROM_TRANSFORMERS = {"name_or_path", "attn_implementation", "experts_implementation", "output_attentions"}
 _DTYPES: tuple[Any, ...] = (None, "float32", "float64", "float16", "bfloat16")
 _DERIVED = {"format_version", "hidden_size", "n_outputs", "task", "source", "concepts", "scores", "edit", "checksum"}
-_DERIVED |= {"effects"}
+_DERIVED |= {"effects", "finder"}
 
 
 def setting(default: Any, low: float = 0, high: float = math.inf) -> Any:
@@ -58,7 +58,8 @@ class ConceptConfig(PreTrainedConfig):
         source: What `Classifier.source` said of the classifier, or None for states from elsewhere.
         concepts: The `Concept` records.
         scores: The held-out scores, as `Evaluation.to_dict` gives them.
-        effects: What deleting each concept's clauses did to held-out texts, as `Deletions.to_dict` gives it.
+        effects: What deleting each concept's spans does, as `Deletions.to_dict` gives it.
+        finder: The `FinderSettings`, if spans are read in their text's own pass. Without them each is read alone.
         edit: A saved edit: factors by concept index, as in `{"3": 0.0}`. JSON's keys are text.
         checksum: Of the model.safetensors that was saved with this config.
     """
@@ -77,6 +78,7 @@ class ConceptConfig(PreTrainedConfig):
     concepts: list[dict[str, Any]] | None = None
     scores: dict[str, Any] | None = None
     effects: dict[str, Any] | None = None
+    finder: dict[str, Any] | None = None
     edit: dict[str, Any] | None = None
     checksum: str | None = None
 
@@ -97,8 +99,13 @@ class ConceptConfig(PreTrainedConfig):
 
     @property
     def reads_clauses(self) -> bool:
-        """Whether the concepts are fitted on, and read from, the pooled states of a text's clauses."""
+        """Whether the concepts are fitted on, and read from, the pooled states of a text's spans."""
         return False
+
+    @property
+    def span_grain(self) -> str | None:
+        """Whether the user asked for spans to be each a "word" or a "clause"."""
+        return None
 
     def choose_count(self, data: Activations) -> int:
         """How many concepts to fit on `data` if the user does not say: `n_concepts` at the least."""

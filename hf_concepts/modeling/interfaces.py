@@ -57,6 +57,10 @@ class SpanConcepts:
             holds[:, group] = (own == own.amax(1, keepdim=True)) & (own.sum(1, keepdim=True) > COLUMN_CHANCE)
         return holds
 
+    def factors(self, clauses: Clauses, of_concepts: Tensor) -> Tensor:
+        """What each span counts by, `[m]`, given a factor for each concept."""
+        return torch.where(self.holds(self.encode(clauses)), of_concepts.cpu(), 1).prod(1)
+
     def of_texts(self, rows: Tensor, values: Tensor, n_texts: int) -> Tensor:
         """Each text's activations, from 0 to 1, given those of the spans and the text that each is in."""
         codes = values.new_zeros(n_texts, values.shape[1])

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel
 
 from ..data.activations import Clauses
+from ..spans.finder import SpanFinder
 from .config import ConceptConfig
 from .model import ConceptModel
 from .records import Concept
@@ -62,6 +63,11 @@ class MergedModel(ConceptModel):
     @property
     def reads_clauses(self) -> bool:
         return bool(self.parts.reads_clauses)
+
+    @property
+    def span_finder(self) -> SpanFinder | None:
+        finder: SpanFinder | None = self.parts.span_finder
+        return finder
 
     @property
     def is_defined(self) -> bool:

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from ..classifier.classifier import Classifier, Pipeline
 from ..data.activations import Activations, Clauses
 from ..data.task import Task
+from ..spans.finder import SpanFinder
 from .attachment import Attachment
 from .config import ConceptConfig
 from .interfaces import SpanConcepts, StateConcepts
@@ -74,6 +75,11 @@ class ConceptModel(PreTrainedModel):
     @property
     def reads_clauses(self) -> bool:
         return bool(self.config.reads_clauses)
+
+    @property
+    def span_finder(self) -> SpanFinder | None:
+        """What finds the spans in a text's own pass. Without one, each clause is read alone."""
+        return None
 
     @property
     def is_defined(self) -> bool:
@@ -206,7 +212,8 @@ class ConceptModel(PreTrainedModel):
 
         Args:
             model: A transformers model, a `PeftModel`, a pipeline or a `Classifier`.
-            scale: Concepts, by index or name, and their factors: 0 removes one. Without it, only reads.
+            scale: Concepts, by index or name, and their factors: 0 removes one. Without it, only reads. To remove
+                one that is read from spans, the texts that have it are run again without those tokens.
             layer: Needed only if the states were not made by a `Classifier` at its default layer.
         """
         return Attachment(self, model, None if not scale else self.factors(scale), layer)

@@ -1,5 +1,6 @@
 """Which concepts some texts have, and in which of their spans. Nothing else answers that."""
 
+import math
 import os
 import re
 import warnings
@@ -19,13 +20,18 @@ from ..data.activations import Activations, Clauses, spans_of_rows
 from ..data.arrays import Array
 from ..data.counts import whole_number
 from ..data.labels import Labels
-from ..text.pairs import Span, Text, joined
-from ..text.texts import Texts, text_hashes
+from ..spans.calibration import calibrated
+from ..spans.finder import SpanFinder, key_of
+from ..spans.passes import read_with_spans
+from ..text.clauses import clauses
+from ..text.pairs import Span, Text, alone, joined
+from ..text.texts import Texts, as_texts, text_hashes
 from .interfaces import SpanConcepts
 from .model import ACTIVE, ConceptModel
 
 # What a fit reads of the clauses, at most. Concepts settle long before.
 MAX_TEXTS, MAX_CHARACTERS = 10_000, 4_000_000
+_FEWEST_READ = 20
 
 Folder = str | os.PathLike[str]
 
@@ -46,6 +52,10 @@ class Spans:
     logits: Tensor
     values: Tensor
     holds: Tensor
+
+    @classmethod
+    def of(cls, clauses: Clauses, values: Tensor, concepts: SpanConcepts) -> "Spans":
+        return cls(clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, concepts.holds(values))
 
     @cached_property
     def concepts(self) -> Tensor:
@@ -83,7 +93,17 @@ class Reading:
         cls, model: ConceptModel, classifier: Classifier, texts: Texts, labels: Labels | None = None
     ) -> "Reading":
         """The reading of texts that the classifier has yet to read."""
-        return cls(model, classifier.read(texts, labels), classifier)
+        texts = as_texts(texts)
+        if (finder := model.span_finder) is None or (of_spans := model.of_spans) is None:
+            return cls(model, classifier.read(texts, labels), classifier)
+        encode = of_spans.encode if len(texts) > MAX_TEXTS else None
+        data, found = read_with_spans(classifier, finder, texts, labels, encode=encode)
+        reading = cls(model, data, classifier)
+        if encode is None:
+            data.clauses = found
+        else:
+            reading.spans = Spans.of(found, found.pooled, of_spans)
+        return reading
 
     @property
     def texts(self) -> list[Text]:
@@ -106,7 +126,7 @@ class Reading:
     @cached_property
     def spans(self) -> Spans:
         """A method that knows only sentence states is given each clause as a text."""
-        if self.data.clauses is None and len(self.data) > MAX_TEXTS:  # so that the states of few are held at once
+        if not self.is_read and len(self.data) > MAX_TEXTS:  # so that the states of few are held at once
             chunks = torch.arange(len(self.data)).split(MAX_TEXTS // 2)
             parts = [replace(own := self._part(rows).spans, rows=rows[own.rows]) for rows in chunks]
             tensors = {
@@ -114,13 +134,17 @@ class Reading:
             }
             return Spans(texts=[text for part in parts for text in part.texts], **tensors)
         of_spans = self.model.of_spans or SpanConcepts(self.model.encode_clauses, ACTIVE)
-        values = of_spans.encode(clauses := self.clauses)
-        return Spans(clauses.rows, clauses.spans, clauses.texts, clauses.logits, values, of_spans.holds(values))
+        return Spans.of(clauses := self.clauses, of_spans.encode(clauses), of_spans)
 
     @property
     def clauses(self) -> Clauses:
         """The spans with their states."""
-        return clauses_of(self.data, self._classifier, self._cache_dir)
+        return clauses_of(self.data, self._classifier, self._cache_dir, self.model.span_finder)
+
+    @property
+    def is_read(self) -> bool:
+        """Whether `data` holds this model's spans, so that they take no pass."""
+        return _holds(self.data, self.model.span_finder)
 
     @cached_property
     def rewriter(self) -> Rewriter:
@@ -210,23 +234,27 @@ def check_states(model: ConceptModel, data: Activations) -> None:
         )
 
 
-def clauses_of(data: Activations, classifier: object, cache_dir: Folder | None = None) -> Clauses:
-    """The clauses of `data`, which keeps them, so that they are read once."""
-    if data.clauses is None:
+def clauses_of(
+    data: Activations, classifier: object, cache_dir: Folder | None = None, finder: SpanFinder | None = None
+) -> Clauses:
+    """The spans that `finder` finds in `data`, or else its clauses read alone. It keeps them, to read them once."""
+    if data.clauses is None or not _holds(data, finder):
         if not isinstance(classifier, Classifier):
-            raise TypeError("These concepts are read from clauses, which takes the classifier. Pass tail=classifier.")
-        data.clauses = read_clauses(classifier, _texts(data), cache_dir)
+            raise TypeError("These concepts are read from spans, which takes the classifier. Pass tail=classifier.")
+        if finder is None:
+            data.clauses = read_clauses(classifier, _texts(data), cache_dir)
+        else:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* texts were truncated")  # as was said when `data` was read
+                data.clauses = read_with_spans(classifier, finder, _texts(data), None, cache_dir)[1]
     return data.clauses
 
 
-def sample_rows(
-    data: Activations, classifier: object, cache_dir: Folder | None = None, keep: Tensor | None = None
-) -> Tensor:
-    """The distinct texts that a fit reads, those in the mask `keep` first. The order of `data` changes nothing.
+def sample_rows(texts: list[Text], keep: Tensor | None = None) -> tuple[Tensor, bool]:
+    """The distinct texts that a fit reads, those in the mask `keep` first, and whether that is all of them.
 
-    If they are all of its distinct texts, `data` is given its clauses.
+    The order of `texts` changes nothing.
     """
-    texts = _texts(data)
     later = [False] * len(texts) if keep is None else (~keep).tolist()
     first: dict[int, int] = {}
     for _, key, _, row in sorted(zip(later, text_hashes(texts).tolist(), texts, range(len(texts)), strict=True)):
@@ -234,16 +262,38 @@ def sample_rows(
     rows = torch.tensor(list(first.values())[:MAX_TEXTS])
     sizes = torch.tensor([min(len(joined(texts[row])), 4000) for row in rows.tolist()])  # a model sees little more
     rows = rows[sizes.cumsum(0) <= MAX_CHARACTERS]
-    if len(rows) == len(first):
-        clauses_of(data, classifier, cache_dir)
-    return rows
+    return rows, len(rows) == len(first)
 
 
-def clause_sample(data: Activations, classifier: object, cache_dir: Folder | None = None) -> Activations:
-    """The texts of `sample_rows`, with their clauses."""
-    sample = data.select(sample_rows(data, classifier, cache_dir))
-    clauses_of(sample, classifier, cache_dir)
+def clause_sample(
+    data: Activations, classifier: object, cache_dir: Folder | None = None, grain: str | None = None
+) -> Activations:
+    """The texts of `sample_rows` with the spans to fit on. If they are all of its texts, `data` keeps its spans too."""
+    finder = None if data.clauses is None else data.clauses.finder
+    if isinstance(classifier, Classifier):
+        finder = calibrated(classifier, _texts(data), cache_dir, finder, grain)
+    if grain not in (None, "clause" if finder is None else finder.settings.grain):
+        raise ValueError(f"grain={grain!r} takes a classifier with a gradient, that reads a text in one pass.")
+    rows, is_all = sample_rows(_texts(data))
+    if len(within := affordable(data, rows, classifier)) == len(rows) and is_all:
+        clauses_of(data, classifier, cache_dir, finder)
+    clauses_of(sample := data.select(within), classifier, cache_dir, finder)
     return sample
+
+
+def affordable(data: Activations, rows: Tensor, classifier: object) -> Tensor:
+    """The first of `rows` whose clauses take half of the texts that a function may still be sent."""
+    if data.clauses is not None or not isinstance(classifier, Classifier) or math.isinf(classifier.texts_left):
+        return rows
+    texts = (_texts(data)[row] for row in rows.tolist())
+    costs = torch.tensor(
+        [classifier.texts_to_send([alone(text, span) for span in clauses(text)] or [text]) for text in texts]
+    )
+    return rows[: max(int((costs.cumsum(0) <= classifier.texts_left / 2).sum()), _FEWEST_READ)]
+
+
+def _holds(data: Activations, finder: SpanFinder | None) -> bool:
+    return data.clauses is not None and key_of(data.clauses.finder) == key_of(finder)
 
 
 def _texts(data: Activations) -> list[Text]:

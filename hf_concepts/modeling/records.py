@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,8 @@ from ..text.display import inert, plain, signed
 COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
+_UNSURE = "? marks an effect whose 95% interval includes zero."
+_IDLE, _UNMEASURED = "These are in the texts, and move next to nothing:", "Too rare to measure:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +25,7 @@ class Concept:
         index: Its column in `encode`'s output.
         name: A readable name, by default its leading keywords.
         keywords: The words that set its strongest texts apart, most telling first.
-        label: The predicted class on which it is most active; None if it is dead.
+        label: The class that its spans are measured to raise, or else that on which it is most active; None if dead.
         class_scores: Its mean activation in each predicted class, as shares that add up to 1.
         unit: That of `effect`: "probability", or "score" for a regression head. There, "high score" has the change
             in the score and "low score" its negative.
@@ -30,14 +33,17 @@ class Concept:
         threshold: The natural break above which a text is a member; None if it never varies.
         keyword_weights: A weight for each keyword, the first being 1.
         named_by: "keywords", "user" or "model".
-        effect: The mean change in its class's probability when its clauses are deleted from texts that have it.
+        effect: The mean change in its class's probability when its spans are deleted from texts that have it.
+        idle: Whether it moves nothing: it adds under a point, or under three with an interval that includes zero.
+        unsure: Whether it seems to add more, and yet its interval includes zero.
+        by_example: Whether no word is common in its spans, so that its name is one of them.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
         coherence: The same for its name and all its keywords together.
         stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.
         detection: For a defined concept, the AUC with which it is found in held-out texts: 0.5 is chance.
 
-    What was not measured is None. For concepts that are read from clauses, `label`, `class_scores` and
-    `activation_rate` describe those clauses.
+    What was not measured is None. For concepts that are read from spans, `class_scores` and `activation_rate`
+    describe those spans.
     """
 
     index: int
@@ -51,6 +57,9 @@ class Concept:
     named_by: str = "keywords"
     unit: str = "probability"
     effect: float | None = None
+    idle: bool = False
+    unsure: bool = False
+    by_example: bool = False
     name_score: float | None = None
     coherence: float | None = None
     stability: float | None = None
@@ -87,7 +96,8 @@ class Concept:
     def flags(self) -> list[str]:
         """Doubts: "incoherent" if no few words cover it, "unstable" if other seeds miss it, "hard to detect"."""
         doubts = {
-            "incoherent": self.coherence is not None and self.coherence < COHERENT,
+            "incoherent": (self.by_example and self.named_by == "keywords")
+            or (self.coherence is not None and self.coherence < COHERENT),
             "unstable": self.stability is not None and self.stability < STABLE,
             "hard to detect": self.detection is not None and self.detection < DETECTABLE,
         }
@@ -99,7 +109,7 @@ class Concept:
             "Name": self.name,
             "Class": self.label or "",
             "Texts": f"{self.activation_rate:.0%}",
-            "Adds": self.adds,
+            "Adds": self.adds + "?" * (self.unsure and self.effect is not None),
             "Name fit": "" if self.name_score is None else f"{self.name_score:.2f}",
             "Detection": "" if self.detection is None else f"{self.detection:.2f}",
             "Doubts": ", ".join(self.flags),
@@ -113,18 +123,22 @@ class Concepts(list[Concept]):
     """A list of concepts, by index or by name, that shows as a table with the strongest first.
 
     Args:
-        examples: A typical clause to show for some of them, by index.
+        examples: A typical span to show for some of them, by index.
+        fallback: The class that is only the absence of the others, if there is one.
     """
 
-    def __init__(self, concepts: Iterable[Concept] = (), examples: Mapping[int, str] | None = None) -> None:
+    def __init__(
+        self, concepts: Iterable[Concept] = (), examples: Mapping[int, str] | None = None, fallback: str | None = None
+    ) -> None:
         super().__init__(concepts)
-        self.examples = examples or {}
+        self.examples, self.fallback = examples or {}, fallback and inert(fallback)
 
     @classmethod
     def of(cls, config: Any) -> "Concepts":
         """The records of a config; unnamed ones if it has none."""
         records = config.concepts or [{"index": i, "name": f"concept {i}"} for i in range(config.n_concepts)]
-        return cls(Concept(**{k: v for k, v in r.items() if k in Concept.__dataclass_fields__}) for r in records)
+        known = (Concept(**{k: v for k, v in r.items() if k in Concept.__dataclass_fields__}) for r in records)
+        return cls(known, fallback=(config.effects or {}).get("fallback"))
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
@@ -138,8 +152,20 @@ class Concepts(list[Concept]):
         return [concept.name for concept in self]
 
     def ranked(self) -> list[Concept]:
-        """The one order of every table and page: by what each `adds`. The unmeasured follow, the commonest first."""
-        return sorted(self, key=lambda c: (c.effect is None, c.effect or 0, -c.activation_rate))
+        """The one order of every table and page: by what each `adds`. The `idle` follow, and then the unmeasured."""
+        return sorted(self, key=lambda c: (c.effect is None and not c.idle, c.idle, c.effect or 0, -c.activation_rate))
+
+    @property
+    def note(self) -> str:
+        """What a reader must know of a class that has next to no concepts of its own; else empty."""
+        if self.fallback is None:
+            return ""
+        return f'Little speaks for "{self.fallback}": the classifier says it where the other concepts are absent.'
+
+    @property
+    def notes(self) -> list[str]:
+        """What stands under the table."""
+        return [_UNSURE] * any(concept.unsure for concept in self) + [self.note] * bool(self.note)
 
     def having(self, **columns: Sequence[Any]) -> "Concepts":
         """Copies with these fields set, each from a list with a value for each concept."""
@@ -171,7 +197,16 @@ class Concepts(list[Concept]):
         words = [name for name in frame if name not in ("Texts", "Adds", "Name fit", "Detection")]
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
-        return "\n".join(line.rstrip() for line in lines)
+        idle = [place for place, concept in enumerate(self.ranked(), 1) if concept.idle]
+        for place, title in ((idle[-1] + 1, _UNMEASURED), (idle[0], _IDLE)) if idle else ():
+            lines[place:place] = [title] * (place < len(lines))
+        return "\n".join(line.rstrip() for line in [*lines, *self.notes])
 
     def _repr_html_(self) -> str:
-        return str(self.table().to_html(escape=True))
+        table, idle = self.table(), [concept.index for concept in self.ranked() if concept.idle]
+        apart = f"<p>{_IDLE}</p>{table.loc[idle].to_html(escape=True)}" if idle else ""
+        return (
+            str(table.drop(idle).to_html(escape=True))
+            + apart
+            + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        )

@@ -56,12 +56,16 @@ class Code:
 def rerun(tail: BoundTail, edits: Sequence[Edited]) -> Sequence[Tensor]:
     """The logits for each of `edits`. They go to the tail together, so that a text's context is built once."""
     states, rows = zip(*edits, strict=True)
-    logits = tail(torch.cat(states), torch.cat(rows))
+    return finite(tail(torch.cat(states), torch.cat(rows))).split([len(part) for part in rows])
+
+
+def finite(logits: Tensor) -> Tensor:
+    """The logits after an edit, unless it broke them."""
     if not logits.isfinite().all():
         raise ValueError(
             "The classifier gave NaN or infinity on an edited state. Use smaller factors, or dtype='float32'."
         )
-    return logits.split([len(part) for part in rows])
+    return logits
 
 
 def rows_at_once(edits_per_row: float, width: int) -> int:

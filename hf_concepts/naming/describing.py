@@ -13,7 +13,7 @@ from ..modeling.records import Concept, Concepts
 from ..modeling.thresholds import class_scores, members
 from ..text.pairs import Text, joined
 from .keywords import Vocabulary
-from .names import clause_keywords
+from .names import span_names
 
 MAX_DESCRIBED = 50_000  # texts; more are sampled
 TOP_TEXTS = 100
@@ -40,10 +40,18 @@ def describe_spans(reading: Reading) -> Concepts:
     """Describe each concept by the spans that have it. Its threshold is that of its estimate in the state."""
     data, spans = reading.data, reading.spans
     shares = F.normalize(spans.holds.double().T @ data.task.membership(spans.logits).double(), p=1)
-    keywords, names = clause_keywords(spans, reading.sides(shares))
-    names = _distinct(names, [data.classes[index] for index in shares.argmax(1)])
+    keywords, found = span_names(spans, reading.sides(shares))
+    names = _distinct([name.text for name in found], [data.classes[index] for index in shares.argmax(1)])
     breaks = members(reading.model.encode_all(data.hidden).numpy())[1]
-    return _records(data.classes, names, keywords, torch.tensor(reading.member.mean(0)), shares, breaks)
+    records = _records(data.classes, names, keywords, torch.tensor(reading.member.mean(0)), shares, breaks)
+    return records.having(by_example=[name.by_example for name in found])
+
+
+def renamed_for_classes(before: Concepts, after: Concepts) -> Concepts:
+    """`after`, where a name that ends in the class that it had `before` now ends in its new one."""
+    bare = [c.name.partition(f" ({c.label})")[0] if c.named_by == "keywords" else c.name for c in before]
+    names = _distinct(bare, [c.label or "" for c in after])
+    return after.having(name=[names[c.index] if c.named_by == "keywords" else c.name for c in after])
 
 
 def _records(

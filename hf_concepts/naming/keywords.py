@@ -8,12 +8,13 @@ from itertools import pairwise
 import regex
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ..text.words import folded, pieces
+from ..text.words import UNSPACED, folded, pieces
 
 N_KEYWORDS = 20
 _READ = 5000  # characters of a text; a classifier seldom sees more
 
 _LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Hangul}--\p{Han}]")  # a character of those two may be a word
+_GAP = regex.compile(f"(?<={UNSPACED}) (?={UNSPACED})")
 _CLITICS = ("'s", "'m", "'d", "'ll", "'re", "'ve")
 # Words that scikit-learn's list drops, though they are what many classifiers decide by.
 _TELLING = {"not", "no", "never", "nothing", "cannot", "too", "well", "bill", "fire", "interest", "system"}
@@ -22,9 +23,11 @@ _STOP_WORDS = (ENGLISH_STOP_WORDS - _TELLING) | {"did", "does", "just", "got", "
 
 
 def terms(text: str) -> set[str]:
-    """A text's content words, and its pairs of neighbouring ones."""
+    """A text's content words, and its pairs of neighbouring ones. A word that stands alone counts, whatever it is."""
     text, words = folded(text[:_READ]), list[str | None]()
-    for start, end, kind in pieces(text):
+    if len(said := pieces(text)) == 1:
+        return {text.strip().rstrip("\u200c")}
+    for start, end, kind in said:
         word = text[start:end].lstrip("@#").rstrip("\u200c")
         word = word.partition("'")[0] if word.endswith(_CLITICS) else word
         tells = kind == "word" and not (word in _STOP_WORDS or word[0].isdigit() or _LONE_LETTER.fullmatch(word))
@@ -32,6 +35,11 @@ def terms(text: str) -> set[str]:
     found = {word for word in words if word}
     found.update(f"{first} {second}" for first, second in pairwise(words) if first and second)
     return found
+
+
+def closed(term: str) -> str:
+    """A term as it is written: in some scripts no space stands between its words."""
+    return str(_GAP.sub("", term))
 
 
 class Vocabulary:
@@ -64,4 +72,4 @@ class Vocabulary:
             covered = [word for word in inside if counts[phrase] >= max(3, 0.6 * counts[word])]
             weights[phrase] = max([weights[phrase], *(weights.pop(w, 0) for w in covered)]) if covered else 0
         ranked = sorted((term for term in weights if weights[term]), key=lambda term: (-weights[term], term))
-        return {self._shown.get(term, term): weights[term] / weights[ranked[0]] for term in ranked[:N_KEYWORDS]}
+        return {closed(self._shown.get(t, t)): weights[t] / weights[ranked[0]] for t in ranked[:N_KEYWORDS]}

@@ -1,7 +1,9 @@
-"""Names made from a concept's clauses, and how well a name picks those out."""
+"""Names made from a concept's spans, and how well a name picks those out."""
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from itertools import permutations, product
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -10,11 +12,15 @@ from sklearn.metrics import average_precision_score
 from ..data.arrays import Array
 from ..modeling.reading import Spans
 from ..modeling.records import Concept
-from ..text.words import folded
-from .keywords import Vocabulary, terms
+from ..text.words import UNSPACED, folded, pieces
+from .keywords import Vocabulary, closed, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
-_CANDIDATES = 100
+_COMMON = 0.1  # of a concept's spans hold each word of its name
+# A word in a few spans of most concepts, on either side, is one of grammar. It names a concept only if most have it.
+_FEW, _MOST = 0.02, 0.45
+_PHRASE = 0.6  # of the spans with two words of a name have them side by side, for them to be a phrase
+_REPEATED, _PHRASE_WORDS, _EXAMPLE_WORDS = 0.5, 6, 4
 _WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
 _SLIGHT = 0.02  # of a subject's, for a direction
 _HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly|ever"
@@ -30,37 +36,106 @@ _EMPTY |= {"definitely", "probably", "highly", "absolutely", "extremely", "actua
 def words(text: str) -> dict[str, str]:
     """A text's content words by their singular. A negated one counts as "not good", and no longer as "good"."""
     text = _MENTION.sub(" ", text)
-    found = {word: word for word in terms(_NEGATED.sub(" ", text)) if " " not in word}
+    rest = _NEGATED.sub(" - ", text) if " " in text.strip() else text
+    found = {word: word for word in terms(rest) if " " not in word}
     for said in (" ".join(folded(match[1]).split()) for match in _NEGATED.finditer(text) if match[1]):
         found |= {f"not {word}": f"not {said}" for word in terms(said.split()[-1])}
     plural = [word for word in found if len(word) > 4 and word[-1] == "s" != word[-2]]
     return {word[:-1] if word in plural else word: found[word] for word in sorted(found)}
 
 
-def clause_keywords(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list[str]]:
-    """Each concept's keywords, and a name such as "service: slow, poor". `sides` is as in `name_scores`."""
-    first = list({text.casefold(): index for index, text in enumerate(spans.texts)}.values())
-    texts, holds = [spans.texts[index] for index in first], spans.holds.numpy()[first]
-    vocabulary, documents = Vocabulary([_MENTION.sub(" ", text) for text in texts]), [words(text) for text in texts]
+class Name(NamedTuple):
+    text: str
+    by_example: bool = False
+
+
+def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list[Name]]:
+    """Each concept's keywords, and a name such as "service: slow". `sides` is as in `name_scores`."""
+    texts, holds = [_MENTION.sub(" ", text).strip() or text for text in spans.texts], spans.holds.numpy()
+    vocabulary, read = Vocabulary(texts), {text: words(text) for text in set(texts)}
     holders: dict[str, list[int]] = {}
-    for index, document in enumerate(documents):
-        for word in document.keys() - _EMPTY:
+    for index, text in enumerate(texts):
+        for word in read[text].keys() - (_EMPTY if " " in text else set()):
             holders.setdefault(word, []).append(index)
+    sizes = holds.sum(0)
+    counts = {word: holds[rows].sum(0) for word, rows in holders.items() if len(rows) > 1}
+    spread = {word for word, n in counts.items() if (n > _FEW * sizes).sum() >= max(len(sizes) / 2, _FEWEST)}
     keywords, names = [], []
-    for concept, side in enumerate(sides[first].T):
-        own = holds[:, concept]
-        rows = np.flatnonzero(own).tolist()
-        counts = Counter(word for row in rows for word in documents[row].keys() - _EMPTY)
-        common = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
-        parts = _name({word: np.array(holders[word]) for word in common[:_CANDIDATES]}, own, side | own)
-        forms = Counter(pair for row in rows for pair in documents[row].items())
+    for concept, side in enumerate(sides.T):
+        rows = np.flatnonzero(own := holds[:, concept]).tolist()
+        said = [folded(texts[row]) for row in rows]
+        forms = Counter(pair for row in rows for pair in read[texts[row]].items())
         shown = dict(sorted(forms, key=forms.__getitem__))  # the commonest form comes last, and stays
+        least = max(2, _COMMON * len(rows))
+        common = sorted(word for word, n in counts.items() if n[concept] >= least and forms[word, shown[word]] >= least)
+        common = [word for word in common if all(_n_with(part, said) >= least for part in shown[word].split()[:-1])]
+        parts = _name({word: np.array(holders[word]) for word in common}, own, side | own, spread)
+        name = ": ".join(", ".join(_phrased([shown[word] for word in part], said)) for part in parts if part)
         keywords.append(vocabulary.keywords(rows))
-        names.append(": ".join(", ".join(shown[word] for word in part) for part in parts if part))
+        name = _repeated(said) or name
+        names.append(Name(name) if name or not rows else Name(_example(said, keywords[-1]), True))
     return keywords, names
 
 
-def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str], list[str]]:
+def _n_with(phrase: str, said: list[str]) -> int:
+    pattern = regex.compile(rf"(?V1)(?<![\w--{UNSPACED}]){regex.escape(phrase)}(?![\w--{UNSPACED}])")
+    return sum(bool(pattern.search(text)) for text in said)
+
+
+def _phrased(chosen: list[str], said: list[str]) -> list[str]:
+    """Words that mostly stand side by side are one phrase."""
+    chosen = list(dict.fromkeys(_whole(word, said) for word in chosen))
+    chosen = [word for word in chosen if not (regex.match(UNSPACED, word) and sum(word in each for each in chosen) > 1)]
+    for (first, second), gap in product(permutations(chosen, 2), (" ", "")):
+        count = _n_with(phrase := first + gap + second, said)
+        if count >= max(_COMMON * len(said), _PHRASE * min(_n_with(first, said), _n_with(second, said))):
+            return _phrased([phrase if word == first else word for word in chosen if word != second], said)
+    return chosen
+
+
+def _whole(word: str, said: list[str]) -> str:
+    """In a script without spaces, a lone character with the word that it nearly always leans on."""
+    if not regex.fullmatch(UNSPACED, word):
+        return word
+    own = [text for text in said if word in text]
+    pairs = Counter(run for text in own for run in dict.fromkeys(_windows(text, 2)) if word in run and run != word)
+    least = max(_PHRASE * len(own), _COMMON * len(said))
+    return next((run for run, count in pairs.most_common(1) if count >= least), word)
+
+
+def _windows(text: str, size: int) -> list[str]:
+    """Each run of `size` words, or all of them if there are fewer."""
+    own = [piece for piece in pieces(text) if piece.kind != "sign"]
+    return [text[first.start : last.end] for first, last in zip(own, own[min(size, len(own)) - 1 :], strict=False)]
+
+
+def _repeated(said: list[str]) -> str:
+    """The longest phrase of three words or more that half of the spans share, as they do a footer."""
+    for size in range(_PHRASE_WORDS, 2, -1) if len(said) >= _FEWEST else ():
+        found = Counter(run for text in said[:200] for run in dict.fromkeys(_windows(text[:300], size)))
+        for phrase, _ in found.most_common(1):
+            if len(_windows(phrase, 1)) >= 3 and _n_with(phrase, said) >= _REPEATED * len(said):
+                return phrase
+    return ""
+
+
+def _example(said: list[str], keywords: dict[str, float]) -> str:
+    """A few typical words in a row. Each is in several spans: a name is published, and a rare word may be private."""
+    spelt = [_windows(text[:300], 1) for text in said[:500]]
+    counts = Counter(word for own in spelt for word in set(own))
+    if 2 * sum(len(own) == 1 for own in spelt) > len(spelt):
+        commonest = [word for word in sorted(counts, key=lambda word: (-counts[word], word))[:3] if counts[word] > 1]
+        return f"e.g. {', '.join(commonest)}" if commonest else ""
+    runs = {run: _windows(run, 1) for text in said[:500] for run in _windows(text[:300], _EXAMPLE_WORDS)}
+    merit = {
+        run: sum(keywords.get(word, 0) for word in set(own))
+        for run, own in runs.items()
+        if all(counts[word] > 1 for word in own)
+    }
+    return f'e.g. "{max(merit, key=merit.__getitem__)}"' if merit else ""
+
+
+def _name(holders: dict[str, Array], own: Array, side: Array, spread: set[str]) -> tuple[list[str], list[str]]:
     """The words of the subject, which the other side uses too, and those of the direction, which it does not.
 
     A word's merit is its precision times its recall, in picking out `own` from the rest of its side.
@@ -72,6 +147,8 @@ def _name(holders: dict[str, Array], own: Array, side: Array) -> tuple[list[str]
         rows = holders[word]
         share = (side[rows].sum() + 2 * side.mean()) / (len(rows) + 2)  # as if two more clauses were average
         part = direction if share >= (1 + side.mean()) / 2 else subject
+        if word in spread and part is subject and own[rows].sum() < _MOST * own.sum():
+            continue
         if share > side.mean() / 2 and not any(_alike(word, other) for other in subject + direction):
             part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []
     if not subject or not direction or merit[direction[0]] > merit[subject[0]]:  # as where the class is a topic
@@ -92,7 +169,7 @@ def name_scores(concepts: Sequence[Concept], spans: Spans, sides: Array) -> dict
     `sides` `[clauses, concepts]` says whether a clause read alone gets the concept's class. Earlier words count
     for more. None for a concept with too few clauses.
     """
-    named, said = [words(text) for text in spans.texts], [terms(text) for text in spans.texts]
+    named, said = [words(text) for text in spans.texts], [set(map(closed, terms(text))) for text in spans.texts]
     scores: dict[str, list[float | None]] = {"name_score": [], "coherence": []}
     for concept, side in zip(concepts, sides.T, strict=True):
         own = spans.holds[:, concept.index].numpy()

@@ -16,13 +16,15 @@ class Seen:
     ids: Tensor | None = None
     mask: Tensor | None = None
     past: Any = 0  # the number of tokens in its cache, which may be a tensor
+    types: Tensor | None = None
 
     @classmethod
     def in_call(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Seen":
         ids = _matrix(args[0] if args else kwargs.get("input_ids"))
         mask = _matrix(kwargs.get("attention_mask", args[1] if len(args) > 1 else None))
         cache: Any = kwargs.get("cache", kwargs.get("past_key_values"))
-        return cls(ids, mask, cache.get_seq_length() if hasattr(cache, "get_seq_length") else 0)
+        past = cache.get_seq_length() if hasattr(cache, "get_seq_length") else 0
+        return cls(ids, mask, past, _matrix(kwargs.get("token_type_ids")))
 
 
 def _matrix(value: Any) -> Tensor | None:

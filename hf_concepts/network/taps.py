@@ -3,7 +3,7 @@
 import itertools
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
@@ -16,11 +16,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from . import anatomy, private
+from .gathering import Gathered
 from .overlays import Hooks, overlaid
 from .positions import Position, Seen
 from .site import Passing, Site, attachments_are_out, is_edited
+from .wrapping import Wrapped
 
-Visit = Callable[[Passing], Any]
+Visit = Callable[..., Any]  # it is given a `Passing`, and by a `TokenTap` more
 
 _TAPS: WeakValueDictionary[int, "Tap"] = WeakValueDictionary()
 _KEYS = itertools.count()
@@ -47,7 +49,7 @@ class Tap(Hooks):
             hooks.enter_context(entry.register_forward_pre_hook(self._before, with_kwargs=True))
             # First in line, so that the hooks behind `output_hidden_states` see an edit.
             if site.reads_input:
-                hooks.enter_context(site.module.register_forward_pre_hook(self._at_input))
+                hooks.enter_context(site.module.register_forward_pre_hook(self._at_input, prepend=True))
             else:
                 hooks.enter_context(site.module.register_forward_hook(self._after, prepend=True))
             for module in (entry, site.module):
@@ -57,7 +59,11 @@ class Tap(Hooks):
                 hooks.enter_context(overlaid(self._generator, "generate", partial(_generate, self._generator)))
             if hasattr(site.model, "save_pretrained"):
                 hooks.enter_context(overlaid(site.model, "save_pretrained", partial(_save, site.model)))
+            self._hook_more(hooks)
             self._hooks = hooks.pop_all()
+
+    def _hook_more(self, hooks: ExitStack) -> None:
+        """Nothing here."""
 
     def close(self) -> None:
         with private.COMPILING:
@@ -69,7 +75,7 @@ class Tap(Hooks):
             return
         seen = Seen.in_call(args, kwargs)
         if torch.compiler.is_dynamo_compiling():
-            _begin(self._key, seen.ids, seen.mask, torch.zeros((), dtype=torch.long) + seen.past)
+            _begin(self._key, seen.ids, seen.mask, torch.zeros((), dtype=torch.long) + seen.past, seen.types)
         else:
             self.begin(seen)
 
@@ -122,6 +128,60 @@ class Tap(Hooks):
         return replace(passing, where=F.pad(where, (0, time - end)))
 
 
+class TokenTap(Tap):
+    """A tap whose visits also get the pass's `Gathered` states up to `source`, and the length of any prompt."""
+
+    def __init__(self, source: Site, site: Site, choose: Callable[[], list[Visit]], edits: Callable[[], bool]) -> None:
+        self.source = source
+        super().__init__(site, choose, edits)
+
+    def _hook_more(self, hooks: ExitStack) -> None:
+        for block in set(self.source.upstream):
+            hooks.enter_context(block.register_forward_hook(self._at_block, prepend=True))
+            hooks.enter_context(overlaid(block, "forward", _call))
+        entry = anatomy.entry_of(self.site.model)
+        for module in self.site.model.modules() if isinstance(self.site.model, Wrapped) else ():
+            if entry in module.children():  # sentence-transformers calls its `forward` itself, which runs no hook
+                hooks.enter_context(module.register_forward_pre_hook(self._at_features))
+                hooks.enter_context(overlaid(module, "forward", _call))
+        if anatomy.virtual_tokens(self.site.model):  # with a soft prompt the model is given embeddings, and no ids
+            table = anatomy.core_of(self.site.model).get_input_embeddings()
+            hooks.enter_context(table.register_forward_pre_hook(self._at_table))
+
+    def _at_features(self, module: nn.Module, args: tuple[Any, ...]) -> None:
+        if args and isinstance(args[0], Mapping):
+            self._before(module, (), dict(args[0]))
+
+    def _at_table(self, _table: nn.Module, args: tuple[Any, ...]) -> None:
+        if not torch.compiler.is_dynamo_compiling():
+            self._pass.ids = args[0]
+
+    def _at_block(self, _block: nn.Module, _args: Any, output: Any) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            _gather(self._key, anatomy.hidden_of(output).detach())
+        else:
+            self.gather(anatomy.hidden_of(output))
+
+    @torch.compiler.disable
+    def begin(self, seen: Seen | None) -> None:
+        ids = vars(self._pass).pop("ids", None)
+        super().begin(seen and replace(seen, ids=ids if seen.ids is None else seen.ids))
+        self._pass.gathered = Gathered(self.source)
+
+    @torch.compiler.disable
+    def gather(self, hidden: Tensor) -> None:
+        if getattr(self._pass, "visits", None):
+            self._pass.gathered.add(hidden)
+
+    def _visited(self, output: Any, visits: list[Visit], seen: Seen) -> Any:
+        if (gathered := vars(self._pass).pop("gathered", None)) is None or not gathered.is_whole:
+            return output  # the pass began before the hooks
+        (model, length), soft = _GENERATING.get(), anatomy.virtual_tokens(self.site.model)
+        more = {"gathered": gathered, "length": length - soft if model is self._generator is not None else None}
+        self._pass.visits = []
+        return super()._visited(output, [partial(visit, **more) for visit in visits], seen)
+
+
 def _generate(model: Any, generate: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Note where the prompt ends. Without a cache or with drafted tokens, no single pass can tell."""
     given = [kwargs.get(name) for name in ("attention_mask", "inputs_embeds", "inputs", "input_ids")]
@@ -149,13 +209,20 @@ def _call(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return method(*args, **kwargs)
 
 
-# A compiled graph calls back through these two without breaking. They claim to change the key to keep their order.
+# A compiled graph calls back through these without breaking. They claim to change the key to keep their order.
 
 
 @torch.library.custom_op("hf_concepts::begin", mutates_args=("key",))
-def _begin(key: Tensor, ids: Tensor | None, mask: Tensor | None, past: Tensor) -> None:
+def _begin(key: Tensor, ids: Tensor | None, mask: Tensor | None, past: Tensor, types: Tensor | None) -> None:
     if (tap := _TAPS.get(int(key))) is not None:  # a graph may reuse its buffers
-        tap.begin(Seen(None if ids is None else ids.clone(), None if mask is None else mask.clone(), past))
+        ids, mask, types = (None if each is None else each.clone() for each in (ids, mask, types))
+        tap.begin(Seen(ids, mask, past, types))
+
+
+@torch.library.custom_op("hf_concepts::gather", mutates_args=("key",))
+def _gather(key: Tensor, hidden: Tensor) -> None:
+    if isinstance(tap := _TAPS.get(int(key)), TokenTap):
+        tap.gather(hidden)
 
 
 @torch.library.custom_op("hf_concepts::reach", mutates_args=("key",))

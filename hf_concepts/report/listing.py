@@ -50,7 +50,7 @@ class Listing:
         if sample.spare is not None and not counted.all():
             spare = sample.spare.select(rows[~counted] - len(sample.data))
             for side in (self.data, spare):  # together they keep their spans only if both have them
-                clauses_of(side, classifier)
+                clauses_of(side, classifier, finder=model.span_finder)
             self.data = together(self.data, spare)
         moved = (~counted).int().argsort(stable=True)
         self.order: list[int] = moved.argsort().tolist()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..data.activations import Activations, Clauses
 from ..data.task import is_labelled
+from ..spans.finder import key_of
 from ..text.pairs import joined
 
 MAX_POOLED = 50_000  # pooling copies the states, which may be on disk
@@ -115,10 +116,9 @@ def together(first: Activations, second: Activations) -> Activations:
         )
     if first.rows is not None and second.rows is not None:
         both.rows = torch.cat([first.rows, second.rows])
-    if first.clauses is not None and second.clauses is not None:
-        one, other = vars(first.clauses), vars(replace(second.clauses, rows=second.clauses.rows + len(first)))
-        tensors = {name: torch.cat([one[name], other[name]]) for name in one if name != "texts"}
-        both.clauses = Clauses(texts=one["texts"] + other["texts"], **tensors)
+    one, other = first.clauses, second.clauses
+    if one is not None and other is not None and key_of(one.finder) == key_of(other.finder):
+        both.clauses = Clauses.joined([one, replace(other, rows=other.rows + len(first))])
     return both
 
 

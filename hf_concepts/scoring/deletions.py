@@ -1,24 +1,26 @@
-"""What happens to the real classifier's probabilities when a concept's clauses are deleted from texts."""
+"""What happens to the real classifier's probabilities when a concept's spans are deleted from texts."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from ..charts.tables import EffectTable
 from ..data.arrays import Array
-from ..data.duplicates import distinct_rows
 from ..data.intervals import mean_interval
 from ..modeling.reading import Reading
 from ..modeling.records import Concepts
 from ..text.display import inert
-from ..text.edits import deleted
 from ..text.pairs import joined
-from ..text.texts import text_hashes
+from .estimates import means
+from .removals import Removals
 
-MOST_TEXTS, FEWEST_TEXTS = 200, 5  # for each concept
+MOST_EDITS, FEWEST_EDITS, FEWEST_TEXTS = 200, 8, 5  # for each concept
+SLIGHT = 0.01  # of probability, or of a score's largest effect: a concept that adds less moves nothing
+_UNCLEAR = 3  # times that, if its interval includes zero
+_ALLOWED = 0.6  # of the texts that a function may still be sent
+_BARE = 0.2  # a class is the others' absence if its concepts add less than this to its texts, beside theirs to theirs
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +32,13 @@ class Deletions:
     effect: Array
     error: Array
     unit: str = "probability"  # or "score": see `Task.outcomes`
+    n_edited: Array | None = None  # how many of the texts were really edited; by default all
+    fallback: str | None = None  # the class that is only the absence of the others
 
     def table(self, concepts: Concepts) -> pd.DataFrame:
         """A row for each concept and class, the strongest concept first."""
         most = np.inf if self.unit == "score" else 1
-        low, high = (bound.clip(-most, most) for bound in mean_interval(self.effect, self.error, self.n[:, None]))
+        low, high = (bound.clip(-most, most) for bound in self._bounds)
         rows = [
             (c.index, c.name, label, *(values[c.index, column] for values in (self.effect, low, high)), self.n[c.index])
             for c in self.applied(concepts).ranked()
@@ -44,57 +48,68 @@ class Deletions:
 
     def applied(self, concepts: Concepts) -> Concepts:
         """The records with each concept's effect on its own class, where enough texts had it."""
-        effects = [
-            float(self.effect[c.index, self.classes.index(c.label)])
-            if c.label in self.classes and self.n[c.index] >= FEWEST_TEXTS
-            else None
-            for c in concepts
-        ]
-        return concepts.having(effect=effects, unit=[self.unit] * len(effects))
+        effects, idle, unsure, high = [], [], [], self._bounds[1]
+        slight = SLIGHT * (np.abs(np.nan_to_num(self.effect)).max() if self.unit == "score" else 1)
+        for c in concepts:
+            own = c.index, self.classes.index(c.label) if c.label in self.classes else slice(None)
+            is_measured, is_clear = self.n[c.index] >= FEWEST_TEXTS, np.any(high[own] < 0)
+            effects.append(float(self.effect[own]) if is_measured and c.label in self.classes else None)
+            idle.append(bool(is_measured and -np.min(self.effect[own]) < slight * (1 if is_clear else _UNCLEAR)))
+            unsure.append(bool(is_measured and not is_clear and not idle[-1]))
+        return concepts.having(effect=effects, idle=idle, unsure=unsure, unit=[self.unit] * len(effects))
 
-    def topped_up(self, other: "Deletions") -> "Deletions":
-        """With `other`'s figures for the concepts that it measured on more texts."""
-        more = other.n > self.n
-        effect, error = (np.where(more[:, None], getattr(other, a), getattr(self, a)) for a in ("effect", "error"))
-        return replace(self, n=np.maximum(self.n, other.n), effect=effect, error=error)
+    def classed(self, concepts: Concepts) -> Concepts:
+        """The records with the class that each is measured to raise most. One that raises none keeps its own."""
+        effect = np.nan_to_num(self.effect)
+        is_clear = (self._bounds[1] < 0) & (self.n[:, None] >= FEWEST_TEXTS)
+        best = np.where(is_clear.any(1), np.where(is_clear, effect, 0).argmin(1), effect.argmin(1))
+        raises = (effect.min(1) < (0 if self.unit == "score" else -SLIGHT)) & (self.n >= FEWEST_TEXTS)
+        return concepts.having(label=[self.classes[best[c.index]] if raises[c.index] else c.label for c in concepts])
+
+    def with_fallback(self, concepts: Concepts, shares: Array) -> "Deletions":
+        """With the class that gains when other classes' spans go, if little speaks for it. `shares` are of texts."""
+        own = np.array([[c.label == name and not c.idle for name in self.classes] for c in concepts])
+        moved = np.nan_to_num(self.effect) * self.n[:, None]
+        support = -(moved * own).sum(0)
+        last = int(moved[own.any(1)].sum(0).argmax())
+        others = (support.sum() - support[last]) * shares[last]
+        is_bare = 0 < shares[last] < 1 and support[last] * (1 - shares[last]) < _BARE * others
+        return replace(self, fallback=self.classes[last] if is_bare else None)
+
+    @property
+    def _bounds(self) -> tuple[Array, Array]:
+        return mean_interval(self.effect, self.error, (self.n if self.n_edited is None else self.n_edited)[:, None])
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
         tables = {"effect": self.effect, "error": self.error}
-        known = {"classes": self.classes, "unit": self.unit, "n": self.n.tolist()}
+        known = {"classes": self.classes, "unit": self.unit, "n": self.n.tolist(), "fallback": self.fallback}
+        known["n_edited"] = (self.n if self.n_edited is None else self.n_edited).tolist()
         return known | {name: np.ma.masked_invalid(v.round(6)).tolist() for name, v in tables.items()}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Deletions":
         effect, error = (np.array(values[name], dtype=float) for name in ("effect", "error"))
         classes = [inert(name) for name in values["classes"]]
-        return cls(classes, np.array(values["n"], dtype=int), effect, error, values.get("unit", cls.unit))
+        n, n_edited = (np.array(values.get(name, values["n"]), dtype=int) for name in ("n", "n_edited"))
+        return cls(classes, n, effect, error, values.get("unit", cls.unit), n_edited, values.get("fallback"))
 
 
-def deletions(reading: Reading, characters: float = np.inf, wanted: Array | bool = True) -> Deletions:
-    """Delete each concept's clauses from the distinct texts that have it, or from a sample of them.
+def deletions(reading: Reading, characters: float = np.inf, most: int = MOST_EDITS) -> Deletions:
+    """What deleting each concept's spans does, over all the distinct texts that have it.
 
-    The sample is as large as reading about `characters` allows, within the bounds above, and does not depend on
-    the order of the texts. Concepts outside the mask `wanted` are left unmeasured.
+    As many of them are really edited as reading about `characters` allows, and up to `most` for a concept.
     """
-    data, texts, spans = reading.data, reading.texts, reading.spans
-    rows = np.flatnonzero(distinct_rows(data))
-    rows = rows[text_hashes(texts)[rows].argsort()]
-    member = spans.holders(len(data)).numpy()[rows] & wanted
-    place = member.cumsum(0) * member  # of a text among its concept's, from 1
-    longest = 5 * reading.rewriter.classifier.runner.max_length
-    lengths = np.array([min(len(joined(texts[row])), longest) for row in rows])
-    cost = np.bincount(place[member], (lengths[:, None] * member)[member], 1).cumsum()
-    most = np.clip((cost <= characters).sum() - 1, FEWEST_TEXTS, MOST_TEXTS)
-    chosen = [rows[(own > 0) & (own <= most)].tolist() for own in place.T]
-    changes = [spans.by_text(spans.holds[:, concept]) for concept in range(len(chosen))]
-    pairs = [(row, own[row]) for some, own in zip(chosen, changes, strict=True) for row in some]
-    after = reading.rewriter.logits([deleted(texts[row], own) for row, own in pairs])
-    before = data.logits[torch.tensor([row for row, _ in pairs], dtype=torch.long)]
-    moved = pd.DataFrame((data.task.outcomes(after.double()) - data.task.outcomes(before.double())).numpy())
-    sizes = np.array(list(map(len, chosen)))
-    by_concept = moved.groupby(np.arange(len(sizes)).repeat(sizes))
-    effect, error = (
-        table.reindex(range(len(sizes))).to_numpy(float) for table in (by_concept.mean(), by_concept.sem())
-    )
-    return Deletions(data.classes, sizes, effect, error, "score" if data.task.is_score else Deletions.unit)
+    data, removals, count = reading.data, Removals(reading), len(reading.concepts)
+    unit = "score" if data.task.is_score else Deletions.unit
+    classifier, sizes = reading.rewriter.classifier, np.bincount([r.concept for r in removals.all], minlength=count)
+    edits = np.minimum(sizes, np.arange(1, most + 1)[:, None]).sum(1)  # in all, by the most for one concept
+    most = int((edits <= _ALLOWED * classifier.texts_left).sum())
+    if not removals.all or most < 3:
+        unknown = np.full((count, len(data.classes)), np.nan)
+        return Deletions(data.classes, 0 * sizes, unknown, unknown, unit)
+    left = [len(joined(reading.texts[r.row])) - sum(end - start for start, end in r.places) for r in removals.all]
+    length = np.minimum(left, 5 * classifier.runner.max_length).mean()
+    each = min(max(int((length * edits <= characters).sum()), FEWEST_EDITS), most)
+    effect, error, edited = (table.reindex(range(count)) for table in means(removals.cases(), removals.changes, each))
+    return Deletions(data.classes, sizes, effect.to_numpy(), error.to_numpy(), unit, edited.fillna(0).to_numpy(int))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..modeling.storage.headline import HEADLINE, formatted
+from ..modeling.storage.headline import HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE, formatted
 from ..text.display import inert
 
 EFFECTS = ("flip_rate", "live_flip_rate", "tvd", "delta_accuracy")
@@ -29,7 +29,9 @@ class Evaluation:
 
     Attributes:
         summary: The scores by name.
-        control: The same scores for a random split of each predicted class, which means nothing.
+        control: The same scores for a random split of each predicted class, which means nothing. For the
+            keys that start with "span_", those of random spans of the same size.
+        n_edited: The texts that spans were deleted from, for those keys.
         per_concept: A row for each concept, dead ones included.
         intervals: 95% intervals over the scored texts, for the main scores of `summary`.
         sentencesim, control_sentencesim: SentenceSim for k = 0..5 shared concepts.
@@ -51,6 +53,13 @@ class Evaluation:
     matches: list[dict[str, Any]] | None = None
     encoder: str | None = None
     dataset: str | None = None
+    n_edited: int = 0
+
+    def with_listed(
+        self, ours: dict[str, float], control: dict[str, float], intervals: dict[str, list[float]], n_edited: int
+    ) -> "Evaluation":
+        both = {"summary": self.summary | ours, "control": self.control | dict.fromkeys(ours) | control}
+        return replace(self, **both, intervals=self.intervals | intervals, n_edited=n_edited)  # type: ignore[arg-type]
 
     def with_matches(self, found: pd.DataFrame) -> "Evaluation":
         ours = {name: float(found[name].mean()) for name in ("match", "state_match")}
@@ -74,20 +83,30 @@ class Evaluation:
         return cls(**known | {"per_concept": frame.astype(empty)[order]})
 
     def table(self) -> pd.DataFrame:
-        """The headline scores as text, for reading."""
+        """The headline scores of the state as text, for reading."""
+        return self._table(HEADLINE, "Random control")
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By heading: the scores of the listed concepts if those are read from spans, and then `table`."""
+        if not self.n_edited:
+            return {f"Scores on {self.n_texts:,} texts": self.table()}
+        heading = f"{LISTED_TITLE}, on {self.n_texts:,} texts, of which {self.n_edited:,} were edited"
+        return {heading: self._table(LISTED, "Random spans"), STATE_TITLE: self.table()}
+
+    def _table(self, scores: dict[str, tuple[str, str, str]], control: str) -> pd.DataFrame:
         rows = {
             title: [
                 formatted(name, self.summary[name]),
                 " to ".join(formatted(name, bound) for bound in self.intervals.get(name, [])),
                 formatted(name, self.control[name]),
             ]
-            for name, (title, *_) in HEADLINE.items()
+            for name, (title, *_) in scores.items()
         }
-        return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", "Random control"])
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["Concepts", "95% interval", control])
 
     def __repr__(self) -> str:
-        notes = [*self._match_line(), *map(inert, self.problems)]
-        return "\n".join([f"Scores on {self.n_texts:,} texts", self.table().to_string(), *notes])
+        tables = "\n\n".join(f"{heading}\n{table.to_string()}" for heading, table in self.tables().items())
+        return "\n".join([tables, *self._match_line(), *map(inert, self.problems)])
 
     def _match_line(self) -> list[str]:
         if self.matches is None:
@@ -98,4 +117,5 @@ class Evaluation:
         ]
 
     def _repr_html_(self) -> str:
-        return str(self.table().to_html(escape=True)) + "".join(f"<p>{line}</p>" for line in self._match_line())
+        tables = [f"<p>{heading}</p>{table.to_html(escape=True)}" for heading, table in self.tables().items()]
+        return "".join(tables) + "".join(f"<p>{line}</p>" for line in self._match_line())

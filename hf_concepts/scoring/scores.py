@@ -25,6 +25,7 @@ from ..modeling.thresholds import members
 from ..network.frames import caveat
 from .ablation import Effects, ablate, random_split
 from .evaluation import COLUMNS, EFFECTS, GLOBAL_EFFECTS, Evaluation
+from .listed import listed_scores
 from .match import matches
 from .similarity import Encoder, concept_sim, embed, encoder_name, pair_sums, sentence_sim, unit_rows
 
@@ -81,6 +82,8 @@ def score(
         control_sentencesim=control.sentencesim,
         encoder=None if embeddings is None else encoder_name(encoder),
     )
+    if model.of_spans is not None and isinstance(tail, Classifier) and activations.texts is not None:
+        evaluation = evaluation.with_listed(*listed_scores(Reading(model, activations, tail), seed))
     if not model.is_defined:  # a user's few concepts are not meant to cover the decision
         problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
         evaluation = replace(evaluation, problems=problems)
@@ -91,7 +94,7 @@ def score(
 
 def _matches(model: ConceptModel, data: Activations, tail: Any, truth: Any) -> pd.DataFrame:
     things, state = known_things(truth, len(data)), model.encode_all(data.hidden)
-    can_read = data.clauses is not None or (isinstance(tail, Classifier) and data.texts is not None)
+    can_read = Reading(model, data).is_read or (isinstance(tail, Classifier) and data.texts is not None)
     if blind := model.of_spans is not None and not can_read:
         warnings.warn("Without the texts and tail=classifier, `match` is that of the sentence state.", stacklevel=3)
     codes = state if blind else torch.from_numpy(Reading(model, data, tail).codes)

@@ -22,18 +22,19 @@ from hf_concepts.modeling.merged import merged
 from hf_concepts.modeling.pattern import PatternConfig, PatternModel
 from hf_concepts.modeling.reading import Reading
 from hf_concepts.naming.describing import describe_spans, describe_state
+from hf_concepts.text.words import n_rough_pieces
 
 HERE = Path(__file__).parent
 
 
 def wanted():
-    """The folder of each built-in method and preset in today's format."""
+    """The name of each built-in method's and preset's folder, after its format version."""
     return {
-        HERE / f"v{FORMAT_VERSION}-{method}-{preset}": (method, preset)
+        f"{method}-{preset}": (method, preset)
         for method, model_class in METHODS.items()
         if model_class.__module__.startswith("hf_concepts.")
         for preset in model_class.config_class.presets
-    } | {HERE / f"v{FORMAT_VERSION}-{kind}": (kind, None) for kind in ("pattern", "defined", "merged")}
+    } | {kind: (kind, None) for kind in ("pattern", "defined", "merged", "finder")}
 
 
 def random_pattern(data):
@@ -49,7 +50,14 @@ def random_pattern(data):
 def as_clauses(data):
     """Each text as its one clause."""
     spans, sizes = torch.tensor([[0, len(text)] for text in data.texts]), torch.full((len(data),), 3.0)
-    return Clauses(torch.arange(len(data)), spans, data.texts, sizes, data.hidden, data.hidden, data.logits)
+    pieces = torch.tensor([float(n_rough_pieces(text)) for text in data.texts])
+    return Clauses(torch.arange(len(data)), spans, data.texts, sizes, data.hidden, data.hidden, data.logits, pieces)
+
+
+def in_a_pass(model, ids, states):
+    """The spans that a model finds among these tokens, and their activations."""
+    spans = model.span_finder(ids.tolist(), states)
+    return {"spans": spans.spans, "reasons": model.encode_clauses(spans)}
 
 
 def defined(data, code):
@@ -64,7 +72,11 @@ def store(folder, method, preset):
 
     data, head, code = tiny.planted(300, n_concepts=4, width=8)
     data.clauses = as_clauses(data)
-    if method == "pattern":
+    if method == "finder":
+        classifier = hc.Classifier(tiny.model(hidden_size=8), tiny.tokenizer())
+        model = hc.discover(classifier, tiny.mixed_reviews()[0], n_concepts=4, encoder=False, steps=200).model
+        model.config.source = None
+    elif method == "pattern":
         model = random_pattern(data)
     elif method == "defined":
         model = defined(data, code)
@@ -75,7 +87,7 @@ def store(folder, method, preset):
         short = {name: value for name, value in {"steps": 200, "epochs": 5}.items() if name in options}
         model = hc.fit(data, method, head, n_concepts=4, preset=preset, device="cpu", **short)
     new, _, _ = tiny.planted(400, n_concepts=4, width=8)
-    model.config.scores = hc.score(model, new, head, encoder=False).to_dict()
+    model.config.scores = model.config.scores or hc.score(model, new, head, encoder=False).to_dict()
     hidden = new.hidden[:8].clone()
     concepts = model.encode(hidden)
     if not concepts.any():
@@ -84,13 +96,17 @@ def store(folder, method, preset):
     (folder / "README.md").unlink()
     outputs = {"hidden": hidden, "concepts": concepts, "rebuilt": model.decode(concepts, hidden.norm(dim=1))}
     outputs["clauses"] = model.encode_clauses(as_clauses(new.select(range(8))))
+    if method == "finder":
+        ids = classifier.tokenizer(["pizza was great, gate was rude."], return_tensors="pt")["input_ids"]
+        states = torch.randn(1, ids.shape[1], 16, generator=torch.Generator().manual_seed(0)) / 3
+        outputs |= {"ids": ids, "states": states} | in_a_pass(model, ids, states)
     save_file({name: tensor.contiguous() for name, tensor in outputs.items()}, folder / "outputs.safetensors")
 
 
 if __name__ == "__main__":
     sys.path.insert(0, str(HERE.parent))
     warnings.simplefilter("ignore")  # fits this small are poor, and say so
-    for folder, (method, preset) in wanted().items():
-        if not folder.exists():
-            store(folder, method, preset)
-            print(folder.name)
+    for name, (method, preset) in wanted().items():
+        if not any(HERE.glob(f"v*-{name}")):
+            store(HERE / f"v{FORMAT_VERSION}-{name}", method, preset)
+            print(name)

@@ -69,6 +69,15 @@ def test_a_run_that_broke_off_resumes(body, tmp_path):
         hc.Classifier.from_function(second, tiny.CLASSES[::-1], body, cache=tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_discover_plans_its_work_within_the_limit(body):
+    texts = tiny.long_reviews(300)[0]
+    explainer = hc.discover(
+        served(body, service := Service(), max_texts=700), texts, n_concepts=4, encoder=False, steps=2
+    )
+    assert len(service.sent) <= 700 and any(concept.effect is not None for concept in explainer.concepts)
+
+
 def test_cached_states_belong_to_one_cache_of_answers(body, tmp_path):
     for name, chance in [("old", 0.2), ("new", 0.9)]:
         classifier = served(body, lambda texts, chance=chance: [chance] * len(texts), cache=tmp_path / name)

@@ -6,12 +6,14 @@ import torch
 from kinds import KINDS, TEXTS
 
 import hf_concepts as hc
+from hf_concepts.classifier.passages import read_clauses
 from hf_concepts.report.contents import report_contents
 from hf_concepts.text.edits import Change, rewritten
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MIXED = "the soup was very awful. the pilot was great"
 NAMED = ("logistic", "setfit")  # their checkpoints load with no classifier given
+READ_ALONE = ("function", "zero_shot", "dynamic_int8")
 REPAIRABLE = ("slow_tokenizer", "regression")
 
 
@@ -26,15 +28,17 @@ def test_the_outputs_are_its_own_librarys(case):
     name, explainer, predict = case
     data, close = explainer.held_out, {"atol": 0.02 if name == "dynamic_int8" else 1e-4, "rtol": 0}
     torch.testing.assert_close(data.task.outcomes(data.logits.double()), predict(data.texts), **close)
-    alone = data.task.outcomes(data.clauses.logits[:9].double())
-    torch.testing.assert_close(alone, predict(data.clauses.texts[:9]), **close)
+    alone = read_clauses(explainer.classifier, data.texts[:9])
+    torch.testing.assert_close(data.task.outcomes(alone.logits.double()), predict(alone.texts), **close)
+    assert (explainer.model.span_finder is None) == (name in READ_ALONE)
     assert explainer.scores.summary["identity_recovery"] == 1
 
 
 def test_a_reason_is_what_its_own_library_gives_without_the_span(case):
     name, explainer, predict = case
     found, classes = explainer.explain(MIXED), explainer.classifier.classes
-    assert [reason.text for reason in found.reasons] == ["the soup was very awful.", "the pilot was great"]
+    if name != "slow_tokenizer":  # which takes "awful." for one unknown word
+        assert [reason.text for reason in found.reasons] == ["the soup was very awful.", "the pilot was great"]
     outcomes = predict([MIXED, *(rewritten(MIXED, [Change(r.start, r.end)]) for r in found.reasons)])
     logits = outcomes if found.against is None else outcomes.clamp(min=1e-6).log()
     margins = logits[:, classes.index(found.label)] - (logits[:, classes.index(found.against)] if found.against else 0)
@@ -90,8 +94,7 @@ def test_an_attached_edit_acts_as_the_tried_one_or_is_refused(case):
         with pytest.raises(hc.UnsupportedModelError, match=r"sentence encoder's|once for each class"):
             explainer.model.attach(classifier)
         return
-    code = explainer.model.encode(data.hidden)
-    expected = classifier.tail(data.texts)(data.hidden + explainer.model.difference(data.hidden, code, 0 * code))
+    expected = explainer.try_edit(scale).logits
     with explainer.model.attach(classifier, scale):
         edited = classifier.activations(data.texts).logits
     assert not edited.allclose(data.logits, atol=1e-3)

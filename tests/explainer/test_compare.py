@@ -112,6 +112,7 @@ def test_a_row_equals_what_discover_gives(compared, classifier):
     alone = hc.discover(classifier, TEXTS, LABELS, n_concepts=6, seed=0, encoder=tiny.bag_of_words, steps=20)
     rows = comparison.to_frame().set_index(["name", "seed"])
     for name, scores in (("classifsae (steps=20)", alone.scores.summary), ("random control", alone.scores.control)):
+        scores = {key: value for key, value in scores.items() if not key.startswith("span_")}
         assert rows.loc[(name, 0), list(scores)].to_dict() == pytest.approx(scores)
     unmeasured = {name: [None] * 6 for name in ("effect", "name_score", "coherence")}
     assert comparison.model("classifsae (steps=20)").concepts == alone.concepts.having(**unmeasured)

@@ -27,7 +27,9 @@ def test_no_edit_changes_nothing(explainer, scale):
 
 @pytest.mark.parametrize("factor", [0.0, 2.5])
 def test_scaling_adds_the_difference_where_the_concept_is_active(explainer, factor):
-    classifier, model, plain = explainer.classifier, explainer.model, run(explainer.classifier)
+    classifier, plain = explainer.classifier, run(explainer.classifier)
+    with warnings.catch_warnings(action="ignore"):
+        model = hc.fit(explainer.train, n_concepts=8, steps=50)
     hidden = classifier.activations(TEXTS).hidden
     concepts = model.encode(hidden)
     index = int(concepts[0].argmax())
@@ -41,19 +43,19 @@ def test_scaling_adds_the_difference_where_the_concept_is_active(explainer, fact
 def test_no_hook_is_left_after_exit_an_exception_or_a_second_attach(explainer):
     model, network = explainer.model, explainer.classifier.model
     with pytest.raises(KeyError), model.attach(network, {0: 0.0}):
-        assert tiny.hooks_on(network) == 2
+        assert (one := tiny.hooks_on(network))
         raise KeyError
     assert tiny.hooks_on(network) == 0
     model.attach(network, {0: 0.0})  # as when a notebook cell is run again
     handle = model.attach(network, {1: 0.0})
-    assert tiny.hooks_on(network) == 2
+    assert tiny.hooks_on(network) == one
     handle.remove()
     handle.remove()
     assert tiny.hooks_on(network) == 0
     with model.attach(network, {0: 0.0}):
         with model.attach(network):
-            assert tiny.hooks_on(network) == 4
-        assert tiny.hooks_on(network) == 2
+            assert tiny.hooks_on(network) == 2 * one
+        assert tiny.hooks_on(network) == one
     assert tiny.hooks_on(network) == 0
 
 

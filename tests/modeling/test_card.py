@@ -65,7 +65,7 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
     assert {"classifsae", "moods"} < set(card.data.tags)
     assert card.data.base_model is None  # a folder is not one
     scores, rows = explainer.scores, Page(card).rows
-    assert len(card.data.eval_results) == 8
+    assert len(card.data.eval_results) == 11
     for result in card.data.eval_results:
         assert result.metric_value == pytest.approx(scores.summary[result.metric_type], abs=1e-4)
         assert (result.dataset_type, result.metric_name) == ("org/reviews", HEADLINE[result.metric_type][0])

@@ -13,7 +13,7 @@ import pytest
 import tiny
 import torch
 import transformers
-from checkpoints.make import HERE, as_clauses, wanted
+from checkpoints.make import HERE, as_clauses, in_a_pass, wanted
 from safetensors.torch import load_file, save_file
 
 import hf_concepts as hc
@@ -49,7 +49,9 @@ def assert_refused(folder, error, message):
 
 
 def test_every_built_in_method_has_a_stored_checkpoint():
-    assert wanted() and set(wanted()) <= set(STORED), "Run python tests/checkpoints/make.py"
+    assert wanted() and set(wanted()) <= {path.name.partition("-")[2] for path in STORED}, (
+        "Run python tests/checkpoints/make.py"
+    )
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
@@ -68,6 +70,9 @@ def test_a_stored_checkpoint_gives_its_stored_outputs(stored, tmp_path):
         if loaded.reads_clauses:
             clauses = as_clauses(tiny.planted(400, n_concepts=4, width=8)[0].select(range(8)))
             torch.testing.assert_close(loaded.encode_clauses(clauses), outputs["clauses"], atol=1e-4, rtol=0)
+        if "ids" in outputs:
+            for name, values in in_a_pass(loaded, outputs["ids"], outputs["states"]).items():
+                torch.testing.assert_close(values, outputs[name], atol=1e-4, rtol=0)
 
 
 def test_a_new_process_loads_equal_tensors_through_automodel(explainer, tmp_path):
@@ -96,10 +101,10 @@ def test_loading_takes_the_usual_options_and_leaves_the_random_state(folder):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    change_config(folder, format_version=2, n_concepts="a new meaning")
-    assert_refused(folder, ValueError, "format version 2.*Upgrade")
+    change_config(folder, format_version=3, n_concepts="a new meaning")
+    assert_refused(folder, ValueError, "format version 3.*Upgrade")
     change_config(folder, model_type="a_new_method")
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         hc.AutoConceptModel.from_pretrained(folder)
 
 

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from ...data.activations import Activations, Clauses
 from ...data.task import Task
-from ...text.words import n_rough_pieces
 from ..clusters import cluster, decision_groups, refine, share_out, typical_margin
 from ..whitening import half_whitened
 
@@ -27,7 +26,7 @@ COUNTS = {30: 0.75, 40: 0.75, 60: 0.82, 90: 0.82, 140: 0.82}
 
 _RUNS, _TRIAL_RUNS = 16, 5  # clusterings for a fit, and for trying a number of concepts
 _RESAMPLED = 0.8  # the share of the clauses that each sees
-_SOFTNESS = 20.0
+_SOFTNESS, _SAME = 20.0, 0.99  # of two centres with that cosine, the later stays dead
 _MAX_CLAUSES, _FEWEST_AXES = 20_000, 64
 _TEXTS_PER_CONCEPT = 30  # the least, for a number of concepts above the first
 
@@ -90,7 +89,7 @@ class SubjectReader(nn.Module):
         """The pooled direction, and after it what the subject must not depend on."""
         tokens = clauses.sizes.float().clamp(min=1)
         # Words that a tokenizer cuts into pieces look alike, whatever they mean.
-        whole = torch.tensor([n_rough_pieces(text) for text in clauses.texts]) / tokens
+        whole = clauses.n_pieces / tokens
         form = torch.stack([tokens.log(), tokens.rsqrt(), whole.clamp(max=1)], 1)
         return torch.cat([F.normalize(clauses.pooled), clauses.logits, self.verdicts(clauses.logits), form], 1)
 
@@ -99,8 +98,9 @@ class SubjectReader(nn.Module):
         """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
         points, groups, logits = self.learn_space(data)
         count = min(len(self.centres), len(points))  # with fewer distinct clauses, the other concepts stay dead
-        found = _concepts(points, groups, logits, _are_shared(points, groups), count, _Runs(_RUNS, generator))
-        self.centres[:count], self.classes[:count] = found.centres, found.classes
+        found = _concepts(points, groups, logits, _are_shared(data, points, groups), count, _Runs(_RUNS, generator))
+        twins = (found.centres @ found.centres.T > _SAME) & (found.classes @ found.classes.T > 0)
+        self.centres[:count], self.classes[:count] = found.centres, found.classes * ~twins.tril(-1).any(1, keepdim=True)
         return found.stability.tolist() + [0.0] * (len(self.centres) - count)
 
     @torch.no_grad()
@@ -119,7 +119,13 @@ class SubjectReader(nn.Module):
         self.offset.copy_(-projection @ inputs.mean(0))
         verdicts = self.verdicts(clauses.logits)
         points = F.normalize((inputs - inputs.mean(0)) @ projection.T)
-        return points, self._groups(verdicts), verdicts.clamp(min=1e-6).log()
+        groups = self._groups(verdicts)
+        # One wording in many contexts weighs more, as a footer should, and is still one thing.
+        known: dict[object, int] = {}
+        said = zip(groups.tolist(), map(str.casefold, clauses.texts), clauses.sizes.tolist(), strict=True)
+        same = torch.tensor([known.setdefault(key, len(known)) for key in said])
+        points = F.normalize(torch.zeros_like(points).index_add(0, same, points)[same])
+        return points, groups, verdicts.clamp(min=1e-6).log()
 
     def _groups(self, verdicts: Tensor) -> Tensor:
         return (
@@ -156,9 +162,10 @@ def _subject_axes(states: Tensor, others: Tensor, count: int) -> Tensor:
 def choose_count(data: Activations, least: int) -> int:
     """The largest number of concepts, from `least` up, at which they still come back from run to run."""
     runs = _Runs(_TRIAL_RUNS, torch.Generator().manual_seed(0))  # it belongs to the data, not to a fit's seed
-    shape = data.hidden.shape[1], data.logits.shape[1], data.task
+    assert data.clauses is not None
+    shape = data.clauses.pooled.shape[1], data.logits.shape[1], data.task
     points, groups, logits = SubjectReader(*shape, max(least, *COUNTS)).learn_space(data)
-    best, shared = least, _are_shared(points, groups)
+    best, shared = least, _are_shared(data, points, groups)
     for count in (count for count in COUNTS if least < count <= min(len(points), len(data)) / _TEXTS_PER_CONCEPT):
         subjects = F.normalize(points[:, : n_axes(shape[0], count)])
         stability = _concepts(subjects, groups, logits, shared, count, runs).stability.mean()
@@ -184,8 +191,11 @@ class _Found:
     stability: Tensor
 
 
-def _are_shared(points: Tensor, groups: Tensor) -> bool:
+def _are_shared(data: Activations, points: Tensor, groups: Tensor) -> bool:
     """Whether the classes speak of the same subjects, as "service" is both praised and blamed."""
+    assert data.clauses is not None
+    if data.clauses.finder is not None and data.clauses.finder.settings.grain == "word":
+        return False  # one word cannot be both a subject and what is said of it
     points, groups = points[:4000, :_FEWEST_AXES], groups[:4000]
     count = min(max(20, 5 * len(groups.unique())), 100, len(points))
     clusters = (points @ cluster(F.normalize(points), count).T).argmax(1)

@@ -13,6 +13,7 @@ from ...data.task import Task
 from ...modeling.auto import register
 from ...modeling.config import setting
 from ...modeling.model import Batch
+from ...spans.finder import GRAINS, SpanFinder, checked_settings
 from ..spans import subjects
 from . import classifsae_fast
 from .sae import SAEConfig, SparseAutoencoder, uniform
@@ -26,7 +27,8 @@ class ClassifSAEConfig(SAEConfig):
         reconstruction_weight, label_weight, rate_weight: The weights λ₁, λ₂ and λ₃ of the losses.
         max_rate: The share of a batch, γ, on which a latent may be active free of charge.
         overlap_weight: Except in the paper preset, the cost of a text's concepts beyond its strongest.
-        anchor_weight: In the reasons preset, the cost of a latent's straying from what the clauses say.
+        anchor_weight: In the reasons preset, the cost of a latent's straying from what the spans say.
+        grain: In the reasons preset, whether a span is a "word" or a "clause". By default the texts decide.
     """
 
     model_type = "classifsae"
@@ -43,17 +45,25 @@ class ClassifSAEConfig(SAEConfig):
     max_rate: float | None = setting(None, 0, 1)
     overlap_weight: float | None = setting(None)
     anchor_weight: float | None = setting(None)
+    grain: str | None = None
 
     @property
     def reads_clauses(self) -> bool:
         return self.preset == "reasons"
 
+    @property
+    def span_grain(self) -> str | None:
+        return self.grain
+
     def choose_count(self, data: Activations) -> int:
         return subjects.choose_count(data, self.n_concepts) if self.reads_clauses else self.n_concepts
 
     def complete(self) -> None:
-        if self.anchor_weight is not None and not self.reads_clauses:
-            raise ValueError(f"The {self.preset} preset reads no clauses. Leave anchor_weight unset.")
+        for name in ("anchor_weight", "grain"):
+            if getattr(self, name) is not None and not self.reads_clauses:
+                raise ValueError(f"The {self.preset} preset reads no clauses. Leave {name} unset.")
+        if self.grain not in (None, *GRAINS):
+            raise ValueError(f"grain is {self.grain!r:.60}. Choose 'word' or 'clause', or leave it unset.")
         if self.preset != "paper":
             if self.n_latents not in (None, self.n_concepts):
                 raise ValueError(f"The {self.preset} preset has a latent for each concept. Leave n_latents unset.")
@@ -77,7 +87,7 @@ class ClassifSAE(SparseAutoencoder):
 
     where `rate` sums each latent's activations outside its ⌊γB⌋ largest in a batch of B, over B.
 
-    In the reasons preset a `reader` finds the concepts in clauses, and the latents estimate them from the state.
+    In the reasons preset a `reader` finds the concepts in spans, and the latents estimate them from the state.
     """
 
     config_class = ClassifSAEConfig
@@ -87,8 +97,16 @@ class ClassifSAE(SparseAutoencoder):
         self.head = nn.Parameter(torch.empty(config.n_outputs, config.n_concepts))
         self.head_bias = nn.Parameter(torch.empty(config.n_outputs))
         if self.reads_clauses:
-            self.reader = subjects.SubjectReader(config.hidden_size, config.n_outputs, self.task, config.n_concepts)
+            width = config.hidden_size
+            if config.finder is not None:
+                self.finder = SpanFinder(checked_settings(config.finder), config.n_outputs)
+                width = self.finder.settings.width
+            self.reader = subjects.SubjectReader(width, config.n_outputs, self.task, config.n_concepts)
         self.post_init()
+
+    @property
+    def span_finder(self) -> SpanFinder | None:
+        return getattr(self, "finder", None)
 
     @torch.no_grad()
     def reset(self, generator: torch.Generator) -> None:
@@ -106,6 +124,8 @@ class ClassifSAE(SparseAutoencoder):
         anchors = None
         if self.reads_clauses:
             assert data.clauses is not None
+            if data.clauses.finder is not None:
+                self.finder.load_state_dict(data.clauses.finder.state_dict())
             self.stability = self.reader.learn(data, generator)
             anchors = data.clauses.largest(self.reader(data.clauses), len(data))
         head = classifsae_fast.learn(self, data, generator, anchors)

@@ -14,7 +14,7 @@ from ...files.hub import is_hub_id
 from ...network.frames import caveat
 from ...text.texts import FILE
 from ..records import Concepts
-from .headline import HEADLINE
+from .headline import HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE
 
 README, FIGURE = "README.md", "reliance.svg"
 _SCORES = {name: about for name, about in HEADLINE.items() if name != "activation_rate"}  # that is given by concept
@@ -88,7 +88,7 @@ class Card:
                 metric_name=title,
                 metric_value=round(float(summary[key]), 4),
             )
-            for key, (title, _, _) in _SCORES.items()
+            for key, (title, _, _) in (LISTED | _SCORES).items()
             if summary.get(key) is not None
         ]
         return ModelCardData(
@@ -128,7 +128,11 @@ class Card:
             concepts=concepts,
             columns=[title for title in concepts[0]["cells"] if any(row["cells"][title] for row in concepts)],
             scores=scores,
-            score_rows=_score_rows(scores),
+            score_rows=_score_rows(scores, _SCORES),
+            listed_rows=_score_rows(scores, LISTED) if scores.get("n_edited") else [],
+            titles=(LISTED_TITLE, STATE_TITLE),
+            idle=any(concept.idle for concept in Concepts.of(config)),
+            notes=Concepts.of(config).notes,
             settings={key: value for key, value in settings.items() if value is not None},
             figure=self.figure and FIGURE,
             examples=self.example_texts or {},
@@ -158,7 +162,7 @@ def _shown(value: float | None, style: str, missing: str = "n/a") -> str:
     return missing if value is None else format(value, style)
 
 
-def _score_rows(scores: dict[str, Any]) -> list[list[str]]:
+def _score_rows(scores: dict[str, Any], shown: dict[str, tuple[str, str, str]]) -> list[list[str]]:
     return [
         [
             title,
@@ -167,7 +171,7 @@ def _score_rows(scores: dict[str, Any]) -> list[list[str]]:
             _shown(scores["control"].get(key), style),
             meaning,
         ]
-        for key, (title, style, meaning) in _SCORES.items()
+        for key, (title, style, meaning) in shown.items()
         if scores
     ]
 
@@ -181,6 +185,7 @@ def _concept_rows(config: Any) -> list[dict[str, Any]]:
         name = cells.pop("Name") + " †" * (concept.named_by == "model")
         cells |= {
             "Class": cells["Class"] or "none",
+            "Adds": "no clear effect" if concept.idle and config.effects else cells["Adds"],
             "Texts": cells["Texts"] if config.concepts else "",
             "Removal flips": _shown(None if config.effects else figures.get("live_flip_rate"), ".0%", ""),
             "ConceptSim": _shown(figures.get("conceptsim"), ".2f", ""),

@@ -1,6 +1,12 @@
 """The headline scores, as tables, pages and cards show them."""
 
-# A title, a format and a meaning for each.
+# A title, a format and a meaning for each. Those of concepts that are read from spans lead, where there are any.
+LISTED_TITLE, STATE_TITLE = "The concepts listed", "Their estimate in the sentence state, by the paper's scores"
+LISTED = {
+    "span_effect": ("Effect", ".3f", "Mean fall in the class's probability when a text's leading concept is deleted"),
+    "span_flip_rate": ("Decisions changed", ".1%", "Texts that lose their class when their leading concept is deleted"),
+    "span_coverage": ("Texts explained", ".1%", "Texts with a concept that is measured to raise their class"),
+}
 HEADLINE = {
     "recovery_accuracy": ("Recovery accuracy", ".1%", "Decisions kept when the state is rebuilt from the concepts"),
     "flip_rate": ("Flip rate", ".1%", "Decisions that change when an active concept leaves the rebuilt state"),
@@ -16,4 +22,4 @@ HEADLINE = {
 
 def formatted(name: str, value: float | None) -> str:
     """A headline score as text."""
-    return "n/a" if value is None else format(value, HEADLINE[name][1])
+    return "n/a" if value is None else format(value, (HEADLINE | LISTED)[name][1])
