@@ -59,7 +59,7 @@ def report_contents(
     live = [c.index for c in concepts.ranked() if c.alive or (counts and counts["concepts"][c.index])]
     classes = _classes(model, data)
     colours, source = class_colours(concepts, classes), model.config.source or {}
-    reasons = reasons_by_class(effects, classes, model.task.is_score) if effects else None
+    reasons = reasons_by_class(concepts, effects, classes, model.task.is_score) if effects else None
     groups, found = sample.groups if sample else None, None
     if probe and classifier and reading and listing and not all(map(is_blank, reading.texts)):
         found = find_findings(reading, classifier, groups, probe)
@@ -81,7 +81,8 @@ def report_contents(
         "carded": carded,
         "effects": _own_effects(concepts, effects),
         "reasons": reasons,
-        "verdict": verdict(concepts, reasons, reading, bool(evaluation and evaluation.problems)),
+        "fallback": concepts.fallback,
+        "verdict": verdict(concepts, reasons, reading, evaluation),
         "evaluation": evaluation and evaluation.to_dict(),
         "coherent": evaluation and _is_coherent(evaluation),
         "errors": errors,
@@ -112,7 +113,10 @@ def _effects(model: ConceptModel, listing: Listing | None) -> tuple[Concepts, li
     measured = Deletions.from_dict(saved) if saved else listing.deletions() if listing else None
     if measured is None:
         return model.concepts, []
-    return measured.applied(model.concepts), records(measured.table(model.concepts).query(f"n >= {FEWEST_TEXTS}"))
+    concepts, edited = measured.applied(model.concepts), measured.n if measured.n_edited is None else measured.n_edited
+    concepts.fallback = model.concepts.fallback
+    rows = records(measured.table(model.concepts).query(f"n >= {FEWEST_TEXTS}"))
+    return concepts, [row | {"n_edited": int(edited[row["concept"]])} for row in rows]
 
 
 def _own_effects(concepts: Sequence[Concept], effects: list[Record]) -> dict[int, Record]:
@@ -129,7 +133,6 @@ def _counts(reading: Reading) -> Record:
     return {
         "classes": dict(zip(data.classes, given.sum(0).tolist(), strict=True)),
         "concepts": member.sum(0).tolist(),
-        "covered": int(member.any(1).sum()),
         "predicted": [
             [(data.classes[at], int(own[at])) for at in np.argsort(-own, kind="stable")[:_CLASSES] if own[at]]
             for own in predicted

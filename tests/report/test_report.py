@@ -73,7 +73,7 @@ def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
 def test_a_card_names_the_one_base_of_its_shares_and_its_doubts(case):
     case.model.config.concepts[1] |= {"coherence": 0.1, "stability": 0.2}
     card = read(markup := case.html(), "concept-1")
-    assert "+30 points towards LABEL_1 (likely +28 to +32, measured on 40 texts)" in card
+    assert "+30 points towards LABEL_1 (likely +28 to +32, from 40 deletions)" in card
     assert "60 texts of 420 have it. Of those, 60 get LABEL_1; 30 are mistakes." in card
     assert "Predicted LABEL_1, but labelled LABEL_0" in card and "incoherent unstable" in card
     assert not re.search("but labelled|incoherent", read(markup, "concept-0"))
@@ -89,17 +89,15 @@ def test_the_lists_and_the_cards_follow_the_order_of_the_table():
     assert list(map(int, re.findall(r'data-index="(\d+)"', markup))) == list(table.index)
     panel = markup.split('class="panel reasons"')[1]
     assert list(map(int, re.findall(r'"#concept-(\d+)"', panel))) == [12, 0, 2, 6, 8, 10]
-    assert (
-        table["Adds"][12] == "+72 pts" and "+72 points" in read(panel) and "down to +2 points" in read(markup, "order")
-    )
+    assert table["Adds"][12] == "+72 pts" and "+72 points" in read(panel) and "most first" in read(markup, "order")
 
 
 @pytest.mark.parametrize(
     ("doubted", "expected"),
     [
         ([], "A good fit: 6 of the 6 concepts .* 420 of the 420 texts"),
-        ([0, 1, 2], "A partial fit.*: 3 of the 6 concepts .* 180 of the 420 texts"),
-        ([0, 1, 2, 3, 4], "A poor fit.*: 1 of the 6 concepts .* 60 of the 420 texts"),
+        ([0, 1, 2], "A partial fit.*: 6 of the 6 concepts .* 3 of those .* 180 of the 420 texts"),
+        ([0, 1, 2, 3, 4], "A poor fit.*: 6 of the 6 concepts .* 1 of those .* 60 of the 420 texts"),
     ],
 )
 def test_one_sentence_tells_a_good_fit_from_a_poor_one(case, doubted, expected):
@@ -115,6 +113,15 @@ def test_an_effect_that_may_be_chance_is_marked_and_explained(case):
     markup = case.html()
     assert "pizza uncertain" in read(markup, "summary") and "LABEL_0 uncertain" in read(markup, "concept-0")
     assert read(markup, "doubts") == "uncertain the effect may be chance." and "5 of the 6" in read(markup, "verdict")
+
+
+def test_concepts_that_move_nothing_stand_apart(case):
+    case.model.config.effects["effect"][0] = [-0.005, 0.005]
+    case.model.config.effects["n"][2] = 2
+    markup = case.html()
+    assert read(markup, "idle").endswith("move next to nothing: “pizza”. Too rare to measure: “café”.")
+    assert "pizza moves next to nothing" in read(markup, "concept-0") and read(markup, "summary").count("pizza") == 1
+    assert re.findall(r'data-index="(\d+)"', markup)[-2:] == ["0", "2"] and "4 of the 6" in read(markup, "verdict")
 
 
 def test_no_example_stands_twice_on_a_card():
@@ -144,9 +151,28 @@ def test_a_concept_of_no_class_is_a_reason_for_the_class_that_it_raises(case):
 
 def test_a_class_that_no_deletion_lowers_is_given_no_reason(case):
     case.model.config.effects["effect"] = [[-0.5 * (index % 2 == 0), 0.0] for index in range(6)]
-    assert "180 of 420 texts Deleting a concept’s phrases does not clearly make it less likely" in read(
-        case.html(), "summary"
-    )
+    assert "180 of 420 texts No concept was found" in read(markup := case.html(), "summary")
+    assert "240 of the 240 texts not given LABEL_1" in read(markup, "verdict")
+    case.model.config.effects["fallback"] = "LABEL_1"
+    assert "180 of 420 texts Little speaks for it" in read(case.html(), "summary")
+
+
+def test_only_one_class_may_go_without_reasons():
+    case = Case(n_outputs=6)
+    case.evaluation = None
+    case.model.config.effects["effect"][1:] = [[0.0] * 6] * 5
+    assert re.match("A partial fit.* 120 of the 360 texts not given", read(case.html(), "verdict"))
+
+
+@pytest.mark.parametrize(("ours", "grade"), [(0.4, "A good fit"), (0.1, "A poor fit")])
+def test_concepts_of_spans_are_judged_by_their_own_scores(case, ours, grade):
+    scores = {"span_effect": ours, "span_flip_rate": 0.5}, {"span_effect": 0.1, "span_flip_rate": 0.125}
+    case.evaluation = case.evaluation.with_listed(*scores, {}, 80)
+    case.evaluation.problems.append("The state is poor.")
+    markup = case.html()
+    assert read(markup, "verdict").startswith(grade) and "Coverage" not in read(markup, "trust")
+    assert re.search("from 50.0% of texts, and .* random words from 12.5%.* 80 held-out", read(markup, "trust"))
+    assert "Of that copy: The state is poor." in read(markup, "scores") and markup.count("The state is poor.") == 1
 
 
 def test_many_classes_are_folded_and_none_is_lost():
@@ -314,7 +340,7 @@ def test_the_largest_page_is_under_five_megabytes():
         record.update(name='"' * 500, keywords=["x", *['"' * 40 + "y"] * 30], keyword_weights=[0.5] * 31)
     markup = case.html()
     assert len(markup.encode()) < 5_000_000
-    assert markup.count('class="panel card"') == contents.MAX_CARDS and "Only 200 of the 210 live concepts" in markup
+    assert markup.count('class="panel card') == contents.MAX_CARDS and "Only 200 of the 210 live concepts" in markup
     assert f"It keeps {len(listed(markup)):,} of the 1,200 mistakes" in read(markup, "held")
     assert set(re.findall(r'href="#([^"?]+)', markup)) <= set(re.findall(r' id="([^"]+)"', markup))
 
