@@ -33,7 +33,7 @@ from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
 TRIED = {"toxic_spans": 1000, "imdb_rewrites": 45}  # rows
-N_POSTS, N_PEERS, N_SHAP, N_REVIEWS, N_DEMO = 500, 60, 30, 100, 60
+N_POSTS, N_PEERS, N_SLOW, N_REVIEWS, N_DEMO = 500, 60, 20, 100, 60
 N_TIMED = {TOXIC: 40, SST2: 12}
 LONGEST, STEPS = 400, 20  # characters of a post, and steps of integrated gradients
 MOST = 6  # words that a peer marks for its F1: going on until the decision changes lowers it
@@ -70,7 +70,7 @@ def posts(data: Path, out: Path) -> list[dict]:
     """Short posts in which people marked something, and which toxic-bert calls toxic."""
     table = shuffled(data, "toxic_spans")[TRIED["toxic_spans"] :]
     rows = table[(table["text"].str.len() < LONGEST) & (table["spans"].map(len) > 0)].to_dict("records")
-    rows = rows[: N_POSTS * 7 // 5]
+    rows = rows[: N_POSTS * 3 // 2]
     given = kept(out / "posts", rows, lambda own: logits(loaded(TOXIC), texts_of(own)).tolist())
     return [row for row, logit in zip(rows, given[0], strict=True) if logit > 0][:N_POSTS]
 
@@ -192,8 +192,8 @@ def peers(data: Path, out: Path) -> dict:
 
     for name, rank, count in (
         ("deletion", partial(by_deletion, classifier), N_PEERS),
-        ("integrated_gradients", partial(by_gradients, loaded(TOXIC, "float32")), N_PEERS),
-        ("shap", partial(by_shap, classifier), N_SHAP),
+        ("integrated_gradients", partial(by_gradients, loaded(TOXIC, "float32")), N_SLOW),
+        ("shap", partial(by_shap, classifier), N_SLOW),
     ):
         tables[name] = kept(out / name, posts(data, out)[:count], partial(measure, rank), 1)
     results = {}

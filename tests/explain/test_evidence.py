@@ -109,6 +109,7 @@ def test_a_function_is_explained_to_the_end_of_its_text_and_printed_within_its_c
     why = explainer.explain(text := f"{LETTER} I want a refund.", max_reasons=None)
     assert 'Without "refund" it is no (yes: 0%).' in str(why) and "logits" not in str(why) + why._repr_html_()
     assert why.evidence[0].concept is not None and len(classifier.sent) <= 15
+    assert str(explainer.explain("the soup")).startswith("no (100%)\nthe soup\nNo deletion was found")
     assert why.reasons[-1].end == len(text) and not why.unread and classifier.read([text]).n_truncated == 0
 
 
