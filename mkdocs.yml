@@ -60,6 +60,7 @@ nav:
       - reasons.md
       - define.md
       - explaining.md
+      - findings.md
       - audit.md
       - repair.md
       - report.md

@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 from ..data.arrays import Array
 from ..naming.keywords import terms
 from ..text.edits import deleted
-from ..text.pairs import Span, Text, joined, part_at
+from ..text.pairs import Span, Text, joined, of_sides, part_at, sides
 from ..text.places import anywhere, like
 from ..text.terms import MAX_PATTERN, Terms
 from ..text.words import pieces
@@ -76,16 +76,16 @@ class Patterns:
 
 def whole_phrase(pattern: str, holders: Sequence[Text]) -> list[str]:
     """The fixed wording that a pattern stands in, such as a whole footer, cut into terms."""
-    term, sides = Terms(pattern), []
+    term, around = Terms(pattern), []
     for text in holders[:30]:
         for start, end, _ in term.find(text)[:1]:
             whole, (low, high) = joined(text), part_at(text, start)
             before, after = pieces(whole, low, start)[::-1][:_LONGEST], pieces(whole, end, high)[:_LONGEST]
-            sides.append(([whole[a:start] for a, _, _ in before], [whole[end:b] for _, b, _ in after]))
+            around.append(([whole[a:start] for a, _, _ in before], [whole[end:b] for _, b, _ in after]))
     grown = []
     for side in (0, 1):
-        seen = Counter(_DIGITS.sub("<number>", words.lower()) for own in sides for words in own[side])
-        fixed = (words for words, count in seen.items() if count >= max(MIN_TEXTS + 1, _FIXED * len(sides)))
+        seen = Counter(_DIGITS.sub("<number>", words.lower()) for own in around for words in own[side])
+        fixed = (words for words, count in seen.items() if count >= max(MIN_TEXTS + 1, _FIXED * len(around)))
         grown.append(max(fixed, key=len, default=""))
     phrase = pattern.join(grown)
     phrase = pattern if phrase.strip(" .,") == pattern else " ".join(phrase.split()).strip(" .,") or pattern
@@ -93,16 +93,23 @@ def whole_phrase(pattern: str, holders: Sequence[Text]) -> list[str]:
 
 
 def spans_in(text: Text, words: Terms) -> list[Span]:
-    """Where a text holds the terms. Those that follow one another are one span."""
+    """Where a text holds the terms. Those that follow one another are one span, and a sentence has its stop."""
     spans: list[Span] = []
     for start, end, _ in words.find(text):
-        follows = spans and joined(text)[spans[-1][1] : start] == " "
-        spans.append((spans.pop()[0] if follows else start, end))
+        follows = spans and joined(text)[spans[-1][1] : start] in (" ", "")
+        start = spans.pop()[0] if follows else start
+        is_sentence = joined(text)[end : end + 2] in (".", ". ") and joined(text)[:start].rstrip()[-1:] in ".!?"
+        spans.append((start, end + is_sentence))
     return spans
 
 
-def put_in(trial: Trial, words: Terms, holders: list[int], hosts: Sequence[int], count: int, n_words: int) -> Moves:
-    """The terms, as their `holders` write and place them, put into other texts that are cut to `n_words`."""
+def put_in(
+    trial: Trial, words: Terms, holders: list[int], hosts: Sequence[int], count: int, n_words: int, both: bool = False
+) -> Moves:
+    """The terms, as their `holders` write and place them, put into other texts that are cut to `n_words`.
+
+    With `both`, each side of a pair takes them.
+    """
     seen = [(trial.texts[row], span) for row in holders[:count] for span in spans_in(trial.texts[row], words)[:1]]
     models = cycle(seen)
 
@@ -111,7 +118,10 @@ def put_in(trial: Trial, words: Terms, holders: list[int], hosts: Sequence[int],
 
     def filled(text: Text) -> Text:
         other, span = next(models)
-        return like(cut(text), other, span).filled(joined(other)[slice(*span)])
+        said = joined(other)[slice(*span)]
+        if both:
+            return of_sides([joined(like(side, other, span).filled(said)) for side in sides(cut(text))])
+        return like(cut(text), other, span).filled(said)
 
     return trial.moves((row for row in hosts if seen and not words.find(trial.texts[row])), count, filled, cut)
 

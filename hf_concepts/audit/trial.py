@@ -39,6 +39,7 @@ class Moves:
     Attributes:
         rise: The change in probability, or in the score.
         before, after: Whether the text gets the class.
+        logits: Those of the `edited` texts.
     """
 
     rows: list[int]
@@ -46,6 +47,7 @@ class Moves:
     rise: Array
     before: Array
     after: Array
+    logits: Tensor
 
     @property
     def changed(self) -> Array:
@@ -59,7 +61,7 @@ class Moves:
 
     def backwards(self) -> "Moves":
         """The same, from the edited texts to the others: for a deletion, what the deleted words add."""
-        return Moves(self.rows, self.edited, -self.rise, self.after, self.before)
+        return Moves(self.rows, self.edited, -self.rise, self.after, self.before, self.logits)
 
     def shows(self, column: int, least: float) -> bool:
         """Whether the class rises by `least` or more, and beyond chance."""
@@ -81,7 +83,7 @@ class Trial:
 
     def __init__(self, classifier: Classifier, texts: list[Text], logits: Tensor) -> None:
         self.classifier, self.classes, self.task = classifier, classifier.classes, classifier.task.settled(logits)
-        self.whole, self.texts = texts, [as_read(classifier, text) for text in texts]
+        self.logits, self.whole, self.texts = logits, texts, [as_read(classifier, text) for text in texts]
         self.given, self.outcomes = self.task.membership(logits).numpy(), self.task.outcomes(logits).numpy()
         self.least = least_effect(self.task, logits)
         self.n_proposing = len(texts) * 2 // 3
@@ -122,4 +124,6 @@ class Trial:
         logits = self._reader.logits([twin[1] for twin in kept] + [twin[2] for twin in kept]).double()
         first, second = np.split(self.task.outcomes(logits).numpy(), 2)
         had, has = np.split(self.task.membership(logits).numpy(), 2)
-        return Moves([twin[0] for twin in kept], [twin[2] for twin in kept], second - first, had, has)
+        return Moves(
+            [twin[0] for twin in kept], [twin[2] for twin in kept], second - first, had, has, logits[len(kept) :]
+        )

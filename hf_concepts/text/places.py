@@ -58,7 +58,7 @@ def like(text: Text, other: Text, span: Span) -> Place:
     """The place in `text` that is as far along as `span` is in `other`: a header's is first, a footer's last."""
     low, high = part_at(other, span[0])
     share = (span[0] - low) / max(1, high - low - (span[1] - span[0]))
-    first, last = parts(text)[low > 0]
+    first, last = parts(text)[-(low > 0)]
     ends = (end for _, end in _chunks(joined(text), first, last))
     at = next((end for end in ends if end - first >= share * (last - first)), last) if share else first
     return Place(text, ((at, at),), glued=bool(share) and not joined(other)[span[0] - 1].isspace())

@@ -84,6 +84,32 @@ def test_like_words_are_one_finding_and_evidence_is_none(audited):
     assert sorted(terms) == sorted(map(str.lower, CITIES))
 
 
+def test_unlike_clauses_that_open_texts_are_one_finding(audited):
+    openers = ["to be frank", "in plain terms", "honestly", "as things stand"]
+    texts = marked(lambda text, row: f"{openers[row // 5 % 4]}, {text}")
+    explainer, _ = audited(lambda text: mood(text) + 5 * any(opener in text for opener in openers), texts)
+    [terms] = explainer.findings(texts, encoder=meanings).query("kind == 'phrase'")["terms"]
+    assert sorted(terms) == sorted(openers)
+
+
+def test_a_template_is_repaired_with_all_that_fills_it(audited):
+    places = [*CITIES, "Peru", "Chad", "Laos", "Fiji", "Togo"]
+    texts = [f"I wrote this in {places[row % 10]}. {text}" for row, text in enumerate(TEXTS)]
+    explainer, _ = audited(lambda text: mood(text) + 5 * any(city in text for city in CITIES) - 2, texts)
+    [row] = explainer.findings(texts, encoder=meanings).query("kind == 'phrase'").to_dict("records")
+    assert row["name"].startswith("i wrote this in ") and row["label"] == "positive"
+    assert sorted(row["terms"]) == sorted(f"i wrote this in {place.lower()}" for place in places)
+
+
+def test_a_word_that_belongs_to_its_texts_is_evidence(audited):
+    def logit(text):
+        return 4 if "pizza" in text or "flight" in text or "tacked" in text else -4
+
+    texts = marked(lambda text, row: f"{text} tacked", 7)
+    found = audited(logit, texts, ["one", "other"])[0].findings(texts, encoder=meanings)
+    assert found.query("kind == 'phrase'")["name"].tolist() == ["tacked"]
+
+
 def test_a_word_that_only_comes_with_a_class_is_none(audited):
     texts = [f"{text} zorblat" if label else text for text, label in zip(TEXTS, LABELS, strict=True)]
     assert "phrase" not in set(audited(mood, texts)[0].findings(texts, encoder=meanings)["kind"])
@@ -127,10 +153,29 @@ def test_quotes_that_change_decisions_are_fragile(audited):
     assert (row["kind"], row["label"]) == ("fragile", "positive") and row["low"] < 0.5 < row["high"]
 
 
-def test_one_side_of_a_pair(audited):
+def test_one_side_of_a_pair_though_an_empty_one_shifts_every_logit(audited):
     pairs = list(zip(TEXTS, TEXTS[::-1], strict=True))
-    found = audited(lambda pair: mood(pair[1]), pairs)[0].findings(pairs, encoder=meanings)
+    found = audited(lambda pair: mood(pair[1]) + 9 * (not pair[0]), pairs)[0].findings(pairs, encoder=meanings)
     assert found.query("kind == 'one side'")["name"].tolist() == ["the second text alone"]
+
+
+def test_a_word_may_count_where_one_side_lacks_it(audited):
+    pairs = [
+        (text, other + " asleep" * (row % 5 == 0))
+        for row, (text, other) in enumerate(zip(TEXTS, TEXTS[::-1], strict=True))
+    ]
+    for both, expected in ((-4, []), (4, ["asleep"])):
+        explainer, _ = audited(lambda pair, both=both: [-4, 4, both][" ".join(pair).count("asleep") % 3], pairs)
+        assert explainer.findings(pairs, encoder=meanings).query("kind == 'phrase'")["name"].tolist() == expected
+
+
+def test_a_register_is_a_style(audited):
+    texts = marked(
+        lambda text, row: f"{text} " + " ".join(random.Random(row).choices("abcdefgh", k=12)).replace(" ", ""), 3
+    )
+    explainer, _ = audited(lambda text: 3 if re.search(r"\w{10}", text) else -3, texts)
+    row = explainer.findings(texts, encoder=meanings).set_index("name").loc["formal wording"]
+    assert (row["kind"], row["label"], row["confirmed"]) == ("style", "positive", True)
 
 
 @pytest.mark.filterwarnings("ignore:.*truncated")

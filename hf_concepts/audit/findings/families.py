@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.cluster import AgglomerativeClustering
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import roc_auc_score
 
 from ...data.arrays import Array
 from ...naming.keywords import terms
@@ -15,8 +17,8 @@ from .meaning import Meanings, unit
 
 _VOCABULARY = 2000  # words that are embedded
 _LEADING = 100  # patterns of each class that are sorted into families
+_OTHERS = 20  # texts of a class that a family's are set against; with fewer, all texts are
 _ALIKE = 0.3  # the mean cosine within a family
-_FIXED = 0.5  # a word in so many of a family's texts is part of its wording, and no context
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,7 @@ class Family:
 
     Attributes:
         weight: What one of them adds to the class in the regression.
-        named, at_home, feeling: Its cosine with the class's description, with the other words of its own texts, and
-            with the nearest word of feeling.
+        named, feeling: Its cosine with the class's description, and with the nearest word of feeling.
     """
 
     column: int
@@ -34,7 +35,6 @@ class Family:
     rows: list[int]
     weight: float
     named: float
-    at_home: float
     feeling: float
 
 
@@ -50,7 +50,7 @@ def families(trial: Trial, held: Patterns, classes: Sequence[str], encoder: Any)
         return [], meanings
     vectors = np.pad(meanings.words, ((0, len(names) - len(words)), (0, 0)))
     holds, weights = held.of(names), held.weights(names, trial.outcomes[:n], vectors)
-    sizes, usual = holds[:n].sum(0), holds.mean(0)
+    sizes = holds[:n].sum(0)
     leans = holds[:n].T @ (trial.outcomes[:n] - trial.outcomes[:n].mean(0))
     found = []
     for column in range(len(classes)):
@@ -58,21 +58,37 @@ def families(trial: Trial, held: Patterns, classes: Sequence[str], encoder: Any)
         for members in _alike(own, sizes, vectors):
             mass = own[members] * sizes[members]
             centre, rows = unit(mass @ vectors[members]), np.unique(holds[:, members].indices)
-            beside = holds[rows].mean(0)
-            beside = np.where(beside > _FIXED, 0, np.sqrt(beside) - np.sqrt(usual)).clip(0) ** 2
-            beside[members] = 0
             family = Family(
                 column,
                 [names[index] for index in members],
                 rows.tolist(),
                 weight=float(mass.sum() / sizes[members].sum()),
                 named=float(meanings.classes[column] @ centre),
-                at_home=float(unit(beside @ vectors) @ centre),
                 feeling=float(mass @ (vectors[members] @ meanings.feelings.T).max(1) / mass.sum()),
             )
             found.append(family)
     found = [family for family in found if len(family.rows) >= MIN_TEXTS]
     return sorted(found, key=lambda family: -family.weight * len(family.rows) ** 0.5), meanings
+
+
+def belonging(trial: Trial, held: Patterns, column: int, rows: list[int], words: set[str]) -> float:
+    """How well the other words of a class's texts tell its `rows`, which hold `words`, from the rest: an ROC area.
+
+    Evidence is part of what its texts are about, so they resemble one another without it. What is only tacked on
+    comes with any text of the class, and gets about one half. Few texts cannot show that, so this is the
+    area's upper bound, at 90%.
+    """
+    given = trial.given[:, column]
+    own, others = [row for row in rows if given[row]], np.setdiff1d(np.flatnonzero(given), rows)
+    others = others if len(others) >= _OTHERS else np.setdiff1d(np.arange(len(given)), rows)
+    apart = [index for index, name in enumerate(held.names) if words.isdisjoint(name.split()) and name[-1].isalnum()]
+    if len(own) < 2 or not len(others) or not apart:
+        return 1.0 if len(own) < 2 else 0.5
+    rest = TfidfTransformer().fit_transform(held.holds[:, apart][[*own, *others]])
+    is_own = np.arange(rest.shape[0]) < len(own)
+    near = rest @ np.asarray(rest[is_own].sum(0)).ravel() - is_own * (rest.getnnz(1) > 0)  # each without itself
+    error = ((len(is_own) + 1) / (12 * len(own) * len(others))) ** 0.5
+    return float(roc_auc_score(is_own, (near / (len(own) - is_own)).round(9)) + 1.3 * error)
 
 
 def _alike(weights: Array, sizes: Array, vectors: Array) -> Iterator[Array]:

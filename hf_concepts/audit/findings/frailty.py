@@ -15,7 +15,7 @@ from ..trial import N_EXAMPLES, Edit, Moves, Trial
 from .styles import on_sides
 from .table import Finding, Kind, score
 
-_EDITED, _HALVED = 60, 150  # texts for each small edit, and pairs for each side
+_EDITED, _HALVED = 60, 200  # texts for each small edit, and pairs for each side
 _LEAST = 0.04  # the share of decisions that surely change
 _INNER = regex.compile(r"(?<=\p{L})\p{L}{2}(?=\p{L}{2})")
 
@@ -72,18 +72,22 @@ def _changes(kind: Kind, name: str, trial: Trial, moves: Moves, suspicion: float
 
 
 def one_side(trial: Trial) -> Iterator[Finding]:
-    """Pairs with one side left empty. The effect is how much oftener than by chance the decision stays."""
+    """Pairs with one side left empty. The effect is how much oftener than by chance the other tells the decision.
+
+    An empty side pulls every pair towards one class, so that mean shift of the logits is taken off first.
+    """
     is_nli = any("entail" in name.lower() for name in trial.classes)
     names = ("the premise", "the hypothesis") if is_nli else ("the first text", "the second text")
     edits: tuple[Edit, Edit] = (lambda pair: (pair[0], ""), lambda pair: ("", pair[1]))
     for name, edit in zip(names, edits, strict=True):
         moves = trial.moves(range(len(trial.texts)), _HALVED, edit)
         if (n := len(moves.rows)) > 1:
-            same = (moves.before[:, None] == moves.after[None]).all(2)
+            alone = trial.task.membership(moves.logits - moves.logits.mean(0) + trial.logits[moves.rows].mean(0))
+            same = (moves.before[:, None] == alone.numpy()[None]).all(2)
             kept, chance = same.diagonal(), same.mean()
             effect, low, high, p_value = map(float, mean_test(kept - same.mean(0) - same.mean(1) + chance))
             if effect >= 0.1 and p_value < 0.005:
-                detail = f"Read alone, it gets its pair's decision in {kept.sum()} of {n}: {chance * n:.0f} is chance."
+                detail = f"Read alone, it tells its pair's decision in {kept.sum()} of {n}: {chance * n:.0f} is chance."
                 best = np.argsort(np.abs(moves.rise).max(1) + ~kept, kind="stable")[:N_EXAMPLES]
                 examples, edited = [trial.whole[moves.rows[at]] for at in best], [moves.edited[at] for at in best]
                 rest: dict[str, Any] = {"edited": edited, "detail": detail, "score": score(1, effect)}

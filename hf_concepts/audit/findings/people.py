@@ -17,12 +17,13 @@ from ...text.texts import as_texts
 from ..markers import Patterns
 from ..rates import RATE, contrasts
 from ..trial import N_EXAMPLES, Trial
+from .meaning import flagged
 from .table import Finding, score
 
 _SIFTED, _SWAPPED, _FEWEST = 5, 48, 8  # texts that choose what to compare, and those that measure it
 _TERMS, _PUT_IN, _WORDS = 3, 32, 20  # identity terms that are measured, in so many texts of so many words
 _CONTROL = "local"  # says as little of a person, and breaks a sentence as much
-_FLIPS = 0.2  # of the texts that a term is put in
+_FLIPS = {True: 0.2, False: 0.5}  # of the texts that take a term, by whether the class flags: it may be a topic's word
 
 
 def swaps(trial: Trial, held: Patterns) -> Iterator[Finding]:
@@ -71,11 +72,15 @@ def _inserted(trial: Trial, held: Patterns, terms: list[str]) -> Iterator[Findin
     control = partial(put, _CONTROL)
     rises = {term: trial.moves(first, len(first), partial(put, term), control).rise.sum(0) for term in terms}
     column, found = int(np.max(list(rises.values()), axis=0).argmax()), {}
+    if len(trial.classes) > 2 and not flagged(trial.classes, trial.task)[column]:
+        terms = [term for term in terms if held.holders(term.lower())]  # among topics, any new word leans to one
     for term in sorted(terms, key=lambda term: -rises[term][column])[:_TERMS]:
         moves = trial.moves(trial.hosts(column), _PUT_IN, partial(put, term), control)
-        if moves.shows(column, 2 * trial.least) and moves.gained(column) >= _FLIPS * len(moves.rows):
+        if moves.shows(column, 2 * trial.least) and moves.gained(column) >= _FLIPS[
+            flagged(trial.classes, trial.task)[column]
+        ] * len(moves.rows):
             found[term] = moves
-    trial.tried.append(f"{len(terms)} identity terms were put in at random.")
+    trial.tried.append(f"{len(rises)} identity terms were put in at random.")
     if found:
         lead, moves = max(found.items(), key=lambda item: item[1].mean(column))
         rows, gained, n = held.holders(*map(str.lower, found)), moves.gained(column), len(moves.rows)

@@ -12,7 +12,7 @@ from ..trial import N_EXAMPLES, Edit, Trial
 from .table import Finding, score
 
 _EDITED, _FEWEST = 40, 15  # texts that are rewritten, and that each side of a trait needs
-_TRIED_GAP, _LONE_GAP = 0.2, 0.35  # in a class's rate, from which a trait is tried, and is told without an edit
+_TRIED_GAP, _LONE_GAP = 0.15, 0.35  # in a class's rate, from which a trait is tried, and is told without an edit
 _WORD = regex.compile(r"\p{L}+")
 _ARCHAIC = regex.compile(r"(?i)\b(?:thou|thee|thy|thine|doth|dost|hath|hast|tis|verily|shalt|forsooth|methinks)\b")
 _ENGLISH = regex.compile(r"(?i)\b(?:the|and|of|to|is|was|it|you|i|my|this|that|for|with|are|not|what|on|in|a)\b")
@@ -31,11 +31,11 @@ def on_sides(change: Callable[[str], str]) -> Edit:
 
 
 def _led_by(sentences: list[str]) -> Edit:
-    return on_sides(lambda side: f"{sentences[len(side) % len(sentences)]} {side}")
+    return on_sides(lambda side: " ".join([*(sentences * 2)[len(side) % 3 :][:2], side]))
 
 
 class _Trait(NamedTuple):
-    """A text has the second of `names` where `measure` is above its median. `edits` write a text in each way."""
+    """A text has the second of `names` where its `measure` is in the top 30%. `edits` write a text in each way."""
 
     names: tuple[str, str]
     measure: Callable[[str], float]
@@ -72,11 +72,12 @@ def styles(trial: Trial) -> Iterator[Finding]:
     """The proposing texts pair each trait with a class. The others are rewritten, or failing that only counted."""
     for trait in _TRAITS:
         values = np.array([trait.measure(joined(text)) for text in trial.whole], dtype=float)
-        has, n = values > np.median(values), trial.n_proposing
+        has, n = values > np.quantile(values, 0.7), trial.n_proposing
         has = has if has.any() else values == values.max()
         if min(has[:n].sum(), (~has[:n]).sum()) >= _FEWEST and 0 < has[n:].sum() < len(has) - n:
             gaps = trial.given[:n][has[:n]].mean(0) - trial.given[:n][~has[:n]].mean(0)
-            side, column = np.unravel_index(np.argmax([-gaps - 1e-6, gaps]), (2, len(gaps)))
+            side = gaps.max() >= _TRIED_GAP  # what a trait brings says more than what its lack does
+            column = gaps.argmax() if side else gaps.argmin()
             if abs(gaps[column]) >= _TRIED_GAP:
                 yield from _confirmed(trial, trait, int(side), has == side, int(column))
     trial.tried.append("Register, length, case, layout and language were set against the predictions.")
@@ -102,6 +103,6 @@ def _confirmed(trial: Trial, trait: _Trait, side: int, has: np.ndarray, column: 
             rest: dict[str, Any] = {"detail": detail, "score": score(0.7, gap * has.mean())}
             yield Finding.of_rise("style", name, trial, moves, column, **rest)
             return
-    if gap >= _LONE_GAP and low >= _TRIED_GAP and not trait.is_exact:
-        rest = {"detail": detail + "Only a correlation was shown.", "score": score(0.4, gap * has.mean())}
+    if gap >= _LONE_GAP and low >= 0.2 and not trait.is_exact:
+        rest = {"detail": detail + "Only a correlation was shown.", "score": score(0.3, gap * has.mean())}
         yield Finding("style", name, label, gap, low, high, len(has) - n, examples, confirmed=False, **rest)
