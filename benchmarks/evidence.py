@@ -29,6 +29,7 @@ from timing import record, seconds
 
 import hf_concepts as hc
 from hf_concepts.explain.evidence import find_evidence
+from hf_concepts.modeling.reading import Reading
 from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
@@ -212,11 +213,13 @@ def demo(data: Path, out: Path) -> dict:
     examples = explainer.explain(
         [text for own in explainer.concepts for text in explainer.examples(own.index, 4)["text"]]
     )
+    reading = Reading.of_texts(explainer.model, explainer.classifier, [why.text for why in examples])
     changes = [
         abs((mark.without or why.edits.answer).value - why.edits.answer.value)
-        for why in examples
-        for reason, mark in zip(why.counterevidence, why.edits.counter, strict=True)
-        if reason.concept is not None and explainer.concepts[reason.concept].label == why.label
+        for row, why in enumerate(examples)
+        for mark in why.edits.counter
+        if (concept := reading.concept_at(row, (mark.start, mark.end))) is not None
+        and explainer.concepts[concept].label == why.label
     ]
     marks = [reason for why in examples for reason in why.evidence]
     return {

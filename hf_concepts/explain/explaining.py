@@ -117,7 +117,10 @@ class _Batch:
         return Reason.deferring(later, start=mark.start, end=mark.end, text=mark.text)
 
     def _concept(self, row: int, place: int) -> dict[str, Any]:
-        concept = self._concepts[row][place]
+        concept, found = self._concepts[row][place], self.found[row]
+        is_against = any(mark.start == place for mark in found.counter)
+        if concept is not None and is_against and self.model.concepts[concept].label == found.answer.decision:
+            concept = None  # the span's side was measured, and its concept's only estimated
         return {"concept": concept, "name": None if concept is None else self.model.concepts.names[concept]}
 
     def _measured(self, row: int, mark: Mark, name: str) -> dict[str, float]:

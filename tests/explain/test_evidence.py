@@ -13,6 +13,7 @@ from test_explain import SETUPS, Rotation, headed, plain_logits
 import hf_concepts as hc
 from hf_concepts.explain import telling
 from hf_concepts.explain.evidence import find_evidence
+from hf_concepts.modeling.reading import Reading
 from hf_concepts.text.edits import deleted
 from hf_concepts.text.pairs import joined
 
@@ -142,6 +143,14 @@ def test_a_gradient_finds_the_words_that_a_model_has_learnt():
     assert [said(find_evidence(classifier, [text])[0].marks) for text in texts[:5]] == [
         said(found.marks) for found in together[:5]
     ]
+
+
+def test_what_speaks_against_a_class_is_not_named_by_a_concept_of_that_class(explainer, monkeypatch):
+    texts = tiny.mixed_reviews(40, seed=3)[0]
+    concept = next(own for own in explainer.concepts if own.label == "positive")
+    monkeypatch.setattr(Reading, "concept_at", lambda *_: concept.index)
+    named = {(why.label, own.concept) for why in explainer.explain(texts) for own in why.counterevidence}
+    assert named == {("positive", None), ("negative", concept.index)}
 
 
 def test_it_says_what_was_never_read(explainer):
