@@ -33,12 +33,14 @@ class Aim:
     not_alone: bool = False
     group: str | None = None
     name: str | None = None
+    added: int = 0  # members of a family that its finding did not list
 
     def __str__(self) -> str:
         if self.terms is None:
             return f"decide alike whatever the {self.group}"
         names = self.terms.names if self.name is None else [self.name]
         said = ", ".join(f'"{name}"' for name in names[:30]) + ", and more" * (len(names) > 30)
+        said += f" with {self.added} more words or slots of its kind" * bool(self.added)
         if self.not_alone:
             return f"count {said} only beside other evidence"
         return f"ignore {said}" + f', reading each as "{self.stand_in}"' * bool(self.stand_in)
@@ -57,8 +59,8 @@ def aims_of(
             if isinstance(item, pd.Series) and item["group"]:
                 aims.append(Aim(group=item["group"]))
             elif isinstance(item, pd.Series) and len(item["terms"]) and item["kind"] == "phrase":
-                terms = _family(Terms(item["terms"]), classifier, texts)
-                aims.append(Aim(terms, "", alone or item["not_alone"], name=item["name"]))
+                terms = _family(listed := Terms(item["terms"]), classifier, texts)
+                aims.append(Aim(terms, "", alone or item["not_alone"], None, item["name"], len(terms) - len(listed)))
             elif isinstance(item, pd.Series):
                 typed += item["terms"]
                 unmended += [] if len(item["terms"]) else [f'"{item["name"]}" ({item["kind"]})']
@@ -73,8 +75,8 @@ def aims_of(
             notes += _unmatched(asked, texts)
     if unmended:
         notes.append(
-            f"A repair cannot mend {', '.join(unmended)}: it takes out words, and no words carry that. Train the "
-            "classifier again on labelled texts in which it does not go with the class."
+            f"A repair cannot mend {', '.join(unmended)}: it takes out words, and no words carry that. A style takes "
+            "new training, on labelled texts in which it does not go with the class."
         )
     if not aims:
         raise ValueError(notes[-1] if notes else "There are 0 terms or findings. Give ignore= or not_alone=.")

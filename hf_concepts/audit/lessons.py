@@ -20,7 +20,7 @@ from ..text.texts import distinct
 _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is quick to train on
 _CUT_WORDS = (3, 12)
 _SLOT_SHARE, _ENOUGH_SLOTS = 0.6, 500
-_NAMED_SHARE, _SWAPPED_WORDS = 0.25, (8, 40)
+_NAMED_SHARE, _CONTEXT_WORDS = 0.25, (8, 40)
 _EVIDENCE = (0.2, 0.5)  # a class's probability without the terms, over which they come to count in full
 
 
@@ -97,6 +97,8 @@ class TwinMaker:
     def _twin(self, place: Place, written: str | None, term: int, rng: random.Random) -> Twin:
         if rng.random() < _CUT_SHARE and (written or not self.not_alone):
             place = place.cut(rng.randint(*_CUT_WORDS), rng)
+        elif written and self.not_alone:
+            place = place.cut(rng.randint(*_CONTEXT_WORDS), rng)
         return Twin(place.text if written is None else place.filled(written), place.filled(self.stand_in), term)
 
 
@@ -122,7 +124,7 @@ class GroupMaker:
                 made.append(Twin(place.filled(rng.choice(rng.choice(list(FIRST_NAMES.values())))), place.text))
                 continue
             if rng.random() < _CUT_SHARE:
-                text = Place(text, spans_of(rng.sample(own, 1))).cut(rng.randint(*_SWAPPED_WORDS), rng).text
+                text = Place(text, spans_of(rng.sample(own, 1))).cut(rng.randint(*_CONTEXT_WORDS), rng).text
             made.append(Twin(text, swapped(text, self.group, rng)))
         return list(dict.fromkeys(made))
 

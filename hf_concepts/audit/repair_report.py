@@ -237,7 +237,8 @@ def _lost_classes(data: Activations, after: Tensor, sway: Sway) -> list[str]:
     was, now = (data.task.membership(torch.cat(logits)).sum(0).tolist() for logits in zip(*sides, strict=True))
     return [
         f"The copy has all but lost the class {name}: it gives it to {new:,} of the texts tried, and the original to "
-        f"{old:,}. What was taken out may be what that class is about. If so, take the class from the original."
+        f"{old:,}. What was taken out may be what that class is about. If so, take the class from the original. "
+        "If it was a shortcut, the class was never learnt: pass labels and use_labels=True."
         for name, old, new in zip(data.classes, was, now, strict=True)
         if old >= _LOST and new * _LOST <= old
     ]

@@ -34,7 +34,7 @@ from .repair_report import RepairReport, Sway
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
 _LABEL_SHARE = 0.8  # of a target, where labels are used
-_FEWEST_FOR_THRESHOLDS = 500
+_SPARED = (100, 1000)  # texts that set the thresholds and are not trained on: a third, if that makes the fewest
 _DRAFTS = 3  # twins that are read for each that is trained on
 _MOST_HELD_OUT = 1000
 _MOST_TWINS = 400  # held out
@@ -94,12 +94,15 @@ def repair(
     aims, notes = aims_of(ignore, not_alone, stand_in, original, train_texts + test_texts)
     makers = [_maker(aim, train_texts, seed) for aim in aims]
     known = {texts[row]: labels[row] for row in train if is_labelled(labels[[row]])} if use_labels else {}
+    keeps_recall = len(free) < len(original.classes) and not original.task.is_score
+    n_spared = min(len(train) // 3, _SPARED[1]) if keeps_recall and len(train) // 3 >= _SPARED[0] else 0
 
     with progress("Repairing", 3) as bar:
         before = original.read(test_texts)
         before.labels = None if labels is None else labels[test]
         teacher = Teacher(old := Rewriter(original, before), makers)
-        inputs, sources, references = zip(*_lessons(makers, train_texts, old, n_examples, seed), strict=True)
+        lessons = _lessons(makers, train_texts[n_spared:], old, n_examples, seed)
+        inputs, sources, references = zip(*lessons, strict=True)
         targets = teacher.logits(sources)
         for row, pair in enumerate(zip(inputs, sources, strict=True)):
             if (label := known.get(pair[0], known.get(pair[1]))) is not None:
@@ -109,8 +112,7 @@ def repair(
         for maker in makers:  # after the training, which also reaches words that are not listed
             if isinstance(maker, TwinMaker) and maker.stand_in and method != "head":
                 alias(fixed, maker.uses(sample := train_texts[:N_EXAMPLES]), maker.stand_in, sample)
-        if len(free) < len(original.classes) and not original.task.is_score:
-            sample = (list(known) or train_texts)[-max(_FEWEST_FOR_THRESHOLDS, n_examples // 2) :]
+        if keeps_recall and (sample := [t for t in train_texts[: n_spared or None] if t in known or not known]):
             truth = _membership(original, torch.stack([known[text] for text in sample])) if known else None
             logits = old.logits(sample), Rewriter(fixed).logits(sample)
             shift_logits(fixed, recall_shift(original.task, *logits, truth, free))
@@ -174,7 +176,8 @@ def _repair_edit(
     aim = "act as with " + ", ".join(f'"{model.concepts[index].name}" times {k:g}' for index, k in scale.items())
     touched = (~before.task.agree(before.logits, wanted)).tolist()
     sway = Sway((before.logits, wanted), (after, wanted))
-    return _reported(fixed, RepairReport.of(aim, method, before, after, test, touched, sway), classifier)
+    report = RepairReport.of(aim, method, before, after, test, touched, sway, may_fall=range(len(before.classes)))
+    return _reported(fixed, report, classifier)
 
 
 def _maker(aim: Aim, texts: Sequence[Text], seed: int) -> Maker:
@@ -211,7 +214,7 @@ def _sway(
             twins = maker.twins(texts, max(1, min(len(texts), _MOST_TWINS) // len(makers)))
         if maker.not_alone and twins:  # beside other evidence the terms may sway
             gaps = teacher.logits([twin.having for twin in twins]) - teacher.logits([twin.lacking for twin in twins])
-            twins = [twin for twin, gap in zip(twins, gaps.abs().amin(1), strict=True) if gap < 1e-4]
+            twins = [twin for twin, gap in zip(twins, gaps.abs().amax(1), strict=True) if gap < 1e-4]
         rows += [(a, b, aim.name or (aim.terms.names[term] if aim.terms else str(aim.group))) for a, b, term in twins]
     was, now = ((own.logits([row[0] for row in rows]), own.logits([row[1] for row in rows])) for own in readers)
     deleted = any(aim.terms and not (aim.stand_in or aim.not_alone or aim.name) for aim in aims)

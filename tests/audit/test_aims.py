@@ -102,7 +102,7 @@ def test_a_family_takes_its_unlisted_members_along(summing):
     found = Findings.of([finding("phrase", "lands", terms=LANDS[:4])])
     fixed = hc.repair(summing, texts, found[:1], **TRAINING)
     assert right(summing, "it was very Togo . {}") < 0.7 and right(fixed, "it was very Togo . {}") > 0.9
-    assert fixed.report.aim == 'ignore "lands"'
+    assert fixed.report.aim.startswith('ignore "lands" with ')
 
 
 def test_words_that_the_model_reads_alike_join_a_family(summing):
