@@ -125,8 +125,9 @@ def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):
     assert fixed.report.fixed is None and "no labels" in fixed.card
 
 
-def test_a_kept_edit_goes_into_the_weights_once(explainer):
-    scale = dict.fromkeys(range(8), -1.0)
+def test_a_kept_edit_goes_into_the_weights_once(classifier):
+    data, scale = classifier.read(TEXTS, LABELS), dict.fromkeys(range(2), -1.0)
+    explainer = hc.Explainer(hc.fit(data, "ica", n_concepts=2), classifier, train=data)  # an edit that a head can learn
     wanted = explainer.try_edit(scale, TEXTS)
     explainer.set_edit(scale)
     with explainer.apply_edit(), pytest.warns(UserWarning, match="more than chance"):
