@@ -69,12 +69,19 @@ def _twins(reading: Reading, text: Text, edited: Text) -> list[Record]:
     found = []
     for side, (own, logits) in enumerate(zip(texts, reading.rewriter.logits(texts), strict=True)):
         places = [0, *accumulate(map(len, tokens[side]))]
-        marks = [Mark(places[change[2 * side]], places[change[2 * side + 1]], side="changed") for change in changes]
+        spans = [(places[change[2 * side]], places[change[2 * side + 1]]) for change in changes]
+        marks = [Mark(*_trimmed(joined(own), *span), side="changed") for span in spans]
         parts = pieces(own, marks, _EXCERPT, marks[0][:2] if marks else None)
         found.append({"parts": parts, "predicted": decision_name(data.task.predict(logits), data.classes)})
     if data.labels is not None and text in reading.texts and mistakes(data)[row := reading.texts.index(text)]:
         found[0]["wrong_for"] = decision_name(data.labels[row], data.classes)
     return found
+
+
+def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    """A span without the spaces at its ends, unless it has nothing else."""
+    said = text[start:end]
+    return (end - len(said.lstrip()), start + len(said.rstrip())) if said.strip() else (start, end)
 
 
 def find_rates(data: Activations, groups: pd.Categorical) -> Record:

@@ -175,12 +175,16 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
 
 
 def _shown(listing: Listing, index: int) -> Shown:
-    """A concept's most typical spans, its strongest mistakes, and some of its least typical. No text stands twice."""
+    """A concept's most typical spans, its strongest mistakes, and some of its least typical. No text stands twice.
+
+    Texts that get its class come first among the typical.
+    """
     reading = listing.reading
     spans = [(int(reading.spans.rows[i]), i) for i in reading.typical(index, len(reading.spans.texts))]
     own = dict(reversed(spans))
     rows = [row for row, _ in spans] or reading.strongest(index)  # a concept of the state may be no span's strongest
-    seen: set[str] = set()
+    data, label, seen = listing.data, reading.concepts[index].label, set[str]()
+    is_other = ~data.task.membership(data.logits).numpy()[:, [name == label for name in data.classes]].any(1)
 
     def first(rows: list[int], count: int) -> list[tuple[int, int | None]]:
         fresh = {key_of(listing.texts[row]): row for row in reversed(rows)}
@@ -189,7 +193,7 @@ def _shown(listing: Listing, index: int) -> Shown:
         return [(fresh[key], own.get(fresh[key])) for key in keys]
 
     return {
-        "typical": first(rows, _TYPICAL),
+        "typical": first(sorted(rows, key=lambda row: is_other[row]), _TYPICAL),
         "mistakes": first(reading.strongest(index, listing.wrong), _MISTAKES),
         "faint": first(rows[len(rows) * 3 // 4 :], _FAINT),
     }

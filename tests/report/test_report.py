@@ -172,7 +172,7 @@ def test_concepts_of_spans_are_judged_by_their_own_scores(case, ours, grade):
     markup = case.html()
     assert read(markup, "verdict").startswith(grade) and "Coverage" not in read(markup, "trust")
     assert re.search("from 50.0% of texts, and .* random words from 12.5%.* 80 held-out", read(markup, "trust"))
-    assert "Of that copy: The state is poor." in read(markup, "scores") and markup.count("The state is poor.") == 1
+    assert "The copy fails 1 check" in read(markup, "scores") and "The state is poor." not in markup
 
 
 def test_many_classes_are_folded_and_none_is_lost():
