@@ -174,7 +174,7 @@ def _confirmed(trial: Trial, suspect: _Suspect) -> Iterator[Finding]:
     detail = f"{len(suspect.rows):,} of {len(trial.texts):,} texts hold it."
     if put.rows:
         detail += f" Put into {len(put.rows)} other texts, it gives {label} to {put.gained(column)}."
-    if out.rows:
+    if len(out.rows) >= N_EXAMPLES:  # with fewer, the examples are other texts, and may contradict the count
         detail += f" Deleted from {len(out.rows)} of its own, it takes {label} from {out.gained(column)}."
     detail += " It is evidence, but should not be enough." * not_alone
     own = out if len(out.rows) >= N_EXAMPLES else taken_out(trial, words, holders, N_EXAMPLES)
