@@ -12,13 +12,13 @@ import regex
 from ..audit.confusions import concept_rows
 from ..audit.errors import errors_by_concept
 from ..audit.findings.search import findings
-from ..audit.rates import FALSE_POSITIVE, RATE, group_rates
+from ..audit.rates import RATE, group_rates
 from ..audit.suspects import SUSPECT, suspect_labels
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.duplicates import row_groups
 from ..data.intervals import effective_counts, share_interval
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 from ..modeling.reading import Reading
 from ..text.pairs import Text, joined
 from .listing import Mark, decision_name, pieces
@@ -88,8 +88,7 @@ def find_rates(data: Activations, groups: pd.Categorical) -> Record:
     """The rows of `group_rates` with the clearest gaps. With labels, those of errors, since true rates may differ."""
     table = group_rates(data, groups)
     if (table["measure"] != RATE).any():
-        implied = len(data.classes) == 2 and data.task is not Task.MULTI_LABEL  # by the other class's true positives
-        table = table[~table["measure"].isin([RATE, FALSE_POSITIVE] if implied else [RATE])]
+        table = table[table["measure"] != RATE]
     return {"rows": records(table.sort_values("q_value", kind="stable")[:_RATES].sort_index()), "size": len(table)}
 
 

@@ -45,7 +45,7 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
         data = reading.data
         given = data.task.membership(data.logits).numpy()
         sizes = dict(zip(data.classes, given.sum(0).tolist(), strict=True))
-        bare = [name for name in sizes if sizes[name] and not by_class.get(name) and data.task is not Task.MULTI_LABEL]
+        bare = [name for name in sizes if sizes[name] and not listed.get(name) and data.task is not Task.MULTI_LABEL]
         found["exempt"] = concepts.fallback or max(bare, key=sizes.__getitem__, default=None)
         given = given & [name != found["exempt"] for name in data.classes]
         own = ([row["concept"] for row in by_class.get(name, []) if row["concept"] in sound] for name in data.classes)

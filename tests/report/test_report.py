@@ -119,7 +119,7 @@ def test_concepts_that_move_nothing_stand_apart(case):
     case.model.config.effects["effect"][0] = [-0.005, 0.005]
     case.model.config.effects["n"][2] = 2
     markup = case.html()
-    assert read(markup, "idle").endswith("move next to nothing: “pizza”. Too rare to measure: “café”.")
+    assert re.search("move next to nothing: “pizza”.* Too rare to measure: “café”.$", read(markup, "idle"))
     assert "pizza moves next to nothing" in read(markup, "concept-0") and read(markup, "summary").count("pizza") == 1
     assert re.findall(r'data-index="(\d+)"', markup)[-2:] == ["0", "2"] and "4 of the 6" in read(markup, "verdict")
 
@@ -229,7 +229,7 @@ def test_a_report_without_probing_says_so(explainer, tmp_path, monkeypatch):
 def test_groups_stay_with_their_texts_in_a_sample(case):
     groups = checked_groups(["b" if concept == 1 else "a" for concept in case.main], 420)
     found = contents.report_contents(case.model, sample.Sample.given(case.data, 200, groups=groups), None)
-    rates = {(row["group"], row["label"]): row["value"] for row in found["rates"]["rows"]}
+    rates = {(row["group"], row["label"]): row["value"] for row in found["rates"]["rows"] if "true" in row["measure"]}
     assert rates == {("a", "LABEL_0"): 1, ("a", "LABEL_1"): 1, ("b", "LABEL_0"): 0, ("b", "LABEL_1"): 1}
     assert re.search(r"rate of LABEL_0 a \d+ texts, differs 100% b", read(page.report_html(found), "groups"))
 

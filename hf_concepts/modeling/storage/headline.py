@@ -22,4 +22,4 @@ HEADLINE = {
 
 def formatted(name: str, value: float | None) -> str:
     """A headline score as text."""
-    return "n/a" if value is None else format(value, (HEADLINE | LISTED)[name][1])
+    return "n/a" if value is None else format(value, "z" + (HEADLINE | LISTED)[name][1])
