@@ -70,7 +70,7 @@ nav:
       - scores.md
       - metrics.md
       - methods.md
-      - default-preset.md
+      - fast-preset.md
       - compare.md
       - reproduction.md
       - benchmarks.md

@@ -137,7 +137,7 @@ def on_cebab(folder, models, cache):
     mixed = rows["text"][
         (rows[cebab.ASPECTS] == "Positive").any(axis=1) & (rows[cebab.ASPECTS] == "Negative").any(axis=1)
     ]
-    results["mixed_reviews"] = len(mixed)
+    results["mixed_reviews"] = len(mixed := mixed[:100])
     results["both_sides"] = round(statistics.mean(map(both_sides, fits[0].explain(list(mixed)))), 4)
     results["classic"] = [both_sides(fit.explain(CLASSIC)) for fit in fits]
     results["top_five_shared"] = [shared_top(*two, data) for two in combinations(fits, 2)]

@@ -124,7 +124,8 @@ class GroupMaker:
                 made.append(Twin(place.filled(rng.choice(rng.choice(list(FIRST_NAMES.values())))), place.text))
                 continue
             if rng.random() < _CUT_SHARE:
-                text = Place(text, (rng.sample(own, 1)[0][:2],)).cut(rng.randint(*_CONTEXT_WORDS), rng).text
+                [mention] = rng.sample(own, 1)
+                text = Place(text, (mention[:2],)).cut(rng.randint(*_CONTEXT_WORDS), rng).text
             made.append(Twin(text, swapped(text, self.group, rng)))
         return list(dict.fromkeys(made))
 

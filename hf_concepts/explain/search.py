@@ -62,6 +62,7 @@ class Search:
         self.seen: dict[Text, Tensor] = {}
         self.hints: dict[int, float] = {}
         self.opposed: list[Span] = []
+        self._contrary: list[Span] = []  # as `opposed`, though perhaps less clearly than an empty text
         self.chosen: list[int] = []
         self.counter: list[tuple[Span, Span | None]] = []
         self.enough: Text | None = None
@@ -164,6 +165,7 @@ class Search:
         tried = list(dict.fromkeys(tried))[: self._left // 2]
         leads = yield from self._read([alone(self.text, own) for own in tried])
         self.opposed = [own for own, lead in zip(tried, leads, strict=True) if self._opposes(lead - self._base)]
+        self._contrary = [own for own, lead in zip(tried, leads, strict=True) if lead < 0]
 
     @property
     def _left(self) -> int:
@@ -306,6 +308,7 @@ class Search:
             if not _overlaps(clause, spans)
         }
         others = [word for word in words if not _overlaps(word, spans + self.opposed)]
+        others += [own for own in self._contrary if not _overlaps(own, spans + self.opposed + others)]
         for span in [*clause_of, *others][: max(0, min(2, self._left))]:
             yield from self._read([edited := deleted(self.text, [span])])
             gain = (self._sureness(edited) - self._sureness(self.text)) / (self._scaled(1) or 1)

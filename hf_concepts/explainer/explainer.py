@@ -70,7 +70,9 @@ class Explainer(Auditor):
     @property
     def concepts(self) -> Concepts:
         """The `Concept` records, by index or by name. They print as a table, the strongest effect first."""
-        concepts = self.model.concepts
+        concepts, finder = self.model.concepts, self.model.span_finder
+        if finder is not None and finder.settings.grain == "word":  # the keywords say more than one of them would
+            return concepts
         if self.held_out is not None and self.held_out.clauses is not None and self.held_out.texts is not None:
             reading = self._reading(self.held_out)
             concepts.examples = {c.index: reading.spans.texts[i] for c in concepts for i in reading.typical(c.index, 1)}
@@ -78,7 +80,7 @@ class Explainer(Auditor):
 
     @property
     def segments(self) -> dict[str, list[int]]:
-        """For each class, the concepts that are more active on it than on any other."""
+        """For each class, the concepts that raise it or, if that was not measured, are most active on it."""
         return segments(self.model.concepts, self.classifier.classes)
 
     def score(self, texts: Texts, labels: Labels | None = None, **options: Any) -> Evaluation:
@@ -88,7 +90,7 @@ class Explainer(Auditor):
     def transform(self, texts: Texts) -> pd.DataFrame:
         """How strongly each text has each concept: a row for each text, and a named column for each concept.
 
-        Reasons are read from the text's clauses, and lie between 0 and 1. Other concepts come from its state.
+        Reasons are read from the text's spans, and lie between 0 and 1. Other concepts come from its state.
         """
         index = texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None
         return pd.DataFrame(self._reading(texts).codes, columns=self.model.concepts.names, index=index)
@@ -105,8 +107,8 @@ class Explainer(Auditor):
         """The mean change in each class's probability when a concept's spans are deleted from texts that have it.
 
         There is a row for each `concept` and class (`label`), the strongest concept first. A concept that speaks
-        for a class has a negative `effect` on it. `low` and `high` bound that at 95%, over `n` distinct texts:
-        up to 200 of `texts`, or else those that `discover` measured, held out for all but rare concepts. For a
+        for a class has a negative `effect` on it. `low` and `high` bound that at 95%, over the `n` distinct texts
+        that have it, by default among those of `discover`. Up to 200 of them are really edited. For a
         regression head the rows of "high score" hold the change in the score itself.
         """
         if texts is None and self.model.config.effects is not None:

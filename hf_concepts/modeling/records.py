@@ -14,7 +14,10 @@ COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
 _UNSURE = "? marks an effect whose 95% interval includes zero."
-_IDLE, _UNMEASURED = "These are in the texts, and move next to nothing:", "Too rare to measure:"
+_IDLE, _UNMEASURED = (
+    "Deleting these changes next to nothing: they do not count, or the texts say it twice.",
+    "Too rare to measure:",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,7 @@ class Concept:
         keyword_weights: A weight for each keyword, the first being 1.
         named_by: "keywords", "user" or "model".
         effect: The mean change in its class's probability when its spans are deleted from texts that have it.
-        idle: Whether it moves nothing: it adds under a point, or under three with an interval that includes zero.
+        idle: Whether it moves nothing: it adds under a point, or little more with an interval that includes zero.
         unsure: Whether it seems to add more, and yet its interval includes zero.
         by_example: Whether no word is common in its spans, so that its name is one of them.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.

@@ -39,5 +39,5 @@ def class_scores(codes: Tensor, membership: Tensor) -> Tensor:
 
 
 def segments(concepts: Sequence[Concept], classes: Sequence[str]) -> dict[str, list[int]]:
-    """The live concepts of each class: those that are more active on it than on any other."""
+    """The live concepts of each class: those that have it as their `label`."""
     return {name: [concept.index for concept in concepts if concept.label == name] for name in classes}

@@ -17,9 +17,10 @@ from .keywords import Vocabulary, closed, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
 _COMMON = 0.1  # of a concept's spans hold each word of its name
-# A word in a few spans of most concepts, on either side, is one of grammar. It names a concept only if most have it.
-_FEW, _MOST = 0.02, 0.45
+# A word in a few spans of most concepts, on either side, is one of grammar. It names only one that is full of it.
+_FEW, _MOST, _LIFT = 0.02, 0.45, 4.5
 _PHRASE = 0.6  # of the spans with two words of a name have them side by side, for them to be a phrase
+_LEANS = 0.4
 _REPEATED, _PHRASE_WORDS, _EXAMPLE_WORDS = 0.5, 6, 4
 _WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
 _SLIGHT = 0.02  # of a subject's, for a direction
@@ -94,12 +95,12 @@ def _phrased(chosen: list[str], said: list[str]) -> list[str]:
 
 
 def _whole(word: str, said: list[str]) -> str:
-    """In a script without spaces, a lone character with the word that it nearly always leans on."""
+    """In a script without spaces, a lone character with the word that it often leans on."""
     if not regex.fullmatch(UNSPACED, word):
         return word
     own = [text for text in said if word in text]
     pairs = Counter(run for text in own for run in dict.fromkeys(_windows(text, 2)) if word in run and run != word)
-    least = max(_PHRASE * len(own), _COMMON * len(said))
+    least = max(_LEANS * len(own), _COMMON * len(said))
     return next((run for run, count in pairs.most_common(1) if count >= least), word)
 
 
@@ -124,8 +125,7 @@ def _example(said: list[str], keywords: dict[str, float]) -> str:
     spelt = [_windows(text[:300], 1) for text in said[:500]]
     counts = Counter(word for own in spelt for word in set(own))
     if 2 * sum(len(own) == 1 for own in spelt) > len(spelt):
-        commonest = [word for word in sorted(counts, key=lambda word: (-counts[word], word))[:3] if counts[word] > 1]
-        return f"e.g. {', '.join(commonest)}" if commonest else ""
+        return f"e.g. {', '.join(list(keywords)[:_EXAMPLE_WORDS])}" if keywords else ""
     runs = {run: _windows(run, 1) for text in said[:500] for run in _windows(text[:300], _EXAMPLE_WORDS)}
     merit = {
         run: sum(keywords.get(word, 0) for word in set(own))
@@ -147,7 +147,11 @@ def _name(holders: dict[str, Array], own: Array, side: Array, spread: set[str]) 
         rows = holders[word]
         share = (side[rows].sum() + 2 * side.mean()) / (len(rows) + 2)  # as if two more clauses were average
         part = direction if share >= (1 + side.mean()) / 2 else subject
-        if word in spread and part is subject and own[rows].sum() < _MOST * own.sum():
+        if (
+            word in spread
+            and part is subject
+            and own[rows].sum() / own.sum() < min(_MOST, _LIFT * len(rows) / len(own))
+        ):
             continue
         if share > side.mean() / 2 and not any(_alike(word, other) for other in subject + direction):
             part += [word] if not part or merit[word] >= _WORTH * merit[part[0]] else []

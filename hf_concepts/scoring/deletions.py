@@ -18,7 +18,7 @@ from .removals import Removals
 
 MOST_EDITS, FEWEST_EDITS, FEWEST_TEXTS = 200, 8, 5  # for each concept
 SLIGHT = 0.01  # of probability, or of a score's largest effect: a concept that adds less moves nothing
-_UNCLEAR = 3  # times that, if its interval includes zero
+_UNCLEAR = 3  # times that if its interval includes zero, unless that is over a tenth of the largest effect
 _ALLOWED = 0.6  # of the texts that a function may still be sent
 _BARE = 0.2  # a class is the others' absence if its concepts add less than this to its texts, beside theirs to theirs
 
@@ -49,12 +49,14 @@ class Deletions:
     def applied(self, concepts: Concepts) -> Concepts:
         """The records with each concept's effect on its own class, where enough texts had it."""
         effects, idle, unsure, high = [], [], [], self._bounds[1]
-        slight = SLIGHT * (np.abs(np.nan_to_num(self.effect)).max() if self.unit == "score" else 1)
+        largest = np.abs(np.nan_to_num(self.effect)).max()
+        slight = SLIGHT * (largest if self.unit == "score" else 1)
+        unclear = np.clip(largest / 10, slight, _UNCLEAR * slight)
         for c in concepts:
             own = c.index, self.classes.index(c.label) if c.label in self.classes else slice(None)
             is_measured, is_clear = self.n[c.index] >= FEWEST_TEXTS, np.any(high[own] < 0)
             effects.append(float(self.effect[own]) if is_measured and c.label in self.classes else None)
-            idle.append(bool(is_measured and -np.min(self.effect[own]) < slight * (1 if is_clear else _UNCLEAR)))
+            idle.append(bool(is_measured and -np.min(self.effect[own]) < (slight if is_clear else unclear)))
             unsure.append(bool(is_measured and not is_clear and not idle[-1]))
         return concepts.having(effect=effects, idle=idle, unsure=unsure, unit=[self.unit] * len(effects))
 

@@ -43,6 +43,7 @@ class Cases:
 def means(cases: Cases, edit: Callable[[Array], Array], each: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
     """By group: the mean change in each class, its standard error, and the number of real edits, about `each` at most.
 
+    The error is that of the mean over these cases, and never less than a plain mean of them all would have.
     `edit` makes the cases of some indices, and returns their changes `[indices, classes]`.
     """
     groups = pd.Series(cases.groups)
@@ -71,7 +72,7 @@ def means(cases: Cases, edit: Callable[[Array], Array], each: int) -> tuple[pd.D
     between = (squares - count * mean**2).clip(lower=0) / (count - 1) / count
     # Most edits change little and a few a great deal, so a sample with no surprise says too little by itself.
     seen, expected = (total((1 - chance) / chance * each) for each in (weight * (real - forecast) ** 2, doubt))
-    error = (between + (seen + expected) / 2 / count**2) ** 0.5
+    error = np.maximum(between, (seen + expected) / 2 / count**2) ** 0.5
     return mean, error, pd.Series(made).groupby(cases.groups).sum()
 
 

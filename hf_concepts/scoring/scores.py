@@ -86,6 +86,12 @@ def score(
         evaluation = evaluation.with_listed(*listed_scores(Reading(model, activations, tail), seed))
     if not model.is_defined:  # a user's few concepts are not meant to cover the decision
         problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
+        if evaluation.n_edited:
+            problems = [f"Of the estimate in the state alone: {problem}" for problem in problems]
+            if evaluation.intervals["span_effect"][0] <= evaluation.control["span_effect"]:
+                problems.insert(
+                    0, "Deleting a text's leading concept does not clearly do more than deleting random words."
+                )
         evaluation = replace(evaluation, problems=problems)
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)

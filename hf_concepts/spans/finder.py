@@ -17,7 +17,8 @@ from ..text.words import n_rough_pieces
 from .spelling import SEPARATOR, Side, Spelling
 
 GRAINS = ("clause", "word")
-USE_POWER = 0.5  # of a token's use, in its weight within a span
+# Stored checkpoints were fitted with these, so none may change.
+USE_POWER = 0.25  # of a token's use, in its weight within a span: more would lose the subject
 STRONG, NEAR_TOP, MOST_WORDS = 1.6, 0.6, 4  # a word is a span at this use, beside the text's mean and its strongest
 PLACES = 64  # from here on, tokens count as being in one place
 CORE = 0.7  # of a lone clause's use, that its span holds

@@ -17,6 +17,7 @@ from ..text.words import UNSPACED, pieces
 
 SEPARATOR = "\0"  # between the pieces of a stored vocabulary
 _PROBES = ["cat", "tree", "7", "go"]  # for a vocabulary with no whole words
+_WIDE, _UNSPACED = {sign: chr(ord(sign) + 0xFEE0) for sign in ",;!?"}, regex.compile(UNSPACED)
 _PAUSE = regex.compile(r"\p{Terminal_Punctuation}+")
 # The two sides of a space that a tokenizer which keeps none has most likely made up.
 _GLUED = regex.compile(rf"(?V1)(?:.? [\p{{Terminal_Punctuation}}'’)\-]|\w['’\-] \w|\d[.,:] \d|.?{UNSPACED} {UNSPACED})")
@@ -78,6 +79,8 @@ class Spelling:
         behind = ""
         for token in ids[tokens.start : tokens.stop]:
             piece = self.vocabulary[token] if 0 <= token < len(self.vocabulary) else " "
+            if piece in _WIDE and _UNSPACED.fullmatch(behind[-1:]):  # which a tokenizer has folded to ASCII
+                piece = _WIDE[piece]
             spelt.append(piece[1:] if _is_glued(behind + piece[:2]) and piece[:1] == " " else piece)
             behind = (behind + spelt[-1])[-2:]
         text = "".join(spelt)

@@ -63,7 +63,7 @@ def test_a_mixed_text_has_a_measured_reason_on_each_side(found):
     praise, blame = explanation.reasons
     assert praise.effect > 0.5 and blame.effect < -0.5
     assert [found.concepts[reason.concept].label for reason in (praise, blame)] == ["positive", "negative"]
-    assert "[[great]]" in repr(explanation) and ">great<" in explanation._repr_html_()
+    assert "[[great]]" in repr(explanation) and "rude" in explanation.counterevidence[0].text
 
 
 def test_a_long_text_keeps_its_strongest_spans_and_none_that_the_model_does_not_read(found):

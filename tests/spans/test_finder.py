@@ -12,7 +12,7 @@ from hf_concepts.spans.spelling import Spelling
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TEXTS = tiny.mixed_reviews(250)[0]
-PIECES = ["\n", " can", " '", " t", " un", "like", "ly", ",", " but", " fine", ".", " 很", " 好吃"]
+PIECES = ["\n", " can", " '", " t", " un", "like", "ly", ",", " but", " fine", ".", " 很", " 好吃", "我们", "喜欢"]
 SPELLING = Spelling(PIECES, [[0], [0], [0]])
 
 
@@ -24,6 +24,10 @@ def test_ids_give_the_words_and_clauses_of_each_side():
     ids = [0, 1, 2, 3, 4, 5, 6, 9, 7, 8, 9, 9, 9, 10, 0, 11, 12, 0]
     assert spelt(ids, "words")[0][:3] == ["can't", "unlikely", "fine"]
     assert spelt(ids, "clauses") == [["can't unlikely fine,", "but fine fine fine."], ["很好吃"]]
+
+
+def test_a_comma_that_a_tokenizer_has_narrowed_still_ends_a_chinese_clause():
+    assert len(spelt([0, *[13, 14] * 3, 7, *[13, 14] * 3, 0], "clauses")[0]) == 2
 
 
 def texts_of(*sides, peak):

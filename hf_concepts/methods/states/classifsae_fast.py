@@ -1,4 +1,4 @@
-"""The fast recipe of ClassifSAE, which docs/default-preset.md sets against the paper's."""
+"""The fast recipe of ClassifSAE, which docs/fast-preset.md sets against the paper's."""
 
 import math
 from dataclasses import replace
