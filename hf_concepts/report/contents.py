@@ -184,7 +184,7 @@ def _shown(listing: Listing, index: int) -> Shown:
     own = dict(reversed(spans))
     rows = [row for row, _ in spans] or reading.strongest(index)  # a concept of the state may be no span's strongest
     data, label, seen = listing.data, reading.concepts[index].label, set[str]()
-    is_other = ~data.task.membership(data.logits).numpy()[:, [name == label for name in data.classes]].any(1)
+    is_own = data.task.membership(data.logits)[:, [name == label for name in data.classes]].any(1).tolist()
 
     def first(rows: list[int], count: int) -> list[tuple[int, int | None]]:
         fresh = {key_of(listing.texts[row]): row for row in reversed(rows)}
@@ -193,7 +193,7 @@ def _shown(listing: Listing, index: int) -> Shown:
         return [(fresh[key], own.get(fresh[key])) for key in keys]
 
     return {
-        "typical": first(sorted(rows, key=lambda row: is_other[row]), _TYPICAL),
+        "typical": first(sorted(rows, key=lambda row: not is_own[row]), _TYPICAL),
         "mistakes": first(reading.strongest(index, listing.wrong), _MISTAKES),
         "faint": first(rows[len(rows) * 3 // 4 :], _FAINT),
     }

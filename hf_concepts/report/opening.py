@@ -52,7 +52,11 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
         has = np.stack([reading.member[:, indices].any(1) for indices in own], axis=1)
         found |= {"n_texts": int(given.any(1).sum()), "n_accounted": int((given & has).any(1).sum())}
         shares += [found["n_accounted"] / found["n_texts"]] if found["n_texts"] else []
-    grade = "poor" if found["failed"] or min(shares) < _POOR else "partial" if min(shares) < _GOOD else "good"
+    # Few texts are edited, so a tie with random words is conclusive only if its whole interval says so.
+    bounds = scores.intervals.get("span_effect") if scores else None
+    is_open = bool(scores and bounds and bounds[1] > scores.control["span_effect"])
+    is_poor = min(shares) < _POOR or (found["failed"] and not is_open)
+    grade = "poor" if is_poor else "partial" if min(shares) < _GOOD or found["failed"] else "good"
     return found | {"grade": grade}
 
 

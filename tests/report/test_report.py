@@ -164,10 +164,10 @@ def test_only_one_class_may_go_without_reasons():
     assert re.match("A partial fit.* 120 of the 360 texts not given", read(case.html(), "verdict"))
 
 
-@pytest.mark.parametrize(("ours", "grade"), [(0.4, "A good fit"), (0.1, "A poor fit")])
+@pytest.mark.parametrize(("ours", "grade"), [(0.4, "A good fit"), (0.09, "A partial fit"), (0.01, "A poor fit")])
 def test_concepts_of_spans_are_judged_by_their_own_scores(case, ours, grade):
     scores = {"span_effect": ours, "span_flip_rate": 0.5}, {"span_effect": 0.1, "span_flip_rate": 0.125}
-    case.evaluation = case.evaluation.with_listed(*scores, {}, 80)
+    case.evaluation = case.evaluation.with_listed(*scores, {"span_effect": [ours - 0.05, ours + 0.05]}, 80)
     case.evaluation.problems.append("The state is poor.")
     markup = case.html()
     assert read(markup, "verdict").startswith(grade) and "Coverage" not in read(markup, "trust")
