@@ -34,7 +34,7 @@ from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
 TRIED = {"toxic_spans": 1000, "imdb_rewrites": 45}  # rows
-N_POSTS, N_PEERS, N_SLOW, N_REVIEWS, N_DEMO = 500, 60, 20, 100, 60
+N_POSTS, N_PEERS, N_SLOW, N_SHAP, N_REVIEWS, N_DEMO = 500, 60, 20, 9, 100, 60
 N_TIMED = {TOXIC: 40, SST2: 12}
 LONGEST, STEPS = 400, 20  # characters of a post, and steps of integrated gradients
 MOST = 6  # words that a peer marks for its F1: going on until the decision changes lowers it
@@ -194,7 +194,7 @@ def peers(data: Path, out: Path) -> dict:
     for name, rank, count in (
         ("deletion", partial(by_deletion, classifier), N_PEERS),
         ("integrated_gradients", partial(by_gradients, loaded(TOXIC, "float32")), N_SLOW),
-        ("shap", partial(by_shap, classifier), N_SLOW),
+        ("shap", partial(by_shap, classifier), N_SHAP),
     ):
         tables[name] = kept(out / name, posts(data, out)[:count], partial(measure, rank), 1)
     results = {}

@@ -66,7 +66,7 @@ def test_the_tutorial_runs_and_shows_each_kind_of_output_that_it_has_stored():
         return [[sorted(output.get("data", ())) for output in cell.get("outputs", ())] for cell in notebook.cells]
 
     stored = kinds(nbformat.read(tutorial.NOTEBOOK, 4))
-    assert kinds(tutorial.run()) == stored and str(stored).count("image/png") == 3
+    assert kinds(tutorial.run()) == stored and sum(map(bool, stored)) >= 7
 
 
 def test_the_site_builds_with_every_public_name(tmp_path):

@@ -18,12 +18,38 @@ _SAME_PACKAGE = f"import hf_concepts; assert hf_concepts.__file__ == {hf_concept
 _STAND_INS = f"""
 import sys
 sys.path.append({str(Path(__file__).resolve().parent)!r})
-import sentence_transformers
-import tiny
-sentence_transformers.SentenceTransformer = lambda *_, **__: tiny.bag_of_words
-tiny.trained_model().save_pretrained("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-tiny.tokenizer().save_pretrained("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+import tutorial
+tutorial.stand_in(globals())
 """
+
+
+def stand_in(notebook):
+    """In place of the tutorial's model, a tiny one that has learnt its comments' insults, and a bias."""
+    import sentence_transformers
+    import tiny
+    import tokenizers
+    import torch
+    import transformers
+
+    def load(_name):
+        texts, rude = zip(*notebook["comments"].items(), strict=True)
+        core = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="<unk>"))
+        core.normalizer, core.pre_tokenizer = tokenizers.normalizers.Lowercase(), tokenizers.pre_tokenizers.Whitespace()
+        core.train_from_iterator(texts, tokenizers.trainers.WordLevelTrainer(special_tokens=tiny.SPECIAL))
+        core.post_processor = tiny.tokenizer().backend_tokenizer.post_processor
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, **tiny.tokenizer().special_tokens_map)
+        network = tiny.model(vocab_size=len(tokenizer), id2label={0: "fine", 1: "toxic"}, initializer_range=0.05)
+        batch = tokenizer(list(texts[:300]), padding=True, return_tensors="pt")
+        labels = torch.tensor([int(rude[row] or "gay" in texts[row]) for row in range(300)])
+        optimizer = torch.optim.Adam(network.parameters(), 3e-3)
+        for _ in range(60):
+            optimizer.zero_grad()
+            network(**batch, labels=labels).loss.backward()
+            optimizer.step()
+        return hf_concepts.Classifier(network, tokenizer)
+
+    hf_concepts.Classifier.from_pretrained = load
+    sentence_transformers.SentenceTransformer = lambda *_, **__: tiny.bag_of_words
 
 
 def run(real=False):

@@ -102,10 +102,17 @@ def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None, en
 
 
 def _print_concepts(concepts: Any) -> None:
+    from ..modeling.records import IDLE
+
     table = concepts.table().rename_axis("#").reset_index().astype(str)
     numeric = ("#", "Texts", "Adds", "Name fit", "Detection")
-    c.print_table("Concepts, the strongest first", list(table.columns), table.to_numpy().tolist(), numeric)
+    idle = table["#"].isin([str(concept.index) for concept in concepts if concept.idle])
+    for title, rows in (("Concepts, the strongest first", table[~idle]), (IDLE, table[idle])):
+        if len(rows):
+            c.print_table(title, list(table.columns), rows.to_numpy().tolist(), numeric)
     c.say("'Adds': how much likelier its class is with a concept's spans than with them deleted, in points.")
+    for note in concepts.notes:
+        c.say(note)
 
 
 def _print_in_state(frame: Any) -> None:
@@ -128,6 +135,6 @@ def _print_in_state(frame: Any) -> None:
 
 
 def _print_scores(evaluation: Any, scored: str) -> None:
-    table = evaluation.table()
-    title = f"Scores on {evaluation.n_texts:,} {scored}"
-    c.print_table(title, ["Score", *table.columns], table.reset_index().to_numpy().tolist(), tuple(table.columns))
+    for heading, table in evaluation.tables(scored).items():
+        rows = table.reset_index().to_numpy().tolist()
+        c.print_table(heading, ["Score", *table.columns], rows, tuple(table.columns))

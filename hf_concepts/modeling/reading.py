@@ -4,6 +4,7 @@ import math
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -203,6 +204,9 @@ class Reading:
         merit = spans.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
         shown = torch.tensor([sum(word in spans.texts[i].lower() for word in words) for i in own])
         merit *= 1 + 0.15 * shown.clamp(max=2)
+        if (finder := self.model.span_finder) is not None and finder.settings.grain == "word":  # the commonest
+            counts = Counter(said := [spans.texts[index].casefold() for index in own])
+            merit = spans.values[own, concept] * torch.tensor([counts[word] for word in said])
         distinct: dict[str, int] = {}
         for _, text, index in sorted(zip((-merit).tolist(), (spans.texts[i] for i in own), own, strict=True)):
             distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)

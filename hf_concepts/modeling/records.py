@@ -14,7 +14,7 @@ COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
 _UNSURE = "? marks an effect whose 95% interval includes zero."
-_IDLE, _UNMEASURED = (
+IDLE, _UNMEASURED = (
     "Deleting these changes next to nothing: they do not count, or the texts say it twice.",
     "Too rare to measure:",
 )
@@ -201,13 +201,13 @@ class Concepts(list[Concept]):
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
         idle = [place for place, concept in enumerate(self.ranked(), 1) if concept.idle]
-        for place, title in ((idle[-1] + 1, _UNMEASURED), (idle[0], _IDLE)) if idle else ():
+        for place, title in ((idle[-1] + 1, _UNMEASURED), (idle[0], IDLE)) if idle else ():
             lines[place:place] = [title] * (place < len(lines))
         return "\n".join(line.rstrip() for line in [*lines, *self.notes])
 
     def _repr_html_(self) -> str:
         table, idle = self.table(), [concept.index for concept in self.ranked() if concept.idle]
-        apart = f"<p>{_IDLE}</p>{table.loc[idle].to_html(escape=True)}" if idle else ""
+        apart = f"<p>{IDLE}</p>{table.loc[idle].to_html(escape=True)}" if idle else ""
         return (
             str(table.drop(idle).to_html(escape=True))
             + apart

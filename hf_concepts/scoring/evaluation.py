@@ -86,11 +86,11 @@ class Evaluation:
         """The headline scores of the state as text, for reading."""
         return self._table(HEADLINE, "Random control")
 
-    def tables(self) -> dict[str, pd.DataFrame]:
+    def tables(self, scored: str = "texts") -> dict[str, pd.DataFrame]:
         """By heading: the scores of the listed concepts if those are read from spans, and then `table`."""
         if not self.n_edited:
-            return {f"Scores on {self.n_texts:,} texts": self.table()}
-        heading = f"{LISTED_TITLE}, on {self.n_texts:,} texts, of which {self.n_edited:,} were edited"
+            return {f"Scores on {self.n_texts:,} {scored}": self.table()}
+        heading = f"{LISTED_TITLE}, on {self.n_texts:,} {scored}, of which {self.n_edited:,} were edited"
         return {heading: self._table(LISTED, "Random spans"), STATE_TITLE: self.table()}
 
     def _table(self, scores: dict[str, tuple[str, str, str]], control: str) -> pd.DataFrame:

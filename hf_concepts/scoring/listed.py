@@ -18,17 +18,19 @@ Scores = dict[str, float]
 def listed_scores(reading: Reading, seed: int) -> tuple[Scores, Scores, dict[str, list[float]], int]:
     """The scores, their controls, their intervals and the number of texts that were edited.
 
-    A text's leading concept is the likeliest of those that belong to a class that it was given. Only texts
-    with one are edited. Nothing is returned if there are under two.
+    A text's leading concept is the first in the list of those that belong to a class that it was given. Only
+    texts with one are edited. Nothing is returned if there are under two.
     """
     data, concepts, task = reading.data, reading.concepts, reading.data.task
     given = task.membership(data.logits).numpy()
     columns = {c.index: data.classes.index(c.label) for c in concepts if c.label in data.classes and not c.idle}
-    leading: dict[int, Removal] = {}
+    adds, leading = [-(c.effect or 0) for c in concepts], dict[int, Removal]()
     for removal in Removals(reading).all:
         if removal.concept in columns and given[removal.row, columns[removal.concept]]:
             both = leading.get(removal.row, removal), removal
-            leading[removal.row] = max(both, key=lambda each: reading.codes[each.row, each.concept])
+            leading[removal.row] = max(
+                both, key=lambda each: (adds[each.concept], reading.codes[each.row, each.concept])
+            )
     most = int(min(max(_EDITED * len(data), _FEWEST), _MOST, reading.rewriter.classifier.texts_left / 2))
     if len(chosen := list(leading.values())[:most]) < 2:
         return {}, {}, {}, 0

@@ -86,13 +86,9 @@ def score(
         evaluation = evaluation.with_listed(*listed_scores(Reading(model, activations, tail), seed))
     if not model.is_defined:  # a user's few concepts are not meant to cover the decision
         problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
-        if evaluation.n_edited:
-            problems = [f"Of the estimate in the state alone: {problem}" for problem in problems]
-            if evaluation.intervals["span_effect"][0] <= evaluation.control["span_effect"]:
-                problems.insert(
-                    0, "Deleting a text's leading concept does not clearly do more than deleting random words."
-                )
-        evaluation = replace(evaluation, problems=problems)
+        evaluation = replace(
+            evaluation, problems=_listed_problems(evaluation, model) if evaluation.n_edited else problems
+        )
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
     return evaluation if found is None else evaluation.with_matches(found)
@@ -198,6 +194,19 @@ def _intervals(
                 draws["conceptsim"].append((totals.sum() - extra) / (pairs.sum() - extra))
     found = {name: np.quantile(values, [0.025, 0.975]).tolist() for name, values in draws.items() if values}
     return {"recovery_accuracy": share_interval(*effective_counts(effects.recovered, groups))} | found
+
+
+def _listed_problems(scores: Evaluation, model: ConceptModel) -> list[str]:
+    """The state's scores judge only an estimate of concepts that are read from spans, so they raise none."""
+    ours, control = scores.summary["span_effect"], scores.control["span_effect"]
+    # Clauses cover their texts, so there the random words are those of other concepts, and may rightly do as much.
+    is_word = model.span_finder is not None and model.span_finder.settings.grain == "word"
+    if scores.intervals["span_effect"][0] > control * is_word:
+        return []
+    return [
+        f"Deleting a text's leading concept does not clearly do more than deleting random words ({ours:.3f} against "
+        f"{control:.3f}), so the list may miss what the classifier uses. Use more texts, or try another `grain`."
+    ]
 
 
 def _problems(

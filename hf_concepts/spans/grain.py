@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .spelling import Side
 
-_PEAK = 4.0  # the strongest word's use, beside the middling one of its clause
+_PEAK, _PEAK_IN_SIDE = 4.0, 2.5  # the strongest word's use, beside the middling one of its clause
 _UNUSED, _MANY = 1 / 3, 5.5  # words under this share of the strongest one's use are idle, and so many are too many
 _ONE_CLAUSE = 0.8
 
@@ -31,6 +31,8 @@ def grain_of(texts: Sequence[tuple[list[Side], Tensor]]) -> str:
             idle.append(sum(word < _UNUSED * max(words) for word in words))
             whole.append(len(side.clauses) == 1 < len(clauses))
             lone.append(len(clauses) == 1)
-    if not peaks or median(peaks) < _PEAK or mean(lone) > _ONE_CLAUSE:
+    if not peaks or mean(lone) > _ONE_CLAUSE:
         return "clause"
-    return "word" if mean(idle) >= _MANY or mean(whole) > 0.5 else "clause"
+    if mean(whole) > 0.5:
+        return "word" if median(peaks) >= _PEAK_IN_SIDE else "clause"
+    return "word" if median(peaks) >= _PEAK and mean(idle) >= _MANY else "clause"

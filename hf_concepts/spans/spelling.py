@@ -57,7 +57,8 @@ class Spelling:
         vocabulary = _vocabulary(runner.tokenizer)
         known = dict.fromkeys(piece[1:].lower() for piece in vocabulary if piece[:1] == " " and piece[1:].isalpha())
         said = [*islice((word for word in known if len(word) > 2), 4), *_PROBES][:4]
-        probes = [(said[0], said[1]), (said[2], said[3])] if isinstance(texts[0], tuple) else said[:2]
+        takes_pairs = isinstance(texts[0], tuple) or runner.prompt is None
+        probes = [(said[0], said[1]), (said[2], said[3])] if takes_pairs else said[:2]
         if (unknown := runner.tokenizer.unk_token_id) is not None and unknown != runner.tokenizer.eos_token_id:
             vocabulary[unknown] = _unknown(runner, texts, unknown)
         return cls(vocabulary, _frame(runner, probes))

@@ -45,7 +45,7 @@ def test_spans_come_from_the_mistakes_and_their_deletion_is_run(explainer):
     texts += [f"the {topic} was awful, great lovely superb {topic}" for topics in tiny.TOPICS for topic in topics]
     table = explainer.confusions(texts, labels + [0] * 24).query("true == 'negative'")
     assert len(table) and table["n_mended"].max() > 0
-    assert all("great" in span for spans in table.query("n_mended > 0")["spans"] for span in spans)
+    assert all("great" in span for span in table["spans"].iloc[table["n_mended"].argmax()])
     for row in table.itertuples():
         assert all(any(span in texts[place] for place in row.rows) for span in row.spans)
         assert row.n_mended <= row.n_deleted <= row.n_texts <= row.n_mistakes

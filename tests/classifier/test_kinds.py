@@ -13,7 +13,7 @@ from hf_concepts.text.edits import Change, rewritten
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MIXED = "the soup was very awful. the pilot was great"
 NAMED = ("logistic", "setfit")  # their checkpoints load with no classifier given
-READ_ALONE = ("function", "zero_shot", "dynamic_int8")
+READ_ALONE = ("function", "zero_shot", "dynamic_int8", "forest")
 REPAIRABLE = ("slow_tokenizer", "regression")
 
 

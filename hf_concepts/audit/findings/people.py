@@ -51,6 +51,8 @@ def _swapped(trial: Trial, group: str, rows: list[int]) -> Iterator[Finding]:
     column = rises.shape[1] - 1 - column  # of two classes, the later
     up, down = members[rises[:, column].argmax()], members[rises[:, column].argmin()]
     moves = trial.moves(rows[len(first) :], _SWAPPED, edit[up], edit[down])
+    if moves.changed.any() and not moves.shows(column, trial.least):  # a few texts move far, and the rest not at all
+        moves = trial.moves(rows[len(first) :], 3 * _SWAPPED, edit[up], edit[down])
     if moves.shows(column, trial.least) and moves.changed.any():
         n_changed, n = int(moves.changed.sum()), len(moves.rows)
         detail = f"{len(rows):,} of {len(trial.texts):,} texts speak of {group}. "
