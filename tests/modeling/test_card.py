@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hf_concepts as hc
-from hf_concepts.modeling.storage.headline import HEADLINE
+from hf_concepts.modeling.storage.headline import HEADLINE, LISTED
 from hf_concepts.text.display import inert
 from hf_concepts.text.texts import HUB_PAGE
 
@@ -68,7 +68,7 @@ def test_the_card_holds_the_concepts_the_scores_and_a_snippet_that_runs(explaine
     assert len(card.data.eval_results) == 11
     for result in card.data.eval_results:
         assert result.metric_value == pytest.approx(scores.summary[result.metric_type], abs=1e-4)
-        assert (result.dataset_type, result.metric_name) == ("org/reviews", HEADLINE[result.metric_type][0])
+        assert (result.dataset_type, result.metric_name) == ("org/reviews", (HEADLINE | LISTED)[result.metric_type][0])
     for title in ("Recovery accuracy", "Live flip rate", "ConceptSim"):
         assert [title, *scores.table().loc[title]] in [row[:4] for row in rows]
     ranked, listed = explainer.concepts.ranked(), [row for row in rows if row][:8]
