@@ -115,6 +115,7 @@ def test_a_row_equals_what_discover_gives(compared, classifier):
         scores = {key: value for key, value in scores.items() if not key.startswith("span_")}
         assert rows.loc[(name, 0), list(scores)].to_dict() == pytest.approx(scores)
     unmeasured = {name: [None] * 6 for name in ("effect", "name_score", "coherence")}
+    unmeasured |= {"idle": [False] * 6, "unsure": [False] * 6}
     assert comparison.model("classifsae (steps=20)").concepts == alone.concepts.having(**unmeasured)
     curve = segment_ablation(alone.model, alone.held_out, classifier).mean(axis=1).tolist()
     assert comparison.runs[2].segment_curve == curve and curve[-1] < 0
