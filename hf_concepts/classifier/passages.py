@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -27,7 +27,7 @@ from ..text.words import n_rough_pieces
 from .classifier import Classifier
 from .extraction import missing_shards
 from .rewriting import is_readable
-from .tokens import words_of
+from .tokens import n_shared, words_of
 
 _POOLING = 1  # part of the cache's key: count it up when the pooling changes
 
@@ -127,14 +127,10 @@ def _own_tokens(runner: Runner, tokens: Sequence[Tokens], frames: list[Text]) ->
     bounds = []
     for inputs, frame in zip(tokens, frames, strict=True):
         ids, around = inputs["input_ids"], known[frame]["input_ids"] if frame in known else []
-        start = _shared(ids, around)
-        end = len(ids) - _shared(ids[start:][::-1], around[start:][::-1])
+        start = n_shared(ids, around)
+        end = len(ids) - n_shared(ids[start:][::-1], around[start:][::-1])
         bounds.append((start, end) if start < end else (0, len(ids)))
     return torch.tensor(bounds)
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
 
 
 def _read(runner: Runner, site: Site, tokens: list[Tokens], own: Tensor) -> tuple[Tensor, Tensor, Tensor]:

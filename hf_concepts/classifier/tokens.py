@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 import regex
@@ -55,6 +55,11 @@ def unread_spans(runner: Runner, text: Text) -> list[Span]:
         own = [span for span in read if low <= span[0] < high] or [(high, high)]
         found += [_FILLED.search(whole, low, own[0][0]), _FILLED.search(whole, own[-1][1], high)]
     return [match.span() for match in found if match]
+
+
+def n_shared(first: list[int], second: list[int]) -> int:
+    """How many ids two inputs start with in common."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
 
 
 def _grouped(text: Text, tokens: Tokens, places: list[Span]) -> Words:

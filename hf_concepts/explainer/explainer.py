@@ -70,8 +70,8 @@ class Explainer(Auditor):
     @property
     def concepts(self) -> Concepts:
         """The `Concept` records, by index or by name. They print as a table, the strongest effect first."""
-        concepts, finder = self.model.concepts, self.model.span_finder
-        if finder is not None and finder.settings.grain == "word":  # the keywords say more than one of them would
+        concepts = self.model.concepts
+        if self.model.reads_words:  # the keywords say more than one of them would
             return concepts
         if self.held_out is not None and self.held_out.clauses is not None and self.held_out.texts is not None:
             reading = self._reading(self.held_out)

@@ -82,6 +82,11 @@ class ConceptModel(PreTrainedModel):
         return None
 
     @property
+    def reads_words(self) -> bool:
+        """Whether its spans are single words."""
+        return self.span_finder is not None and self.span_finder.settings.grain == "word"
+
+    @property
     def is_defined(self) -> bool:
         """Whether the user gave the concepts. A clause may then have several, and they need not cover the decision."""
         return False

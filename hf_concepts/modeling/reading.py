@@ -63,10 +63,6 @@ class Spans:
         """The strongest concept that each span has, `[m]`, or -1."""
         return torch.where(self.holds.any(1), self.values.masked_fill(~self.holds, -torch.inf).argmax(1), -1)
 
-    def holders(self, n_texts: int) -> Tensor:
-        """Whether each text has a span of each concept, `[n_texts, concepts]`."""
-        return torch.zeros(n_texts, self.holds.shape[1]).index_add(0, self.rows, self.holds.float()) > 0
-
     def by_text(self, chosen: Tensor) -> dict[int, list[Span]]:
         """The places of the spans in the mask `chosen`, by their text's row."""
         found: dict[int, list[Span]] = {}
@@ -204,7 +200,7 @@ class Reading:
         merit = spans.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
         shown = torch.tensor([sum(word in spans.texts[i].lower() for word in words) for i in own])
         merit *= 1 + 0.15 * shown.clamp(max=2)
-        if (finder := self.model.span_finder) is not None and finder.settings.grain == "word":  # the commonest
+        if self.model.reads_words:  # the commonest
             counts = Counter(said := [spans.texts[index].casefold() for index in own])
             merit = spans.values[own, concept] * torch.tensor([counts[word] for word in said])
         distinct: dict[str, int] = {}

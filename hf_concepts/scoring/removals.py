@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.activations import spans_of_rows
 from ..data.arrays import Array
 from ..data.duplicates import distinct_rows
 from ..data.task import Task
@@ -22,11 +23,10 @@ _CLASSES = 4  # that a deletion is forecast for
 
 @dataclass(frozen=True)
 class Removal:
-    """`own` are the indices of the concept's spans in the text, and `places` what is deleted."""
+    """`places` are what is deleted."""
 
     row: int
     concept: int
-    own: list[int]
     places: list[Span]
 
 
@@ -52,7 +52,7 @@ class Removals:
                 said = (word for span in gone for word in words(joined(text), *span))
                 gone = [word for word in said if folded(joined(text)[slice(*word)]) in keywords[concept]]
             if gone and not _empties(text, gone):
-                self.all.append(Removal(row, concept, own[row, concept], gone))
+                self.all.append(Removal(row, concept, gone))
 
     @cached_property
     def rows(self) -> Tensor:
@@ -70,10 +70,7 @@ class Removals:
         """For each, how far the text, the spans that go and those that stay each lean to a class."""
         data, spans, task = self.reading.data, self.reading.spans, self.reading.data.task
         leads, sizes = _leads(task, spans.logits), spans.places.diff().float().clamp(min=1)
-        first = torch.searchsorted(spans.rows, torch.arange(len(data) + 1))
-        counts = first.diff()[self.rows]
-        case = torch.arange(len(self.all)).repeat_interleave(counts)
-        span = torch.arange(len(case)) - (counts.cumsum(0) - counts - first[self.rows])[case]
+        span, case = spans_of_rows(spans.rows, self.rows)
         concepts = torch.tensor([removal.concept for removal in self.all])
         goes = spans.holds[span, concepts[case]]
 

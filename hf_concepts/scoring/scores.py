@@ -85,10 +85,11 @@ def score(
     if model.of_spans is not None and isinstance(tail, Classifier) and activations.texts is not None:
         evaluation = evaluation.with_listed(*listed_scores(Reading(model, activations, tail), seed))
     if not model.is_defined:  # a user's few concepts are not meant to cover the decision
-        problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
-        evaluation = replace(
-            evaluation, problems=_listed_problems(evaluation, model) if evaluation.n_edited else problems
-        )
+        if evaluation.n_edited:
+            problems = _listed_problems(evaluation, model)
+        else:
+            problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
+        evaluation = replace(evaluation, problems=problems)
     for problem in evaluation.problems:
         warnings.warn(problem, stacklevel=2)
     return evaluation if found is None else evaluation.with_matches(found)
@@ -200,8 +201,7 @@ def _listed_problems(scores: Evaluation, model: ConceptModel) -> list[str]:
     """The state's scores judge only an estimate of concepts that are read from spans, so they raise none."""
     ours, control = scores.summary["span_effect"], scores.control["span_effect"]
     # Clauses cover their texts, so there the random words are those of other concepts, and may rightly do as much.
-    is_word = model.span_finder is not None and model.span_finder.settings.grain == "word"
-    if scores.intervals["span_effect"][0] > control * is_word:
+    if scores.intervals["span_effect"][0] > control * model.reads_words:
         return []
     return [
         f"Deleting a text's leading concept does not clearly do more than deleting random words ({ours:.3f} against "

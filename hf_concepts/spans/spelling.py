@@ -4,12 +4,12 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice
 from typing import Any
 
 import regex
 
-from ..classifier.tokens import words_of
+from ..classifier.tokens import n_shared, words_of
 from ..network.runner import Runner
 from ..text.clauses import clauses
 from ..text.pairs import Text, joined
@@ -66,8 +66,8 @@ class Spelling:
     def sides(self, ids: list[int]) -> list[Side]:
         """The parts of an input that are the user's text."""
         before, *between, after = self.frame
-        start = _shared(ids, before)
-        bounds = [start, len(ids) - _shared(ids[start:][::-1], after[::-1])]
+        start = n_shared(ids, before)
+        bounds = [start, len(ids) - n_shared(ids[start:][::-1], after[::-1])]
         for middle in between:
             places = (at for at in range(start, bounds[-1]) if ids[at : at + len(middle)] == middle)
             if (at := next(places, None)) is not None:
@@ -125,13 +125,9 @@ def _unknown(runner: Runner, texts: list[Text], unknown: int) -> str:
 def _frame(runner: Runner, probes: Any) -> list[list[int]]:
     """What the inputs for two texts with nothing in common share."""
     one, other = (tokens["input_ids"] for tokens in runner.tokenize(runner.frame.inputs(probes))[0])
-    start = _shared(one, other)
-    end = _shared(one[start:][::-1], other[start:][::-1])
+    start = n_shared(one, other)
+    end = n_shared(one[start:][::-1], other[start:][::-1])
     inner = [ids[start : len(ids) - end] for ids in (one, other)]
     at, _, size = SequenceMatcher(None, inner[0], inner[1], autojunk=False).find_longest_match()
     between = [inner[0][at : at + size]] if size and isinstance(probes[0], tuple) else []
     return [one[:start], *between, one[len(one) - end :]]
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
