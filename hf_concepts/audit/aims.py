@@ -14,7 +14,7 @@ from ..classifier.classifier import Classifier
 from ..modeling.reading import Reading
 from ..modeling.records import Concept
 from ..text.pairs import Text, joined
-from ..text.terms import MAX_TERMS, Terms, names_groups, with_other_forms
+from ..text.terms import MAX_TERMS, Terms, expression, names_groups, with_other_forms
 from ..training.aliasing import token_of
 
 GROUPS_STAND_IN = "your"  # what is abuse when said of a group is abuse when said of the reader's own people
@@ -94,7 +94,7 @@ def with_concepts(given: Any, names: Sequence[str], read: Callable[[], Reading])
             concept, spans = read().concepts[key], read().spans
             if not (wordings := {spans.texts[i] for i in spans.holds[:, concept.index].nonzero()[:, 0].tolist()}):
                 raise ValueError(f'No span of these texts has the concept "{concept.name}". Pass texts that have it.')
-            items[place] = Aim(Terms(regex.compile(_WORDINGS, own=wordings)), name=concept.name)
+            items[place] = Aim(Terms(expression(_WORDINGS, own=wordings)), name=concept.name)
     return items
 
 
@@ -133,7 +133,7 @@ def _slot(terms: Terms, texts: Sequence[Text]) -> list[Any]:
     for (before, after), count in Counter(frame[:2] for frame in frames).most_common(1):
         members = {frame[2] for frame in frames if frame[:2] == (before, after)}
         if before and count >= _FIXED * len(frames) and len(members) >= _FAMILY:
-            return [regex.compile(rf"(?<={regex.escape(before)}).{{1,50}}?(?={regex.escape(after) or '$'})")]
+            return [expression(rf"(?<={regex.escape(before)}).{{1,50}}?(?={regex.escape(after) or '$'})")]
     return []
 
 

@@ -29,6 +29,7 @@ _NEGATED = regex.compile(
     rf"(?i)\b(?:not|\w+n['’]t|cannot|never)\b(?:\s+(?:{_HEDGES})\b)*+"
     r"(?:\s+((?:(?:go|going|come|coming)\s+)?\p{L}+))?"
 )
+_IN_WORD = regex.compile(rf"(?V1)[\w--{UNSPACED}]")
 _MENTION = regex.compile(r"@\w+")
 _EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way", "overall", "soon", "dont", "lot", "thing"}
 _EMPTY |= {"definitely", "probably", "highly", "absolutely", "extremely", "actually", "simply", "fairly", "pretty"}
@@ -79,8 +80,16 @@ def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list
 
 
 def _n_with(phrase: str, said: list[str]) -> int:
-    pattern = regex.compile(rf"(?V1)(?<![\w--{UNSPACED}]){regex.escape(phrase)}(?![\w--{UNSPACED}])")
-    return sum(bool(pattern.search(text)) for text in said)
+    """How many of the texts hold the phrase in whole words."""
+    return sum(_holds(text, phrase) for text in said)
+
+
+def _holds(text: str, phrase: str) -> bool:
+    start = -1
+    while (start := text.find(phrase, start + 1)) >= 0:
+        if not (start and _IN_WORD.match(text, start - 1)) and not _IN_WORD.match(text, start + len(phrase)):
+            return True
+    return False
 
 
 def _phrased(chosen: list[str], said: list[str]) -> list[str]:

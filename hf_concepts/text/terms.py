@@ -70,10 +70,10 @@ class Terms:
         matches = []
         for part, (offset, _) in zip(sides(text), parts(text), strict=True):
             folded = (plain := _plain(part))[0].casefold()
-            for index, (needle, expression) in enumerate(self._searches):
+            for index, (needle, search) in enumerate(self._searches):
                 if needle in folded:
                     read, places = plain if isinstance(self.given[index], str) else (part, None)
-                    spans = (match.span() for match in expression.finditer(read) if match[0].strip())
+                    spans = (match.span() for match in search.finditer(read) if match[0].strip())
                     spans = ((places[a][0], places[b - 1][1]) if places else (a, b) for a, b in spans)
                     matches += [Found(start + offset, end + offset, index) for start, end in spans]
         kept: list[Found] = []
@@ -129,4 +129,9 @@ def _search(term: str) -> tuple[str, Any]:
     words = [word.split(_NUMBER) for word in (_plain(term)[0].strip() or term).split()]
     body = r"[\s-]+".join(r"\d++".join(map(regex.escape, pieces)) for pieces in words)
     needle = max((piece for pieces in words for piece in pieces), key=len)
-    return needle.casefold(), regex.compile(rf"(?V1i){_EDGE}{body}{_EDGE}")
+    return needle.casefold(), expression(rf"(?V1i){_EDGE}{body}{_EDGE}")
+
+
+def expression(pattern: str, **lists: Any) -> Any:
+    """A pattern made from data, outside the library's cache: that evicts at random, by the caller's generator."""
+    return regex.compile(pattern, cache_pattern=False, **lists)

@@ -1,5 +1,7 @@
 """A name is made of what is common in the concept's own spans."""
 
+import random
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -45,3 +47,9 @@ def test_grammar_in_another_language_names_nothing():
 
 def test_names_without_spaces_are_whole_words():
     assert names(["服务员来了", "那个服务员", "服务员呢", "找服务员"], ["价格太高", "价格合理"])[0].text == "服务员"
+
+
+def test_naming_many_words_draws_on_no_generator_of_the_callers():
+    before = random.getstate()
+    found = names(*[[f"{word} {word}s zebra{word}"] * 2 for word in rare(300)])
+    assert random.getstate() == before and rare(1)[0] in found[0].text

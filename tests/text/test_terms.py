@@ -1,5 +1,6 @@
 """Finding a term however it is spelt."""
 
+import random
 import re
 import unicodedata
 
@@ -30,3 +31,9 @@ def test_a_term_is_found_in_any_spelling_at_its_own_place(term, written):
 def test_an_accent_still_counts_and_an_expression_sees_the_text_itself():
     assert not Terms("cafe").find("cafe\u0301") and not Terms("pass").find("pass\u00adword")
     assert Terms(re.compile("’")).find("ﬁ ' ’") == [(4, 5, 0)]
+
+
+def test_many_terms_draw_on_no_generator_of_the_callers():
+    before = random.getstate()
+    assert Terms([f"term{number}" for number in range(600)]).find("A term599.") == [(2, 9, 599)]
+    assert random.getstate() == before
