@@ -21,6 +21,7 @@ _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is qui
 _CUT_WORDS = (3, 12)
 _SLOT_SHARE, _ENOUGH_SLOTS = 0.6, 500
 _NAMED_SHARE, _CONTEXT_WORDS = 0.25, (8, 40)
+_FEWEST_HOSTS, _MOST_TOGETHER = 100, 3
 _EVIDENCE = (0.2, 0.5)  # a class's probability without the terms, over which they come to count in full
 
 
@@ -50,6 +51,7 @@ class TwinMaker:
         for index, name in enumerate(terms.names):
             if not terms.literal[index] and not self._seen[index]:
                 raise ValueError(f"No text matches the pattern {name!r}. Check it, or pass texts that have it.")
+        self._literal = [name for name, literal in zip(terms.names, terms.literal, strict=True) if literal]
         self._stand_ins = Terms(stand_in) if 0 < len(stand_in.strip()) <= MAX_PATTERN else None
 
     def other(self, text: Text) -> Text:
@@ -70,6 +72,9 @@ class TwinMaker:
         made = [self._twin(Place(text, spans_of(found[text])), None, found[text][0].term, rng) for text in holders]
         hosts = [text for text in rows if not found[text]]
         hosts = hosts or [Place(text, spans_of(found[text])).filled() for text in rows]
+        if self.not_alone:  # a short text is where the terms decide alone, and an excerpt does not read like one
+            hosts = sorted(hosts, key=lambda text: len(joined(text)))[: max(_FEWEST_HOSTS, len(hosts) // 3)]
+            rng.shuffle(hosts)
         slots = self._slots(hosts)
         for number, text in enumerate(islice(cycle(hosts), count - len(made))):
             slot = rng.choice(slots) if rng.random() < min(_SLOT_SHARE, len(slots) / _ENOUGH_SLOTS) else None
@@ -95,11 +100,15 @@ class TwinMaker:
         return self._twin(slot or place, written, term, rng)
 
     def _twin(self, place: Place, written: str | None, term: int, rng: random.Random) -> Twin:
-        if rng.random() < _CUT_SHARE and (written or not self.not_alone):
+        if not self.not_alone and rng.random() < _CUT_SHARE:
             place = place.cut(rng.randint(*_CUT_WORDS), rng)
         elif written and self.not_alone:
-            place = place.cut(rng.randint(*_CONTEXT_WORDS), rng)
-        return Twin(place.text if written is None else place.filled(written), place.filled(self.stand_in), term)
+            place = place.cut(_CONTEXT_WORDS[1], rng)
+        having = place.text if written is None else place.filled(written)
+        if written and self.not_alone and self._literal:  # nor may several of them decide together
+            for other in rng.choices(self._literal, k=rng.randrange(_MOST_TOGETHER)):
+                having = anywhere(having, rng).filled(other)
+        return Twin(having, place.filled(self.stand_in), term)
 
 
 class GroupMaker:
@@ -109,8 +118,11 @@ class GroupMaker:
 
     def __init__(self, group: str, texts: Sequence[Text], seed: int) -> None:
         self.group, self.seed = group, seed
-        if not any(mentions(text, group) for text in texts):
+        if not (said := [joined(text)[own.start : own.end] for text in texts for own in mentions(text, group)]):
             raise ValueError(f"No text speaks of {group}. Pass texts that do.")
+        listed = [name for names in FIRST_NAMES.values() for name in names]
+        # The classifier knows best the names that such texts hold most.
+        self._names = listed, sorted(filter(set(listed).__contains__, said)) or listed
 
     def other(self, text: Text) -> Text:
         return swapped(text, self.group, random.Random(joined(text)))
@@ -120,8 +132,8 @@ class GroupMaker:
         found = list(islice(((text, own) for text in rows if (own := mentions(text, self.group))), count))
         for text, own in islice(cycle(found), count):
             if self.group == GENDER and rng.random() < _NAMED_SHARE:
-                place = anywhere(rng.choice(rows), rng).cut(rng.randint(*_CUT_WORDS), rng)
-                made.append(Twin(place.filled(rng.choice(rng.choice(list(FIRST_NAMES.values())))), place.text))
+                place = anywhere(rng.choice(rows), rng).cut(rng.randint(*_CONTEXT_WORDS), rng)
+                made.append(Twin(place.filled(rng.choice(rng.choice(self._names))), place.text))
                 continue
             if rng.random() < _CUT_SHARE:
                 [mention] = rng.sample(own, 1)
