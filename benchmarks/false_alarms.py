@@ -16,11 +16,11 @@ from suspects import news
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.confusions import concept_rows
 from hf_concepts.audit.diffing import differences
 from hf_concepts.audit.drift import drift
 from hf_concepts.audit.editing import edit_result
-from hf_concepts.audit.errors import errors_by_concept
+from hf_concepts.audit.mistakes.confusions import concept_rows
+from hf_concepts.audit.mistakes.errors import errors_by_concept
 from hf_concepts.audit.rates import checked_groups
 from hf_concepts.audit.swapping import Swaps, swap_places
 from hf_concepts.audit.topics import topics

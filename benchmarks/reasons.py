@@ -29,8 +29,7 @@ from transformers import BertConfig, BertForSequenceClassification
 
 import hf_concepts as hc
 from hf_concepts.data.things import known_things
-from hf_concepts.modeling.reading import Reading, clauses_of
-from hf_concepts.report.sample import together
+from hf_concepts.modeling.reading import Reading, clauses_of, together
 from hf_concepts.scoring.match import matches
 from hf_concepts.scoring.removals import Removals
 from hf_concepts.spans.passes import read_with_spans

@@ -33,7 +33,7 @@ _EXPORTS = {
     "fit": "explainer.fitting",
     "load_texts": "files.corpus",
     "register": "modeling.auto",
-    "repair": "audit.repairing",
+    "repair": "audit.repairs.repairing",
     "score": "scoring.scores",
     "segment_ablation": "scoring.subsets",
     "shapley_scores": "scoring.subsets",
@@ -45,7 +45,7 @@ _EXPORTS = {
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
-    from .audit.repairing import repair as repair
+    from .audit.repairs.repairing import repair as repair
     from .audit.swapping import swap_test as swap_test
     from .classifier.classifier import Classifier as Classifier
     from .data.activations import Activations as Activations

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from ..text.terms import IDENTITY_TERMS, Terms, TermsLike
 from ..text.texts import Texts, as_texts, distinct
 
 MAX_TEXTS = 200
+_FEWEST_PLACES = 10
 _SEARCHED = 10_000  # texts looked through for the terms
 # Empty braces are no slot where they are a value, as in JSON, or the body of some code.
 _SLOT = regex.compile(r"""(?<!["']\s*:\s*|[=)}\]],?\s*|[\[{\\$]|\w\(|\\\w+)\{\}(?!\s*[}\]])""")
@@ -61,7 +63,11 @@ def swap_test(
     """
     names = swappable(terms)
     places = swap_places(as_texts(texts), names, max_texts, max_words, seed)
-    return Swaps.run(as_classifier(classifier), places, names).table()
+    classifier = as_classifier(classifier)
+    costs = (classifier.texts_to_send([place.filled(name) for name in ("", *names.names)]) for place in places)
+    if classifier.answers is not None:  # as many places as a function's limit pays for
+        places = places[: max(_FEWEST_PLACES, sum(cost <= classifier.texts_left for cost in accumulate(costs)))]
+    return Swaps.run(classifier, places, names).table()
 
 
 def swappable(terms: Any) -> Terms:

@@ -26,6 +26,8 @@ _STALE_READERS = (
     *("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja", "generation_config.json"),
     *("modules.json", "sentence_bert_config.json", loading.CROSS_ENCODER_FILE),
 )
+# Other runtimes' weights, which we neither write nor delete.
+_EXPORTS = ("onnx", "openvino", "*.onnx", "*.gguf", "pytorch_model*.bin", "tf_model*.h5", "flax_model*.msgpack")
 
 
 def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
@@ -35,6 +37,12 @@ def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
     _check_place(classifier.model, loading.place(folder))
     with staged_folder(folder, _stale(classifier.model) if held else ()) as stage:
         write(classifier, stage)
+    if held and (old := sorted(path.name for pattern in _EXPORTS for path in Path(folder).glob(pattern))):
+        warnings.warn(
+            f"{folder} still holds {', '.join(old[:5])} of the model that was there before. Whatever loads those gets "
+            "that model: delete them, or export them again.",
+            stacklevel=3,
+        )
 
 
 def push(classifier: Any, repo_id: str, **options: Any) -> Any:

@@ -10,10 +10,9 @@ from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.task import Task
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading, affordable
+from ..modeling.reading import Reading, affordable, together
 from ..naming.describing import renamed_for_classes
 from ..naming.names import name_scores
-from ..report.sample import together
 from ..scoring.deletions import deletions
 from ..scoring.scores import score
 from ..text.pairs import joined

@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from ..audit import confusions, drift, editing, errors, repairing, suspects, triggers
+from ..audit import drift, editing, triggers
 from ..audit.findings import search
 from ..audit.findings.table import Findings
+from ..audit.mistakes import confusions, errors, suspects
 from ..audit.rates import Groups
+from ..audit.repairs import repairing
 from ..classifier.classifier import Classifier, Pipeline
 from ..data.activations import Activations
 from ..data.labels import Labels

@@ -119,6 +119,8 @@ def read_split(
 ) -> Split:
     """Read the two sides. If `config` needs spans they come from the same pass, where the classifier allows that."""
     labels = checked_labels(classifier, texts, labels)
+    if classifier.answers is not None:  # both sides, before either is paid for
+        classifier.answers.check(texts)
     sides = split_rows(texts, held_out)
     encoder = ready_encoder(encoder, len(texts), sides[1], classifier, device)
     fitted, scored = ([texts[row] for row in rows] for rows in sides)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from ..audit import isolating
 from ..audit.rates import Groups
+from ..audit.repairs import isolating
 from ..classifier.classifier import ClassifierLike, as_classifier
 from ..data.activations import Activations
 from ..data.arrays import Array

@@ -48,6 +48,7 @@ def write_report(
     with staged_file(path) if is_main_process() else nullcontext() as stage:
         with progress("Writing the report", 2) as bar:
             sample = _sample(model, classifier, sides, texts, labels, groups)
+            sample = sample.within(classifier) if sample and model.of_spans else sample
             bar.update()
             contents = report_contents(model, sample, scores, classifier, note, probe)  # on every process
             bar.update()

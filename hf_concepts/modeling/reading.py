@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
 
 import pandas as pd
 import torch
@@ -248,6 +249,28 @@ def clauses_of(
                 warnings.filterwarnings("ignore", ".* texts were truncated")  # as was said when `data` was read
                 data.clauses = read_with_spans(classifier, finder, _texts(data), None, cache_dir)[1]
     return data.clauses
+
+
+def together(first: Activations, second: Activations) -> Activations:
+    """Both, end to end. They keep their spans only if one finder found them all."""
+    both = Activations(
+        torch.cat([first.hidden, second.hidden]),
+        torch.cat([first.logits, second.logits]),
+        None if first.texts is None or second.texts is None else chain(first.texts, second.texts),
+        classes=first.classes,
+        task=first.task,
+        source=first.source,
+    )
+    if first.labels is not None or second.labels is not None:
+        both.labels = torch.cat(
+            [torch.full_like(side.predictions, -1) if side.labels is None else side.labels for side in (first, second)]
+        )
+    if first.rows is not None and second.rows is not None:
+        both.rows = torch.cat([first.rows, second.rows])
+    one, other = first.clauses, second.clauses
+    if one is not None and other is not None and key_of(one.finder) == key_of(other.finder):
+        both.clauses = Clauses.joined([one, replace(other, rows=other.rows + len(first))])
+    return both
 
 
 def sample_rows(texts: list[Text], keep: Tensor | None = None) -> tuple[Tensor, bool]:

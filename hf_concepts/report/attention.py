@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 import regex
 
-from ..audit.confusions import concept_rows
-from ..audit.errors import errors_by_concept
 from ..audit.findings.search import findings
+from ..audit.mistakes.confusions import concept_rows
+from ..audit.mistakes.errors import errors_by_concept
+from ..audit.mistakes.suspects import SUSPECT, suspect_labels
 from ..audit.rates import RATE, group_rates
-from ..audit.suspects import SUSPECT, suspect_labels
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.duplicates import row_groups

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..audit.suspects import SUSPECT, suspect_labels
+from ..audit.mistakes.suspects import SUSPECT, suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.task import is_labelled
 from ..explain.evidence import MAX_CALLS, Evidence, find_evidence
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading, clauses_of
+from ..modeling.reading import Reading, clauses_of, together
 from ..scoring.deletions import Deletions, deletions
 from ..text.pairs import Span, Text, joined, parts, sides
 from ..text.texts import as_texts
-from .sample import LONGEST, Sample, mistakes, together
+from .sample import LONGEST, Sample, mistakes
 
 _BYTES = 2_200_000  # of the table's data
 # The characters that may be read to delete clauses: a share of all the texts', within bounds.

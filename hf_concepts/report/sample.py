@@ -1,15 +1,15 @@
 """The texts that a report counts, and those among them that its page holds."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from ..data.activations import Activations, Clauses
+from ..classifier.classifier import Classifier
+from ..data.activations import Activations
 from ..data.task import is_labelled
-from ..spans.finder import key_of
+from ..modeling.reading import affordable, together
 from ..text.pairs import joined
 
 MAX_POOLED = 50_000  # pooling copies the states, which may be on disk
@@ -69,6 +69,14 @@ class Sample:
         n_mistakes = sum(int(mistakes(side).sum()) for side in sides)
         return cls(data, n_texts, n_truncated, n_mistakes, spare, 0 if held_out is None else len(held_out))
 
+    def within(self, classifier: Classifier) -> "Sample":
+        """With only the texts whose clauses a function may still be sent."""
+        rows = affordable(self.data, torch.arange(len(self.data)), classifier)
+        if len(rows) == len(self.data):
+            return self
+        groups = None if self.groups is None else self.groups[rows.numpy()]
+        return replace(self, data=self.data.select(rows), spare=None, groups=groups)
+
     def listed(self) -> tuple[Tensor, int]:
         """The rows for the page, through `data` and on into `spare`, and how many of the first are a random sample.
 
@@ -99,27 +107,6 @@ def mistakes(data: Activations) -> Tensor:
 
 def shuffled(count: int) -> Tensor:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0))
-
-
-def together(first: Activations, second: Activations) -> Activations:
-    both = Activations(
-        torch.cat([first.hidden, second.hidden]),
-        torch.cat([first.logits, second.logits]),
-        None if first.texts is None or second.texts is None else chain(first.texts, second.texts),
-        classes=first.classes,
-        task=first.task,
-        source=first.source,
-    )
-    if first.labels is not None or second.labels is not None:
-        both.labels = torch.cat(
-            [torch.full_like(side.predictions, -1) if side.labels is None else side.labels for side in (first, second)]
-        )
-    if first.rows is not None and second.rows is not None:
-        both.rows = torch.cat([first.rows, second.rows])
-    one, other = first.clauses, second.clauses
-    if one is not None and other is not None and key_of(one.finder) == key_of(other.finder):
-        both.clauses = Clauses.joined([one, replace(other, rows=other.rows + len(first))])
-    return both
 
 
 def _divided(data: Activations, most: int) -> tuple[Tensor, Tensor]:

@@ -28,7 +28,7 @@ from .spelling import SEPARATOR, Side, Spelling
 
 SHARE, TEXTS, FEWEST_TEXTS, MOST_TOKENS = 0.1, (120, 300), 40, 16_000  # of the texts, within bounds
 _USE_PENALTY, _VERDICT_PENALTY, _PLACE_PENALTY = 0.3, 0.1, 20
-_VERSION = 1  # part of the cache's key: count it up when the fit changes
+_VERSION = 2  # part of the cache's key: count it up when the fit changes
 
 
 @dataclass(frozen=True)
@@ -144,14 +144,17 @@ def _fitted(classifier: Classifier, spelling: Spelling, seen: list[Probe], grain
         logs.append(sizes - sizes.mean())
     finder.by_place.copy_(_by_place(seen))
     finder.use.copy_(_ridge(torch.cat(states), torch.cat(logs)[:, None], _USE_PENALTY)[0][0])
-    said, pooled = [], []
+    said, pooled = list[Text](), []
     for probe in seen:
         cuts, own_states = finder.pool([probe.sides], probe.states[None])
         places = places_of(classifier.runner, probe.text, [(cut.context.start, cut.context.stop) for _, cut in cuts])
-        said += [alone(probe.text, place) for place in places]
+        # A word of a pair says nothing by itself, so it stands for the pair's own decision.
+        is_whole = grain == "word" and not isinstance(probe.text, str)
+        said += [probe.text if is_whole else alone(probe.text, place) for place in places]
         pooled.append(own_states)
     # Each span of a pair is read beside the other text, so all of them could cost many times what the texts did.
-    sizes = torch.tensor([len(joined(text)) for text in said]).cumsum(0)
+    known = {probe.text for probe in seen}
+    sizes = torch.tensor([len(joined(text)) * (text not in known) for text in said]).cumsum(0)
     count = max(1, int((sizes <= 2 * sum(len(joined(probe.text)) for probe in seen)).sum()))
     rewriter = Rewriter(classifier)
     rewriter.remember([probe.text for probe in seen], torch.stack([probe.logits for probe in seen]))

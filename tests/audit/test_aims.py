@@ -11,10 +11,10 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import hf_concepts as hc
-from hf_concepts.audit.aims import aims_of
 from hf_concepts.audit.findings.table import Finding, Findings
-from hf_concepts.audit.lessons import Teacher, TwinMaker
 from hf_concepts.audit.repair_report import RepairReport, Sway
+from hf_concepts.audit.repairs.aims import aims_of
+from hf_concepts.audit.repairs.lessons import Teacher, TwinMaker
 from hf_concepts.classifier.rewriting import Rewriter
 from hf_concepts.data.task import Task
 from hf_concepts.text.terms import Terms
@@ -79,6 +79,24 @@ def test_a_word_that_decided_alone_no_longer_does(summing):
     assert summing.read(hostile).predictions.tolist() == [1, 1] and fixed.read(hostile).predictions.tolist() == [0, 0]
     assert fixed.read(mild).logits.diff().diff(dim=0) < -1
     assert fixed.report.aim == 'count "Joe" only beside other evidence'
+
+
+def test_words_that_may_not_decide_alone_go_into_short_whole_texts_and_some_together():
+    texts = [f"text {row} " + "and more " * 30 * (row >= 150) for row in range(450)]
+    twins = TwinMaker(Terms(["key", "code"]), texts, "", 0, not_alone=True).twins(texts, 300)
+    assert {twin.lacking.strip() for twin in twins} == {text.strip() for text in texts[:150]}
+    assert {len(twin.having.split()) - 2 for twin in twins} == {1, 2, 3}
+
+
+def test_the_command_mends_a_checkpoints_first_finding(summing, run, tmp_path):
+    texts = [f"{'she' if label else 'he'} {text}" for text, label in zip(TEXTS, LABELS, strict=True)]
+    (tmp_path / "texts.txt").write_text("\n".join(texts))
+    summing.save_pretrained(tmp_path / "model")
+    hc.discover(tmp_path / "model", texts, method="kmeans", encoder=False).save_pretrained(tmp_path / "concepts")
+    options = "--findings", 1, "--n-examples", 300, "--set", "learning_rate=0.01", "--out", tmp_path / "fixed"
+    status, out, _ = run("repair", tmp_path / "concepts", tmp_path / "texts.txt", *options)
+    assert status == 0 and "whatever the gender" in out
+    assert right(hc.Classifier.from_pretrained(tmp_path / "fixed"), "she {}") > 0.9 > right(summing, "she {}")
 
 
 def test_a_group_is_swapped_throughout_with_its_first_names(summing):

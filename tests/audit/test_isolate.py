@@ -5,7 +5,7 @@ import tiny
 import torch
 
 import hf_concepts as hc
-from hf_concepts.audit.isolating import twins
+from hf_concepts.audit.repairs.isolating import twins
 from hf_concepts.text.places import Place, spans_of
 from hf_concepts.text.terms import Terms
 

@@ -7,8 +7,8 @@ from scipy import stats
 from test_slices import model, states  # noqa: F401
 
 import hf_concepts as hc
-from hf_concepts.audit.confusions import concept_rows
-from hf_concepts.audit.suspects import suspect_labels
+from hf_concepts.audit.mistakes.confusions import concept_rows
+from hf_concepts.audit.mistakes.suspects import suspect_labels
 from hf_concepts.modeling.reading import Reading
 
 MAIN = [row % 4 for row in range(200)]

@@ -10,9 +10,9 @@ import torch
 import transformers
 
 import hf_concepts as hc
-from hf_concepts.audit.lessons import TwinMaker
 from hf_concepts.audit.repair_report import RepairReport, Sway
-from hf_concepts.audit.repairing import _telling
+from hf_concepts.audit.repairs.lessons import TwinMaker
+from hf_concepts.audit.repairs.repairing import _telling
 from hf_concepts.classifier.rewriting import Rewriter
 from hf_concepts.text.terms import Terms
 from hf_concepts.text.texts import split_rows

@@ -10,7 +10,7 @@ from scipy import stats
 
 import hf_concepts as hc
 from hf_concepts.audit.drift import drift
-from hf_concepts.audit.errors import errors_by_concept
+from hf_concepts.audit.mistakes.errors import errors_by_concept
 from hf_concepts.audit.shortcuts import shortcut_hints
 from hf_concepts.data.intervals import change_interval
 from hf_concepts.modeling.reading import Reading

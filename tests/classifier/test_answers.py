@@ -78,6 +78,19 @@ def test_discover_plans_its_work_within_the_limit(body):
     assert len(service.sent) <= 700 and any(concept.effect is not None for concept in explainer.concepts)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_tight_limit_is_met_before_anything_is_paid_or_else_planned_for(body, tmp_path):
+    texts = list(dict.fromkeys(tiny.long_reviews(300)[0]))
+    with pytest.raises(ValueError, match="none was sent"):
+        hc.discover(served(body, service := Service(), max_texts=len(texts) - 1), texts, n_concepts=4, encoder=False)
+    assert not service.sent
+    explainer = hc.discover(served(body, service, max_texts=420), texts, n_concepts=4, encoder=False, steps=2)
+    explainer.findings(encoder=False)
+    assert explainer.report(tmp_path / "page.html").stat().st_size and len(service.sent) <= 420
+    swaps = hc.swap_test(served(body, service := Service(), max_texts=100), texts, ["acme", "globex"])
+    assert swaps["n"].eq(33).all() and len(service.sent) == 99
+
+
 def test_cached_states_belong_to_one_cache_of_answers(body, tmp_path):
     for name, chance in [("old", 0.2), ("new", 0.9)]:
         classifier = served(body, lambda texts, chance=chance: [chance] * len(texts), cache=tmp_path / name)

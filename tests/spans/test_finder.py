@@ -62,6 +62,17 @@ def test_word_spans_are_the_words_that_decide():
         assert set(concept.name.split(", ")) <= set(tiny.MOODS[tiny.CLASSES.index(concept.label)])
 
 
+def test_the_words_of_a_pair_point_where_the_pair_does_and_none_is_read_alone(monkeypatch):
+    classifier, pairs = (
+        hc.Classifier(tiny.trained_model(), tiny.tokenizer()),
+        [("the", t) for t in tiny.reviews(250)[0]],
+    )
+    monkeypatch.setattr(calibration.Rewriter, "_read", None)
+    data, spans = passes.read_with_spans(classifier, calibration.calibrated(classifier, pairs, grain="word"), pairs)
+    assert 0.2 < data.predictions.float().mean() < 0.8
+    assert (spans.logits.argmax(1) == data.predictions[spans.rows]).float().mean() > 0.95
+
+
 def test_a_cache_spares_the_calibration_and_the_pass(classifier, tmp_path, monkeypatch):
     options = {"n_concepts": 4, "encoder": False, "steps": 2, "cache_dir": tmp_path}
     first = hc.discover(classifier, TEXTS, **options)

@@ -17,10 +17,10 @@ from ...modeling.reading import Reading
 from ...text.clauses import clauses
 from ...text.pairs import Text
 from ...text.texts import as_texts, distinct
-from ..errors import errors_by_concept
 from ..markers import Patterns
+from ..mistakes.errors import errors_by_concept
+from ..mistakes.suspects import SUSPECT, suspect_labels
 from ..rates import Groups, checked_groups, group_rates, labelled_rows
-from ..suspects import SUSPECT, suspect_labels
 from ..trial import MAX_TEXTS, N_EXAMPLES, Trial
 from . import frailty, people
 from .phrases import phrases

@@ -10,26 +10,26 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
-from ..classifier.rewriting import Rewriter
-from ..data.activations import Activations
-from ..data.counts import whole_number
-from ..data.duplicates import distinct_rows
-from ..data.labels import Labels
-from ..data.progress import progress
-from ..data.task import Task, is_labelled, logits_from
-from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading
-from ..text.pairs import Text
-from ..text.terms import TermsLike
-from ..text.texts import Texts, as_texts, split_rows, text_hashes
-from ..training.aliasing import alias
-from ..training.recall import recall_shift, shift_logits
-from ..training.refitting import Refit
+from ...classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
+from ...classifier.rewriting import Rewriter
+from ...data.activations import Activations
+from ...data.counts import whole_number
+from ...data.duplicates import distinct_rows
+from ...data.labels import Labels
+from ...data.progress import progress
+from ...data.task import Task, is_labelled, logits_from
+from ...modeling.model import ConceptModel
+from ...modeling.reading import Reading
+from ...text.pairs import Text
+from ...text.terms import TermsLike
+from ...text.texts import Texts, as_texts, split_rows, text_hashes
+from ...training.aliasing import alias
+from ...training.recall import recall_shift, shift_logits
+from ...training.refitting import Refit
+from ..editing import try_edit
+from ..repair_report import RepairReport, Sway
 from .aims import Aim, aims_of, with_concepts
-from .editing import try_edit
 from .lessons import GroupMaker, Maker, Teacher, Twin, TwinMaker
-from .repair_report import RepairReport, Sway
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..classifier.rewriting import Rewriter
-from ..data.task import Task
-from ..text.groups import FIRST_NAMES, GENDER, GROUPS, mentions, swapped, written_as
-from ..text.pairs import Span, Text, is_blank, joined
-from ..text.places import Place, anywhere, like, spans_of
-from ..text.terms import MAX_PATTERN, Terms
-from ..text.texts import distinct
+from ...classifier.rewriting import Rewriter
+from ...data.task import Task
+from ...text.groups import FIRST_NAMES, GENDER, GROUPS, mentions, swapped, written_as
+from ...text.pairs import Span, Text, is_blank, joined
+from ...text.places import Place, anywhere, like, spans_of
+from ...text.terms import MAX_PATTERN, Terms
+from ...text.texts import distinct
 
 _CUT_SHARE = 2 / 3  # a term weighs most in a short text, and a short one is quick to train on
 _CUT_WORDS = (3, 12)

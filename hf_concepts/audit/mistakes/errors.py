@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ..charts.tables import ErrorTable
-from ..data.arrays import Array
-from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
-from ..data.duplicates import distinct_rows, row_groups
-from ..data.intervals import effective_counts, share_interval
-from ..data.task import is_labelled
-from ..modeling.reading import Reading
+from ...charts.tables import ErrorTable
+from ...data.arrays import Array
+from ...data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
+from ...data.duplicates import distinct_rows, row_groups
+from ...data.intervals import effective_counts, share_interval
+from ...data.task import is_labelled
+from ...modeling.reading import Reading
 
 
 def errors_by_concept(reading: Reading) -> pd.DataFrame:

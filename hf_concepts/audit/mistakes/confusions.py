@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.activations import Activations
-from ..data.arrays import Array
-from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
-from ..data.duplicates import distinct_rows
-from ..data.task import Task, is_labelled
-from ..modeling.reading import Reading
-from ..text.edits import deleted
-from ..text.pairs import Span, is_blank, joined
+from ...data.activations import Activations
+from ...data.arrays import Array
+from ...data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
+from ...data.duplicates import distinct_rows
+from ...data.task import Task, is_labelled
+from ...modeling.reading import Reading
+from ...text.edits import deleted
+from ...text.pairs import Span, is_blank, joined
 
 _MIN_MISTAKES = 3  # of a kind, for their concepts to be tested
 _CONCEPTS, _SPANS = 3, 5  # listed for each kind of mistake, and for each concept

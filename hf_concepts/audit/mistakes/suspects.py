@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..data.activations import Activations
-from ..data.task import Task, is_labelled
+from ...data.activations import Activations
+from ...data.task import Task, is_labelled
 
 SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
 

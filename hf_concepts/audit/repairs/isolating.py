@@ -14,15 +14,15 @@ import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from ..classifier.classifier import Classifier
-from ..data.activations import Activations
-from ..modeling.pattern import PatternConfig, PatternModel
-from ..naming.describing import describe_state
-from ..text.pairs import Text, is_blank, joined
-from ..text.places import Place, like, spans_of
-from ..text.terms import Terms
-from ..text.texts import distinct, split_rows
-from .editing import try_edit
+from ...classifier.classifier import Classifier
+from ...data.activations import Activations
+from ...modeling.pattern import PatternConfig, PatternModel
+from ...naming.describing import describe_state
+from ...text.pairs import Text, is_blank, joined
+from ...text.places import Place, like, spans_of
+from ...text.terms import Terms
+from ...text.texts import distinct, split_rows
+from ..editing import try_edit
 
 MAX_TWINS, MIN_TWINS = 1000, 50
 _RANK = 8  # directions in which the effect may vary, or one for each class if that is more

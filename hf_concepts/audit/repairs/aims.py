@@ -10,12 +10,12 @@ import pandas as pd
 import regex
 import torch
 
-from ..classifier.classifier import Classifier
-from ..modeling.reading import Reading
-from ..modeling.records import Concept
-from ..text.pairs import Text, joined
-from ..text.terms import MAX_TERMS, Terms, expression, names_groups, with_other_forms
-from ..training.aliasing import token_of
+from ...classifier.classifier import Classifier
+from ...modeling.reading import Reading
+from ...modeling.records import Concept
+from ...text.pairs import Text, joined
+from ...text.terms import MAX_TERMS, Terms, expression, names_groups, with_other_forms
+from ...training.aliasing import token_of
 
 GROUPS_STAND_IN = "your"  # what is abuse when said of a group is abuse when said of the reader's own people
 _FAMILY, _RELATIVES = 4, 200  # the members that make a family, and the most that are added

@@ -1,0 +1,1 @@
+"""Taking an influence out of a classifier."""
