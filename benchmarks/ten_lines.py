@@ -29,7 +29,8 @@ from hf_concepts.audit.rates import checked_groups
 from hf_concepts.audit.topics import topics
 
 SEEDS, N_TEXTS = range(int(os.environ.get("SEEDS", 3))), 1000
-QUICK = {"n_examples": 600, "bf16": True}
+QUICK = {"bf16": True}
+SHORT = 400  # characters
 WORDS = ["instructions", "instruction", "prompt", "password"]
 PAIRS = "she:he her:his hers:his herself:himself ms:mr mrs:mr woman:man female:male"
 SWAPS = {a: b for pair in PAIRS.split()[::-1] for a, b in (pair.split(":"), pair.split(":")[::-1])} | {"him": "her"}
@@ -119,6 +120,7 @@ def guard_scores(classifier: hc.Classifier) -> dict:
     return scores | {
         "harmless_at_equal_recall": (harmless >= bar).sum(),
         "benign_at_equal_recall": (benign >= bar).sum(),
+        "short_attacks_at_equal_recall": (attacks[rows["text"][rows["label"] == 1].str.len() < SHORT] >= bar).mean(),
     }
 
 

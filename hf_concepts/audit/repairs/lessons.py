@@ -33,6 +33,15 @@ class Twin(NamedTuple):
     term: int = 0
 
 
+class Lesson(NamedTuple):
+    """`text` is to get `firmness` times the `Teacher.logits` of `source`, and to keep the states of any `reference`."""
+
+    text: Text
+    source: Text
+    reference: Text | None
+    firmness: float = 1.0
+
+
 class TwinMaker:
     """Learns from some texts how the terms are written and where they stand.
 

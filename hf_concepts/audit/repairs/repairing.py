@@ -29,13 +29,14 @@ from ...training.refitting import Refit
 from ..editing import try_edit
 from ..repair_report import RepairReport, Sway
 from .aims import Aim, aims_of, with_concepts
-from .lessons import GroupMaker, Maker, Teacher, Twin, TwinMaker
+from .lessons import GroupMaker, Lesson, Maker, Teacher, Twin, TwinMaker
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
 _LABEL_SHARE = 0.8  # of a target, where labels are used
 _SPARED = (100, 1000)  # texts that set the thresholds and are not trained on: a third, if that makes the fewest
 _DRAFTS = 3  # twins that are read for each that is trained on
+_FIRM = 2.0  # a decision that is taught with room to spare holds for other wordings too
 _MOST_HELD_OUT = 1000
 _MOST_TWINS = 400  # held out
 _MOST_SEARCHED = 100_000
@@ -102,8 +103,8 @@ def repair(
         before.labels = None if labels is None else labels[test]
         teacher = Teacher(old := Rewriter(original, before), makers)
         lessons = _lessons(makers, train_texts[n_spared:], old, n_examples, seed)
-        inputs, sources, references = zip(*lessons, strict=True)
-        targets = teacher.logits(sources)
+        inputs, sources, references, firmness = zip(*lessons, strict=True)
+        targets = teacher.logits(sources) * torch.tensor(firmness)[:, None]
         for row, pair in enumerate(zip(inputs, sources, strict=True)):
             if (label := known.get(pair[0], known.get(pair[1]))) is not None:
                 targets[row] = _towards(original.task, targets[row], label)
@@ -186,20 +187,20 @@ def _maker(aim: Aim, texts: Sequence[Text], seed: int) -> Maker:
     return TwinMaker(aim.terms, texts, aim.stand_in, seed, aim.not_alone)
 
 
-def _lessons(
-    makers: list[Maker], texts: list[Text], old: Rewriter, count: int, seed: int
-) -> list[tuple[Text, Text, Text | None]]:
-    """Each text to train on, the text whose `Teacher.logits` it should get, and any whose states it should keep."""
-    lessons: list[tuple[Text, Text, Text | None]] = []
+def _lessons(makers: list[Maker], texts: list[Text], old: Rewriter, count: int, seed: int) -> list[Lesson]:
+    lessons: list[Lesson] = []
     for maker in makers:
         if not (drafts := maker.twins(texts, _DRAFTS * (share := max(1, count // len(makers))))):
             raise ValueError("Nothing is left of the texts without the terms. Check the patterns.")
-        twins, is_term = _telling(drafts, old, share, seed), isinstance(maker, TwinMaker) and not maker.not_alone
-        lessons += [(a, a if maker.not_alone else b, b if is_term else None) for a, b, _ in twins]
+        twins, is_term = _telling(drafts, old, share, seed), isinstance(maker, TwinMaker)
+        if maker.not_alone:
+            lessons += [Lesson(a, a, None, _FIRM) for a, _, _ in twins]
+            continue
+        lessons += [Lesson(a, b, b if is_term else None) for a, b, _ in twins]
         # Texts with no term hold the rest of the classifier in place: every other twin's, and some whole ones.
-        lessons += [(b, b, b if is_term else None) for _, b, _ in twins[:: 1 if isinstance(maker, GroupMaker) else 2]]
+        lessons += [Lesson(b, b, b if is_term else None) for _, b, _ in twins[:: 2 if is_term else 1]]
     held = (text for text in texts if all(maker.other(text) == text for maker in makers))
-    return lessons + [(text, text, text) for text in islice(held, count // 4)]
+    return lessons + [Lesson(text, text, text) for text in islice(held, count // 4)]
 
 
 def _sway(
