@@ -1,8 +1,8 @@
 """The few words that carry each text's decision, and what the real classifier says without them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..charts.style import percent
@@ -72,6 +72,11 @@ class Evidence:
     empty: Answer | None
     changes: bool
     cut_short: bool
+
+    def settled(self, class_at: Callable[[Mark], str | None]) -> "Evidence":
+        """Less the outweighed marks whose concept is of the decision's own class: two faint signs give no side."""
+        kept = [mark for mark in self.counter if mark.alone is None or class_at(mark) != self.answer.decision]
+        return replace(self, counter=kept)
 
     def amount(self, answer: Answer) -> str:
         return percent(round(answer.value, 5)) if self.pivot is None else f"{answer.value:.3g}"

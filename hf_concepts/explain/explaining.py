@@ -86,12 +86,8 @@ class _Batch:
         self.sides = [contest(classifier.task, logits[None], label) for logits in self.logits]
 
     def explanation(self, row: int) -> Explanation:
-        task, found, logits, (label, against) = (
-            self.classifier.task,
-            self.found[row],
-            self.logits[[row]],
-            self.sides[row],
-        )
+        task, logits, (label, against) = self.classifier.task, self.logits[[row]], self.sides[row]
+        found = self.found[row].settled(lambda mark: self._class_at(row, mark.start))
         return Explanation.deferring(
             {_STATE: lambda: self._accounts[row], ("reasons", "n_spans"): lambda: self._reasons[row]},
             text=found.text,
@@ -116,10 +112,14 @@ class _Batch:
         later |= {(name,): partial(self._measured, row, mark, name) for name in ("effect", "alone")}
         return Reason.deferring(later, start=mark.start, end=mark.end, text=mark.text)
 
+    def _class_at(self, row: int, place: int) -> str | None:
+        concept = self._concepts[row][place]
+        return None if concept is None else self.model.concepts[concept].label
+
     def _concept(self, row: int, place: int) -> dict[str, Any]:
         concept, found = self._concepts[row][place], self.found[row]
         is_against = any(mark.start == place for mark in found.counter)
-        if concept is not None and is_against and self.model.concepts[concept].label == found.answer.decision:
+        if is_against and self._class_at(row, place) == found.answer.decision:
             concept = None  # the span's side was measured, and its concept's only estimated
         return {"concept": concept, "name": None if concept is None else self.model.concepts.names[concept]}
 

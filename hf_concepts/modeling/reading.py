@@ -27,6 +27,7 @@ from ..spans.finder import SpanFinder, key_of
 from ..spans.passes import read_with_spans
 from ..text.clauses import clauses
 from ..text.pairs import Span, Text, alone, joined
+from ..text.phrases import is_slight
 from ..text.texts import Texts, as_texts, text_hashes
 from .interfaces import SpanConcepts
 from .model import ACTIVE, ConceptModel
@@ -201,6 +202,7 @@ class Reading:
         merit = spans.values[own, concept] * (sizes / 12).clamp(max=1) * (60 / sizes).clamp(max=1) ** 0.25
         shown = torch.tensor([sum(word in spans.texts[i].lower() for word in words) for i in own])
         merit *= 1 + 0.15 * shown.clamp(max=2)
+        merit *= torch.tensor([0.7 if is_slight(spans.texts[i].rpartition(" ")[2]) else 1 for i in own])  # broken off
         if self.model.reads_words:  # the commonest
             counts = Counter(said := [spans.texts[index].casefold() for index in own])
             merit = spans.values[own, concept] * torch.tensor([counts[word] for word in said])

@@ -1,7 +1,7 @@
 """The texts that a page holds, each with its concepts and the evidence for its prediction."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.task import is_labelled
+from ..explain import evidence
 from ..explain.evidence import MAX_CALLS, Evidence, find_evidence
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of, together
@@ -101,7 +102,13 @@ class Listing:
                 left -= cost
         if rows := rows[: int(min(_MOST_SEARCHED, self._classifier.texts_left / MAX_CALLS))]:
             found = find_evidence(self.reading.rewriter, [self.texts[row] for row in rows])
-            self.evidence = dict(zip(rows, found, strict=True))
+            self.evidence = {
+                row: own.settled(partial(self._class_at, row)) for row, own in zip(rows, found, strict=True)
+            }
+
+    def _class_at(self, row: int, mark: evidence.Mark) -> str | None:
+        concept = self.reading.concept_at(row, (mark.start, mark.end))
+        return None if concept is None else self.reading.concepts[concept].label
 
     def marks(self, row: int, concept: int | None = None) -> list[Mark]:
         """A text's evidence, and its spans of every concept or of just this one."""

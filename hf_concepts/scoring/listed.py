@@ -10,7 +10,7 @@ from ..text.pairs import Span, Text, joined, part_at
 from ..text.words import words
 from .removals import Removal, Removals
 
-_EDITED, _FEWEST, _MOST = 0.15, 50, 200  # a share of the texts, within bounds
+_EDITED, _FEWEST, _MOST = 0.15, 100, 200  # a share of the texts, within bounds
 
 Scores = dict[str, float]
 

@@ -89,6 +89,18 @@ def test_a_mixed_text_has_both_sides_and_a_slight_change_has_none(function, bias
     assert "outweighed, but alone it is no" in telling.as_text(found, {})
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("label", "superb", "concepts"), [("no", 12, [0]), ("yes", 12, []), ("yes", 5, [None])])
+def test_only_a_real_change_sets_a_span_against_its_concepts_class(function, monkeypatch, label, superb, concepts):
+    classifier, texts = function(weighed(superb=superb, cold=-4, great=1)), tiny.reviews(200)[0]
+    explainer = hc.discover(classifier, texts, n_concepts=2, encoder=False, steps=2)
+    explainer.model.set_concepts(explainer.concepts.having(label=[label] * 2))
+    monkeypatch.setattr(Reading, "concept_at", lambda *_: 0)
+    why = explainer.explain("The soup was superb, the room was cold, we left at noon.")
+    assert [own.concept for own in why.counterevidence] == concepts
+    assert ("outweighed" in str(why)) == (concepts == [0])
+
+
 def test_a_search_that_runs_out_of_calls_says_so(function):
     classifier = function(lambda text: "awful" in text)
     [found] = find_evidence(classifier, [LETTER], max_calls=6)
@@ -143,14 +155,6 @@ def test_a_gradient_finds_the_words_that_a_model_has_learnt():
     assert [said(find_evidence(classifier, [text])[0].marks) for text in texts[:5]] == [
         said(found.marks) for found in together[:5]
     ]
-
-
-def test_what_speaks_against_a_class_is_not_named_by_a_concept_of_that_class(explainer, monkeypatch):
-    texts = tiny.mixed_reviews(40, seed=3)[0]
-    concept = next(own for own in explainer.concepts if own.label == "positive")
-    monkeypatch.setattr(Reading, "concept_at", lambda *_: concept.index)
-    named = {(why.label, own.concept) for why in explainer.explain(texts) for own in why.counterevidence}
-    assert named == {("positive", None), ("negative", concept.index)}
 
 
 def test_it_says_what_was_never_read(explainer):
