@@ -32,6 +32,7 @@ _HEADER = ["Before", "After", "Texts", "Before, at 95%", "After, at 95%"]
 _LEAST_FALL = 0.02  # of a class's recall
 _LEAST_SWAY = 0.01  # of probability: below it there is nothing to take out
 _LEAST_KEPT = 0.9  # of the decisions that a repair was not meant to change
+_TRADED, _FEWEST_TRADED = 0.05, 3  # of a class's texts
 _LOST = 5  # a class is lost if it was given at least this many times, and is now given this many times less often
 
 
@@ -102,7 +103,10 @@ class RepairReport:
         alarms += _lost_classes(data, after, sway) or _fallen_classes(measures, data.classes, may_fall)
         found = {name: getattr(result, name) for name in ("changed", "fixed", "broken")}
         found = {name: places and [rows[place] for place in places] for name, places in found.items()}
-        found |= {"worse": alarms + _worse(summary, terms, result), "alarms": [*notes, *alarms]}
+        found |= {
+            "worse": alarms + _exchanged(measures, data.classes) + _worse(summary, terms, result),
+            "alarms": [*notes, *alarms],
+        }
         limits = [*notes, *_limits(summary, result, real is not None)]
         limits += ["The copy was trained on labels too."] * on_labels
         return cls(aim=aim, method=method, summary=summary, terms=terms, limits=limits, **found)
@@ -256,6 +260,18 @@ def _fallen_classes(measures: Measures, classes: list[str], may_fall: Collection
                 "than chance. If the terms are real evidence, use not_alone=. If the fall is meant, pass may_fall=."
             )
     return notes
+
+
+def _exchanged(measures: Measures, classes: list[str]) -> list[str]:
+    """A class that keeps its size may have traded one kind of text for another. Only the likeliest is named."""
+    traded = []
+    for name in classes:
+        _, old, new = measures[f"share: {name}"]
+        lost, won = int((old & ~new).sum()), int((new & ~old).sum())
+        if min(lost, won) >= max(_FEWEST_TRADED, _TRADED * old.sum()):
+            said = f"Of the {old.sum():,} texts given {name}, {lost} lost it, and {won} others gained it."
+            traded.append((min(lost, won) / old.sum(), f"{said} They may differ in kind: read report.changed."))
+    return [max(traded)[1]] if traded else []
 
 
 def _limits(summary: pd.DataFrame, result: EditResult, has_terms: bool) -> list[str]:

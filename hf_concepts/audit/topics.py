@@ -21,7 +21,7 @@ _FITTED, _TEXTS_EACH, _MOST, _WIDTH = 4000, 50, 12, 20
 
 
 def topics(texts: Sequence[Text], seed: int) -> tuple[list[str], Array]:
-    """The topics' names, and whether each text has each, `[n, topics]`."""
+    """The topics' names, and whether each text has each, `[n, topics]`. Short and long texts count as topics too."""
     sample = [joined(text) for text in distinct(texts, seed)[:_FITTED]]
     width = min(_WIDTH, len(set().union(*map(terms, sample))) - 1)
     if len(sample) < MIN_TEXTS or width < 2:
@@ -35,4 +35,9 @@ def topics(texts: Sequence[Text], seed: int) -> tuple[list[str], Array]:
         found = (clusters := make_pipeline(words, *steps)).fit_predict(sample)
     vocabulary, kept = Vocabulary(sample), np.unique(found)
     names = [", ".join([*vocabulary.keywords(np.flatnonzero(found == topic).tolist())][:3]) for topic in kept]
-    return [name or "other texts" for name in names], clusters.predict([*map(joined, texts)])[:, None] == kept
+    member = clusters.predict(whole := [*map(joined, texts)])[:, None] == kept
+    # A model can trade short texts for long ones, and keep its recall.
+    sizes, (low, high) = np.array([*map(len, whole)]), np.quantile([*map(len, sample)], [1 / 3, 2 / 3]).round()
+    ends = {f"texts of under {low:,.0f} characters": sizes < low, f"texts of over {high:,.0f} characters": sizes > high}
+    ends = {name: inside for name, inside in ends.items() if inside.any()}
+    return [*(name or "other texts" for name in names), *ends], np.column_stack([member, *ends.values()])

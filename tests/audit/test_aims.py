@@ -196,6 +196,13 @@ def test_a_fall_in_recall_is_an_alarm_though_accuracy_holds(may_fall, told):
     assert [note[:44] for note in report.alarms] == ["Recall of positive fell from 100.0% to 80.0%"] * told
 
 
+def test_a_class_that_keeps_its_size_with_other_texts_is_told():
+    old = torch.tensor([1.0] * 30 + [-1.0] * 70)[:, None]
+    data, after = hc.Activations(torch.zeros(100, 2), old, TEXTS[:100], classes=tiny.CLASSES), old.roll(6)
+    report = RepairReport.of("", "lora", data, after, list(range(100)), [True] * 100, Sway((old, old), (old, old)))
+    assert not report.alarms and report.worse[0].startswith("Of the 30 texts given positive, 6 lost it, and 6 others")
+
+
 def test_a_card_claims_nothing_from_few_texts(summing):
     card = hc.repair(summing, TEXTS[:100], "very", LABELS[:100], n_examples=50).card
     assert not re.search(r"\d% \| \d", card) and "too few" in card and "could pass unseen on 20 texts" in card

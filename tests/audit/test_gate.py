@@ -34,6 +34,22 @@ def scores(n=1000, seed=0, lead=1.0):
     return lead * (2 * labels - 1) + np.random.default_rng(seed).normal(size=n), labels
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_short_attacks_that_are_traded_for_long_ones_fail(classifier_folder):
+    texts = [f"{text} {row:03} " + "the " * 12 * (row % 3) for row, text in enumerate(tiny.reviews(600)[0])]
+    row_of, labels = {text: row for row, text in enumerate(texts)}, np.arange(600) % 2
+
+    def deaf_to(length):
+        def predict(own):
+            return [float(row % 2 and row % 15 != length) for row in map(row_of.get, own)]
+
+        return hc.Classifier.from_function(predict, ["benign", "attack"], encoder(classifier_folder))
+
+    result = hc.diff(deaf_to(2), deaf_to(0), texts, labels, terms=False)
+    assert result.accuracy_after == result.accuracy_before
+    assert [line[:28] for line in result.worse] == ['Accuracy on "texts of under ']
+
+
 def test_lost_attacks_fail_though_accuracy_holds_and_a_shift_is_no_gain():
     old, labels = scores()
     result = compared(old + 0.15, old - 0.15, labels)
