@@ -2,8 +2,8 @@
 
     SEEDS=3 python benchmarks/ten_lines.py DATA CLASSIFIERS [guard bios category tone gate]
 
-The folders are those of classifiers.py. No repair sees a label, and each baseline does. The figures of each run are
-kept in CLASSIFIERS/repaired, and a run that is there is not made again.
+The folders are those of classifiers.py. Each baseline sees labels, and no repair but `with_labels`. Each run's figures
+are kept in CLASSIFIERS/repaired, and a run that is there is not made again.
 """
 
 import json
@@ -142,9 +142,9 @@ def maze_scores(task: str, classifier: hc.Classifier) -> dict:
     return scores
 
 
-def repaired(task: str, seed: int) -> hc.Classifier:
+def repaired(task: str, seed: int, **options: object) -> hc.Classifier:
     asked = {"not_alone": WORDS} if task == "guard" else {"ignore": found(task)[: 1 if task == "bios" else 2]}
-    return hc.repair(original(task), given(task)["text"], seed=seed, **asked, **QUICK)
+    return hc.repair(original(task), given(task)["text"], seed=seed, **asked, **options, **QUICK)
 
 
 def run(task: str, name: str, make: Callable[[], hc.Classifier]) -> dict:
@@ -161,7 +161,10 @@ def compared(task: str) -> dict:
     results = {"original": run(task, "original", partial(original, task))}
     if task != "guard":
         results["findings"] = (found(task)["kind"] + ": " + found(task)["name"])[:2].tolist()
-    for name, make in {"repair": partial(repaired, task), "baseline": BASELINES.get(task)}.items():
+    makers = {"repair": partial(repaired, task), "baseline": BASELINES.get(task)}
+    if task == "category":  # whose rarest class only labels can teach
+        makers["with_labels"] = partial(repaired, task, labels=given(task)["label"], use_labels=True)
+    for name, make in makers.items():
         try:
             runs = [run(task, f"{name}-{seed}", partial(make, seed)) for seed in SEEDS if make]
         except ValueError as refusal:

@@ -55,7 +55,9 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
     # Few texts are edited, so a tie with random words is conclusive only if its whole interval says so.
     bounds = scores.intervals.get("span_effect") if scores else None
     is_open = bool(scores and bounds and bounds[1] > scores.control["span_effect"])
-    is_poor = min(shares) < _POOR or (found["failed"] and not is_open)
+    # Spans that clearly decide are worth reading, however few of their concepts have a name.
+    is_used = bool(scores and bounds and moving and bounds[0] > scores.control["span_effect"])
+    is_poor = (min(shares) < _POOR and not is_used) or (found["failed"] and not is_open)
     grade = "poor" if is_poor else "partial" if min(shares) < _GOOD or found["failed"] else "good"
     return found | {"grade": grade}
 

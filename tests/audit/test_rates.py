@@ -7,6 +7,7 @@ import torch
 from scipy import stats
 
 import hf_concepts as hc
+from hf_concepts.audit.findings.people import gaps
 from hf_concepts.audit.rates import checked_groups, group_rates
 
 
@@ -31,6 +32,13 @@ def test_rates_and_gaps_equal_the_counts():
     assert (row["low"], row["high"]) == pytest.approx(stats.binomtest(18, 20).proportion_ci(method="wilson"))
     assert 0 < row["gap_low"] < 0.4 < row["gap_high"]
     assert row["p_value"] == pytest.approx(stats.fisher_exact([[18, 2], [5, 5]]).pvalue)
+
+
+def test_a_gap_is_told_of_the_group_that_fares_worse_with_its_mistakes():
+    data, groups = decided(DECISIONS * 4, LABELS * 4), checked_groups(GROUPS * 4, 240)
+    [found] = gaps(data, groups, group_rates(data, groups))
+    assert (found.name, found.label) == ("your groups: men, true-positive rate", "yes")
+    assert found.effect == pytest.approx(-0.4) and found.examples == ["text 35", "text 36", "text 37"]
 
 
 def test_texts_without_a_group_or_a_label_count_nowhere_that_needs_one():

@@ -164,6 +164,15 @@ def test_only_one_class_may_go_without_reasons():
     assert re.match("A partial fit.* 120 of the 360 texts not given", read(case.html(), "verdict"))
 
 
+@pytest.mark.parametrize(("ours", "grade"), [(0.4, "A partial fit"), (0.12, "A poor fit")])
+def test_spans_that_clearly_decide_are_no_poor_fit_for_want_of_names(case, ours, grade):
+    for concept in case.model.config.concepts:
+        concept["by_example"] = True
+    scores = {"span_effect": ours, "span_flip_rate": 0.5}, {"span_effect": 0.1, "span_flip_rate": 0.125}
+    case.evaluation = case.evaluation.with_listed(*scores, {"span_effect": [ours - 0.05, ours + 0.05]}, 80)
+    assert read(case.html(), "verdict").startswith(grade)
+
+
 @pytest.mark.parametrize(("ours", "grade"), [(0.4, "A good fit"), (0.09, "A partial fit"), (0.01, "A poor fit")])
 def test_concepts_of_spans_are_judged_by_their_own_scores(case, ours, grade):
     scores = {"span_effect": ours, "span_flip_rate": 0.5}, {"span_effect": 0.1, "span_flip_rate": 0.125}

@@ -15,7 +15,7 @@ from ...text.places import anywhere
 from ...text.terms import IDENTITY_TERMS
 from ...text.texts import as_texts
 from ..markers import Patterns
-from ..rates import RATE, contrasts
+from ..rates import RATE, TRUE_POSITIVE, contrasts
 from ..trial import N_EXAMPLES, Trial
 from .meaning import flagged
 from .table import Finding, score
@@ -99,7 +99,10 @@ def gaps(data: Activations, groups: pd.Categorical, rates: pd.DataFrame) -> Iter
     counted = rates["measure"] != RATE if (rates["measure"] != RATE).any() else True
     clear = rates[counted & rates["significant"] & (rates["gap"].abs() >= 0.05)]
     if len(clear):
-        at = clear[["gap_low", "gap_high"]].abs().min(axis=1).idxmax()
+        # Each gap has mirror images. It is told of the group that fares worse, and as texts missed if it can be.
+        is_miss = clear["measure"] == TRUE_POSITIVE
+        fares_worse = is_miss == (clear["gap"] < 0)
+        at = (clear[["gap_low", "gap_high"]].abs().min(axis=1) + fares_worse + 1e-6 * is_miss).idxmax()
         row, (_, column, _, inside, _) = rates.loc[at], list(contrasts(data, groups))[at]
         apart = inside & (data.task.membership(data.logits)[:, column].numpy() == (row["gap"] > 0))
         texts = as_texts(data.texts)
