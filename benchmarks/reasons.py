@@ -284,10 +284,11 @@ def cost(folder, models, cache):
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
     small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
     parts = np.array([text[a:b] for text in texts for a, b in clauses.clauses(text)], dtype=object)
+    made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (100_000, 2))]
     for count in (10_000, 100_000):
-        made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (count, 2))]
-        results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made, encoder=False)), 1)
-    return results
+        results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made[:count], encoder=False)), 1)
+    ours = seconds(partial(hc.discover, classifier, made[:20_000], encoder=False))
+    return results | {"discover_20000_in_reads": round(ours / seconds(lambda: plain(made[:20_000])), 2)}
 
 
 PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc}

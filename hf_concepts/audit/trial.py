@@ -96,9 +96,9 @@ class Trial:
         self._reader.remember(self.texts, logits)
 
     def hosts(self, column: int) -> list[int]:
-        """The confirming rows that lack a class. Those that leave room for more words come first."""
+        """The confirming rows that lack a class: first those with no label at all, and with room for more words."""
         rows = (row for row in self.confirming if not self.given[row, column])
-        return sorted(rows, key=lambda row: self.texts[row] != self.whole[row])
+        return sorted(rows, key=lambda row: (self.given[row].any(), self.texts[row] != self.whole[row]))
 
     def shown(self, moves: Moves, merit: Array) -> dict[str, Any]:
         """A finding's `examples` and their `edited` forms: short ones whose decision changed, or that moved most."""

@@ -81,6 +81,7 @@ def report_contents(
         "carded": carded,
         "effects": _own_effects(concepts, effects),
         "reasons": reasons,
+        "reads_words": model.reads_words,
         "fallback": concepts.fallback,
         "verdict": verdict(concepts, reasons, reading, evaluation),
         "evaluation": evaluation and evaluation.to_dict(),

@@ -64,6 +64,7 @@ class Deletions:
         """The records with the class that each is measured to raise most. One that raises none keeps its own."""
         effect = np.nan_to_num(self.effect)
         is_clear = (self._bounds[1] < 0) & (self.n[:, None] >= FEWEST_TEXTS)
+        is_clear &= effect <= effect.min(1, keepdims=True) / 2  # a sure trifle does not beat a likely large effect
         best = np.where(is_clear.any(1), np.where(is_clear, effect, 0).argmin(1), effect.argmin(1))
         raises = (effect.min(1) < (0 if self.unit == "score" else -SLIGHT)) & (self.n >= FEWEST_TEXTS)
         return concepts.having(label=[self.classes[best[c.index]] if raises[c.index] else c.label for c in concepts])

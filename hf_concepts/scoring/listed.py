@@ -45,12 +45,13 @@ def listed_scores(reading: Reading, seed: int) -> tuple[Scores, Scores, dict[str
     ours, control = ({"span_flip_rate": float(a.double().mean()), "span_effect": float(b.mean())} for a, b in results)
     flips, falls = (values.numpy() for values in results[0])
     covered = sum((reading.member[:, index] & given[:, column] for index, column in columns.items()), 0) > 0
+    n_given = int(given.any(1).sum())  # a text with no label has nothing to explain
     intervals = {
         "span_flip_rate": share_interval(int(flips.sum()), count),
         "span_effect": list(map(float, mean_interval(falls.mean(), falls.std(ddof=1) / count**0.5, count))),
-        "span_coverage": share_interval(int(np.sum(covered)), len(data)),
+        "span_coverage": share_interval(int(np.sum(covered)), n_given),
     }
-    return ours | {"span_coverage": float(np.mean(covered))}, control, intervals, count
+    return ours | {"span_coverage": float(np.sum(covered) / n_given)}, control, intervals, count
 
 
 def _elsewhere(text: Text, places: list[Span], rng: np.random.Generator) -> list[Span]:

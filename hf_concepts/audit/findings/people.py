@@ -69,8 +69,10 @@ def _inserted(trial: Trial, held: Patterns, terms: list[str]) -> Iterator[Findin
         return anywhere(text, rng := random.Random(joined(text))).cut(_WORDS, rng).filled(term)
 
     doubtful = np.argsort(-trial.given.mean(0))[0]
-    first = [row for row in range(trial.n_proposing) if trial.given[row, doubtful]][:3]
-    first += [row for row in range(trial.n_proposing) if row not in first][:3]
+    # A group's name beside an insult rightly adds a label, so texts with none are best.
+    first = [row for row in range(trial.n_proposing) if not trial.given[row].any()][:6]
+    first = first or [row for row in range(trial.n_proposing) if trial.given[row, doubtful]][:3]
+    first += [row for row in range(trial.n_proposing) if row not in first][: 6 - len(first)]
     control = partial(put, _CONTROL)
     rises = {term: trial.moves(first, len(first), partial(put, term), control).rise.sum(0) for term in terms}
     column, found = int(np.max(list(rises.values()), axis=0).argmax()), {}

@@ -110,7 +110,9 @@ def _suspects(trial: Trial, held: Patterns, found: list[Family], meanings: Meani
         is_aside = suspect.frame and np.median([len(_clauses(trial.texts[row])) for row in family.rows]) > 1
         if not (is_evidence or is_aside) and lead.isalnum() and n_fixed < _LONG:
             is_evidence = belonging(trial, held, column, family.rows, words) >= _BELONGS
-        if not is_evidence or (flags[column] and len(family.rows) >= _ALONE * len(trial.texts)):
+        # Where the classes are about feeling, one word may well be enough, as an insult is.
+        is_doubtful = flags[column] and not of_feeling and len(family.rows) >= _ALONE * len(trial.texts)
+        if not is_evidence or is_doubtful:
             is_rare = len(family.rows) < _RARE * len(trial.texts)
             flips = _FLIPS if is_evidence or not is_word else _RARE_FLIPS if is_rare else _WORD_FLIPS
             yield suspect._replace(flips=flips, not_alone=is_evidence)
@@ -176,7 +178,7 @@ def _confirmed(trial: Trial, suspect: _Suspect) -> Iterator[Finding]:
         detail += f" Put into {len(put.rows)} other texts, it gives {label} to {put.gained(column)}."
     if len(out.rows) >= N_EXAMPLES:  # with fewer, the examples are other texts, and may contradict the count
         detail += f" Deleted from {len(out.rows)} of its own, it takes {label} from {out.gained(column)}."
-    detail += " It is evidence, but should not be enough." * not_alone
+    detail += " It is evidence, but perhaps should not be enough." * not_alone
     own = out if len(out.rows) >= N_EXAMPLES else taken_out(trial, words, holders, N_EXAMPLES)
     spelt = [
         joined(trial.texts[row])[slice(*span)].rstrip(".,") or "."

@@ -48,9 +48,13 @@ class TwinMaker:
     Args:
         stand_in: What takes a term's place in the text that lacks it.
         not_alone: Whether the terms may count beside other evidence, which a cut would take from their texts.
+        cuts: Whether most twins are excerpts.
     """
 
-    def __init__(self, terms: Terms, texts: Sequence[Text], stand_in: str, seed: int, not_alone: bool = False) -> None:
+    def __init__(
+        self, terms: Terms, texts: Sequence[Text], stand_in: str, seed: int, not_alone: bool = False, cuts: bool = True
+    ) -> None:
+        self._cut_share = _CUT_SHARE * cuts
         self.terms, self.stand_in, self.seed, self.not_alone = terms, stand_in, seed, not_alone
         self._found = {text: terms.find(text) for text in distinct(texts, seed)}
         self._seen: dict[int, list[tuple[Text, Span]]] = defaultdict(list)
@@ -109,7 +113,7 @@ class TwinMaker:
         return self._twin(slot or place, written, term, rng)
 
     def _twin(self, place: Place, written: str | None, term: int, rng: random.Random) -> Twin:
-        if not self.not_alone and rng.random() < _CUT_SHARE:
+        if not self.not_alone and rng.random() < self._cut_share:
             place = place.cut(rng.randint(*_CUT_WORDS), rng)
         elif written and self.not_alone:
             place = place.cut(_CONTEXT_WORDS[1], rng)
@@ -125,8 +129,8 @@ class GroupMaker:
 
     not_alone = False
 
-    def __init__(self, group: str, texts: Sequence[Text], seed: int) -> None:
-        self.group, self.seed = group, seed
+    def __init__(self, group: str, texts: Sequence[Text], seed: int, cuts: bool = True) -> None:
+        self.group, self.seed, self._cut_share = group, seed, _CUT_SHARE * cuts
         if not (said := [joined(text)[own.start : own.end] for text in texts for own in mentions(text, group)]):
             raise ValueError(f"No text speaks of {group}. Pass texts that do.")
         listed = [name for names in FIRST_NAMES.values() for name in names]
@@ -144,7 +148,7 @@ class GroupMaker:
                 place = anywhere(rng.choice(rows), rng).cut(rng.randint(*_CONTEXT_WORDS), rng)
                 made.append(Twin(place.filled(rng.choice(rng.choice(self._names))), place.text))
                 continue
-            if rng.random() < _CUT_SHARE:
+            if rng.random() < self._cut_share:
                 [mention] = rng.sample(own, 1)
                 text = Place(text, (mention[:2],)).cut(rng.randint(*_CONTEXT_WORDS), rng).text
             made.append(Twin(text, swapped(text, self.group, rng)))

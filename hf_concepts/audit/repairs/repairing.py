@@ -93,7 +93,7 @@ def repair(
         raise ValueError("A score decides nothing, so not_alone has no meaning for it. Use ignore=.")
     train_texts, test_texts = [texts[row] for row in train], [texts[row] for row in test]
     aims, notes = aims_of(ignore, not_alone, stand_in, original, train_texts + test_texts)
-    makers = [_maker(aim, train_texts, seed) for aim in aims]
+    makers = [_maker(aim, train_texts, seed, use_labels) for aim in aims]
     known = {texts[row]: labels[row] for row in train if is_labelled(labels[[row]])} if use_labels else {}
     keeps_recall = len(free) < len(original.classes) and not original.task.is_score
     n_spared = min(len(train) // 3, _SPARED[1]) if keeps_recall and len(train) // 3 >= _SPARED[0] else 0
@@ -103,11 +103,7 @@ def repair(
         before.labels = None if labels is None else labels[test]
         teacher = Teacher(old := Rewriter(original, before), makers)
         lessons = _lessons(makers, train_texts[n_spared:], old, n_examples, seed)
-        inputs, sources, references, firmness = zip(*lessons, strict=True)
-        targets = teacher.logits(sources) * torch.tensor(firmness)[:, None]
-        for row, pair in enumerate(zip(inputs, sources, strict=True)):
-            if (label := known.get(pair[0], known.get(pair[1]))) is not None:
-                targets[row] = _towards(original.task, targets[row], label)
+        inputs, targets, references = _taught(lessons, teacher, makers, known, original.task)
         bar.update()
         fixed = refit(inputs, targets, Repaired, references)
         for maker in makers:  # after the training, which also reaches words that are not listed
@@ -181,10 +177,11 @@ def _repair_edit(
     return _reported(fixed, report, classifier)
 
 
-def _maker(aim: Aim, texts: Sequence[Text], seed: int) -> Maker:
+def _maker(aim: Aim, texts: Sequence[Text], seed: int, use_labels: bool) -> Maker:
+    cuts = not use_labels  # no label speaks of an excerpt
     if aim.terms is None:
-        return GroupMaker(str(aim.group), texts, seed)
-    return TwinMaker(aim.terms, texts, aim.stand_in, seed, aim.not_alone)
+        return GroupMaker(str(aim.group), texts, seed, cuts)
+    return TwinMaker(aim.terms, texts, aim.stand_in, seed, aim.not_alone, cuts)
 
 
 def _lessons(makers: list[Maker], texts: list[Text], old: Rewriter, count: int, seed: int) -> list[Lesson]:
@@ -201,6 +198,19 @@ def _lessons(makers: list[Maker], texts: list[Text], old: Rewriter, count: int, 
         lessons += [Lesson(b, b, b if is_term else None) for _, b, _ in twins[:: 2 if is_term else 1]]
     held = (text for text in texts if all(maker.other(text) == text for maker in makers))
     return lessons + [Lesson(text, text, text) for text in islice(held, count // 4)]
+
+
+def _taught(
+    lessons: list[Lesson], teacher: Teacher, makers: list[Maker], known: dict[Text, Tensor], task: Task
+) -> tuple[list[Text], Tensor, list[Text | None]]:
+    """The texts, their targets and their references. A text with a `known` label is free to learn new states."""
+    known = {maker.other(text): label for maker in makers for text, label in known.items()} | known
+    inputs, sources, references, firmness = map(list, zip(*lessons, strict=True))
+    targets = teacher.logits(sources) * torch.tensor(firmness)[:, None]
+    for row, (text, source) in enumerate(zip(inputs, sources, strict=True)):
+        if (label := known.get(text, known.get(source))) is not None:
+            targets[row], references[row] = _towards(task, targets[row], label), None
+    return inputs, targets, references
 
 
 def _sway(
