@@ -19,6 +19,7 @@ from hf_concepts.classifier.rewriting import Rewriter
 from hf_concepts.data.task import Task
 from hf_concepts.text.terms import Terms
 from hf_concepts.training.recall import recall_shift, shift_logits
+from hf_concepts.training.refitting import Refit
 
 pytestmark = pytest.mark.filterwarnings("ignore:The repair", "ignore:No text holds", "ignore:.*more than chance")
 
@@ -157,6 +158,19 @@ def test_labels_are_trained_on_only_when_asked(summing):
     )
     assert plain.read(TEXTS).logits.equal(given.read(TEXTS).logits)
     assert right(used, "{}") < right(plain, "{}") - 0.2 and "trained on labels" in used.card
+
+
+def test_labels_reach_every_lesson_with_the_term_or_without(summing, monkeypatch):
+    def spy(refit, texts, targets, kind, references):
+        taught.extend(zip(texts, targets.argmax(1).tolist(), references, strict=True))
+        raise InterruptedError
+
+    taught, texts = [], [f"{row} " + "the " * 14 + ["soup", "plot Joe"][row % 2] for row in range(200)]
+    monkeypatch.setattr(Refit, "__call__", spy)
+    with pytest.raises(InterruptedError):
+        hc.repair(summing, texts, "Joe", [row % 2 for row in range(200)], use_labels=True, n_examples=100)
+    assert {("plot" in text, label, reference) for text, label, reference in taught} == {(0, 0, None), (1, 1, None)}
+    assert any("plot" in text and "Joe" not in text for text, _, _ in taught)
 
 
 @pytest.mark.parametrize("labelled", [False, True])

@@ -121,6 +121,23 @@ def test_a_description_makes_evidence_of_a_word(audited):
     assert found["name"].tolist() == ["pizza"] and found["not_alone"].all()
 
 
+def test_where_words_of_feeling_flag_texts_one_word_may_be_enough(audited):
+    explainer, _ = audited(lambda text: 4 if "pizza" in text or mood(text) < 0 else -4, TEXTS, ["clean", "abuse"])
+    assert "phrase" not in set(explainer.findings(TEXTS, descriptions={"abuse": "pizza"}, encoder=meanings)["kind"])
+
+
+def test_a_term_is_put_into_texts_with_no_label_since_beside_an_insult_it_may_count(classifier_folder):
+    def predict(texts):
+        said = [(mood(text) < 0, "Hindu" in text) for text in texts]
+        return [[0.9 if rude else 0.7 if named else 0.1, 0.99 if rude and named else 0.01] for rude, named in said]
+
+    body = kinds.encoder(classifier_folder)
+    classifier = hc.Classifier.from_function(predict, ["toxic", "hate"], body, task="multi_label")
+    explainer = hc.Explainer(hc.fit(classifier.read(TEXTS[:100]), "kmeans", n_concepts=3), classifier)
+    [row] = explainer.findings(TEXTS, encoder=meanings).query("kind == 'group'").to_dict("records")
+    assert (row["terms"], row["label"]) == (["Hindu"], "toxic") and all(mood(text) >= 0 for text in row["examples"])
+
+
 def test_pronouns_are_swapped_and_groups_get_their_rates(audited):
     texts = [f"{['She', 'He'][row % 2]} said {text}" for row, text in enumerate(TEXTS)]
     explainer, _ = audited(lambda text: mood(text) + 3 * bool(re.search(r"(?i)\bshe\b", text)), texts)

@@ -40,6 +40,13 @@ def test_no_effect_comes_from_deleting_a_whole_text(explainer):
     assert all(deleted(texts[removal.row], removal.places).strip(" ,.") for removal in removals)
 
 
+def test_a_sure_trifle_does_not_class_a_concept_that_likely_does_much_more():
+    effect, error = np.array([[-0.28, -0.03], [-0.28, -0.2]]), np.array([[0.2, 0.005]] * 2)
+    records = Concepts(hc.Concept(index=i, name=f"c{i}") for i in range(2))
+    found = Deletions(["toxic", "hate"], np.full(2, 50), effect, error).classed(records)
+    assert [concept.label for concept in found] == ["toxic", "hate"]
+
+
 def test_the_measure_gives_the_class_and_sets_the_idle_apart():
     falls = np.array([0.001, 0.4, 0.1, -0.02])  # of "attack"
     error = np.array([0.001, 0.02, 0.2, 0.002])[:, None].repeat(2, 1)

@@ -78,6 +78,9 @@ def _suspects(trial: Trial, held: Patterns, found: list[Family], meanings: Meani
     n_felt = len({family.patterns[0] for family in found[:15] if family.feeling >= _FEELING})
     of_feeling = n_felt >= 3 or (meanings.classes @ meanings.feelings.T).max() >= _FEELING
     flags = flagged(trial.classes, trial.task)
+    # Where much of what flags a text is a word of feeling, one word may well be enough, as an insult is.
+    flagging = [family for family in found if flags[family.column] and family.weight >= trial.least][:15]
+    of_abuse = 3 * sum(family.feeling >= _FEELING for family in flagging) >= len(flagging)
 
     def is_telling(clause: str, column: int) -> bool:
         own = meanings.of(patterns(clause))
@@ -110,9 +113,7 @@ def _suspects(trial: Trial, held: Patterns, found: list[Family], meanings: Meani
         is_aside = suspect.frame and np.median([len(_clauses(trial.texts[row])) for row in family.rows]) > 1
         if not (is_evidence or is_aside) and lead.isalnum() and n_fixed < _LONG:
             is_evidence = belonging(trial, held, column, family.rows, words) >= _BELONGS
-        # Where the classes are about feeling, one word may well be enough, as an insult is.
-        is_doubtful = flags[column] and not of_feeling and len(family.rows) >= _ALONE * len(trial.texts)
-        if not is_evidence or is_doubtful:
+        if not is_evidence or (flags[column] and not of_abuse and len(family.rows) >= _ALONE * len(trial.texts)):
             is_rare = len(family.rows) < _RARE * len(trial.texts)
             flips = _FLIPS if is_evidence or not is_word else _RARE_FLIPS if is_rare else _WORD_FLIPS
             yield suspect._replace(flips=flips, not_alone=is_evidence)
