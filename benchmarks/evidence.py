@@ -4,7 +4,6 @@
 
 DATA is the folder of classifiers.py. OUT keeps each text's result, so that a run resumes; empty it to measure anew.
 `peers` needs shap, which is no dependency. The rows that the search was developed on are left out.
-The models run in bfloat16, but for `cost`.
 """
 
 import json
@@ -34,15 +33,15 @@ from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
 TRIED = {"toxic_spans": 1000, "imdb_rewrites": 45}  # rows
-N_POSTS, N_PEERS, N_SLOW, N_SHAP, N_REVIEWS, N_DEMO = 500, 60, 20, 9, 100, 60
+N_POSTS, N_GRADIENTS, N_SHAP, N_REVIEWS, N_DEMO = 500, 200, 60, 100, 60
 N_TIMED = {TOXIC: 40, SST2: 12}
 LONGEST, STEPS = 400, 20  # characters of a post, and steps of integrated gradients
 MOST = 6  # words that a peer marks for its F1: going on until the decision changes lowers it
 
 
 @cache
-def loaded(name: str, dtype: str = "bfloat16") -> hc.Classifier:
-    return hc.Classifier.from_pretrained(name, dtype=dtype)
+def loaded(name: str) -> hc.Classifier:
+    return hc.Classifier.from_pretrained(name)
 
 
 @torch.no_grad()
@@ -51,7 +50,7 @@ def logits(classifier: hc.Classifier, texts: list[str]) -> torch.Tensor:
     order = np.argsort([len(text) for text in texts], kind="stable")
     batches = ([texts[row] for row in order[start : start + 12]] for start in range(0, len(texts), 12))
     inputs = (classifier.tokenizer(own, padding=True, truncation=True, return_tensors="pt") for own in batches)
-    return torch.cat([classifier.model(**own).logits.float() for own in inputs])[order.argsort()]
+    return torch.cat([classifier.model(**own).logits for own in inputs])[order.argsort()]
 
 
 def kept(path: Path, rows: list[dict], measure: Callable[[list[dict]], list[dict]], size: int = 25) -> pd.DataFrame:
@@ -126,7 +125,7 @@ def function(data: Path, out: Path) -> dict:
 
 
 def cost(data: Path, out: Path) -> dict:
-    """CPU time for one text at a time in float32, in plain passes of that text."""
+    """CPU time for one text at a time, in plain passes of that text."""
 
     def measure(classifier: hc.Classifier, rows: list[dict]) -> list[dict]:
         plain = min(seconds(partial(logits, classifier, texts_of(rows))) for _ in range(2))
@@ -134,7 +133,7 @@ def cost(data: Path, out: Path) -> dict:
 
     results = {}
     for part, name, rows in (("toxic", TOXIC, posts(data, out)), ("reviews", SST2, rewrites(data))):
-        find_evidence(classifier := loaded(name, "float32"), texts_of(rows[-1:]))  # with the checks that are made once
+        find_evidence(classifier := loaded(name), texts_of(rows[-1:]))  # with the checks that are made once
         table = kept(out / f"cost_{part}", rows[: N_TIMED[name]], partial(measure, classifier), 1)
         results[part] = summary(table) | {"error": table["passes"].sem()}
     return results
@@ -165,9 +164,8 @@ def by_gradients(classifier: hc.Classifier, text: str) -> tuple[list, list]:
     model, inputs = classifier.model, classifier.tokenizer(text, return_offsets_mapping=True, return_tensors="pt")
     ids, blank = inputs["input_ids"], inputs["input_ids"].clone()
     blank[:, 1:-1] = classifier.tokenizer.pad_token_id
-    method = LayerIntegratedGradients(lambda own: model(own).logits[:, 0].float(), model.get_input_embeddings())
-    with torch.autocast("cpu", torch.bfloat16):  # captum steps in float32
-        return inputs["offset_mapping"][0].tolist(), method.attribute(ids, blank, n_steps=STEPS)[0].sum(1).tolist()
+    method = LayerIntegratedGradients(lambda own: model(own).logits[:, 0], model.get_input_embeddings())
+    return inputs["offset_mapping"][0].tolist(), method.attribute(ids, blank, n_steps=STEPS)[0].sum(1).tolist()
 
 
 def by_shap(classifier: hc.Classifier, text: str) -> tuple[list, list]:
@@ -192,8 +190,8 @@ def peers(data: Path, out: Path) -> dict:
         return [{"words": count, "passes": passes} | against_marks(rows[0], order[: min(count, MOST)])]
 
     for name, rank, count in (
-        ("deletion", partial(by_deletion, classifier), N_PEERS),
-        ("integrated_gradients", partial(by_gradients, loaded(TOXIC, "float32")), N_SLOW),
+        ("deletion", partial(by_deletion, classifier), N_POSTS),
+        ("integrated_gradients", partial(by_gradients, classifier), N_GRADIENTS),
         ("shap", partial(by_shap, classifier), N_SHAP),
     ):
         tables[name] = kept(out / name, posts(data, out)[:count], partial(measure, rank), 1)

@@ -24,7 +24,7 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
-from timing import record, seconds
+from timing import ratios, record, seconds
 from transformers import BertConfig, BertForSequenceClassification
 
 import hf_concepts as hc
@@ -274,12 +274,17 @@ def cost(folder, models, cache):
             classifier.model(**classifier.tokenizer(some[start : start + 32], padding=True, return_tensors="pt"))
             after()
 
-    bare = seconds(lambda: plain(texts))
-    results = {"discover": seconds(lambda: found.append(hc.discover(classifier, texts, encoder=False))) / bare}
-    results["transform"] = seconds(lambda: found[0].transform(texts)) / bare
-    with found[0].model.attach(classifier) as trace:
-        results["attached"] = seconds(lambda: plain(texts, lambda: trace.reasons)) / bare
-    results = {f"{name}_in_reads": round(value, 2) for name, value in results.items()}
+    def attached():
+        with found[0].model.attach(classifier) as trace:
+            plain(texts, lambda: trace.reasons)
+
+    runs = {
+        "discover": lambda: found.append(hc.discover(classifier, texts, encoder=False)),
+        "transform": lambda: found[0].transform(texts),
+        "attached": attached,
+    }
+    plain(texts[:100])  # the first passes are slower
+    results = {f"{name}_in_reads": value for name, value in ratios(runs, partial(plain, texts), 3).items()}
     # Growth, on a tiny random model, so that our own work is what is timed. A text is two clauses of other texts.
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
     small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
@@ -287,8 +292,8 @@ def cost(folder, models, cache):
     made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (100_000, 2))]
     for count in (10_000, 100_000):
         results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made[:count], encoder=False)), 1)
-    ours = seconds(partial(hc.discover, classifier, made[:20_000], encoder=False))
-    return results | {"discover_20000_in_reads": round(ours / seconds(lambda: plain(made[:20_000])), 2)}
+    large = {"discover_20000_in_reads": partial(hc.discover, classifier, made[:20_000], encoder=False)}
+    return results | ratios(large, partial(plain, made[:20_000]), 1)
 
 
 PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc}
