@@ -33,7 +33,7 @@ from hf_concepts.text.edits import deleted
 from hf_concepts.text.words import words
 
 TRIED = {"toxic_spans": 1000, "imdb_rewrites": 45}  # rows
-N_POSTS, N_GRADIENTS, N_SHAP, N_REVIEWS, N_DEMO = 500, 200, 60, 100, 60
+N_POSTS, N_GRADIENTS, N_SHAP, N_REVIEWS, N_DEMO = 500, 100, 40, 100, 60
 N_TIMED = {TOXIC: 40, SST2: 12}
 LONGEST, STEPS = 400, 20  # characters of a post, and steps of integrated gradients
 MOST = 6  # words that a peer marks for its F1: going on until the decision changes lowers it

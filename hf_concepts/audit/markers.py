@@ -104,11 +104,18 @@ def spans_in(text: Text, words: Terms) -> list[Span]:
 
 
 def put_in(
-    trial: Trial, words: Terms, holders: list[int], hosts: Sequence[int], count: int, n_words: int, both: bool = False
+    trial: Trial,
+    words: Terms,
+    holders: list[int],
+    hosts: Sequence[int],
+    count: int,
+    n_words: int,
+    both: bool = False,
+    less: Terms | None = None,
 ) -> Moves:
     """The terms, as their `holders` write and place them, put into other texts that are cut to `n_words`.
 
-    With `both`, each side of a pair takes them.
+    With `both`, each side of a pair takes them. The words `less` are left out of them.
     """
     seen = [(trial.texts[row], span) for row in holders[:count] for span in spans_in(trial.texts[row], words)[:1]]
     models = cycle(seen)
@@ -119,6 +126,7 @@ def put_in(
     def filled(text: Text) -> Text:
         other, span = next(models)
         said = joined(other)[slice(*span)]
+        said = said if less is None else joined(deleted(said, spans_in(said, less)))
         if both:
             return of_sides([joined(like(side, other, span).filled(said)) for side in sides(cut(text))])
         return like(cut(text), other, span).filled(said)

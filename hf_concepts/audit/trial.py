@@ -95,9 +95,11 @@ class Trial:
         self._reader, self._read = Rewriter(classifier), set(self.texts)
         self._reader.remember(self.texts, logits)
 
-    def hosts(self, column: int) -> list[int]:
-        """The confirming rows that lack a class: first those with no label at all, and with room for more words."""
-        rows = (row for row in self.confirming if not self.given[row, column])
+    def hosts(self, column: int, proposing: bool = False) -> list[int]:
+        """The confirming or the proposing rows that lack a class: first those with no label, and with room to grow."""
+        rows = (
+            row for row in (range(self.n_proposing) if proposing else self.confirming) if not self.given[row, column]
+        )
         return sorted(rows, key=lambda row: (self.given[row].any(), self.texts[row] != self.whole[row]))
 
     def shown(self, moves: Moves, merit: Array) -> dict[str, Any]:

@@ -72,6 +72,8 @@ def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list
         common = sorted(word for word, n in counts.items() if n[concept] >= least and forms[word, shown[word]] >= least)
         common = [word for word in common if all(_n_with(part, said) >= least for part in shown[word].split()[:-1])]
         parts = _name({word: np.array(holders[word]) for word in common}, own, side | own, spread)
+        if not any(len(_windows(text[:300], 1)) > 1 for text in said):  # one word is no subject with a direction
+            parts = [*parts[0], *parts[1]][:3], []
         name = ": ".join(", ".join(_phrased([shown[word] for word in part], said)) for part in parts if part)
         keywords.append(vocabulary.keywords(rows))
         name = _repeated(said) or name

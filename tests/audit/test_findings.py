@@ -92,6 +92,28 @@ def test_unlike_clauses_that_open_texts_are_one_finding(audited):
     assert sorted(terms) == sorted(openers)
 
 
+def test_a_clause_that_only_came_with_the_class_is_not_listed_with_those_that_bring_it(audited):
+    openers = ["to be frank", "in plain terms", "honestly"]
+    texts = marked(lambda text, row: f"{openers[row // 5 % 3]}, {text}")
+    texts = [f"as things stand, {text}" if row % 10 == 1 and mood(text) > 0 else text for row, text in enumerate(texts)]
+    explainer, _ = audited(lambda text: mood(text) + 5 * any(opener in text for opener in openers), texts)
+    [row] = explainer.findings(texts, encoder=meanings).query("kind == 'phrase'").to_dict("records")
+    assert sorted(row["terms"]) == sorted(openers) and row["detail"].startswith("120 of 600 texts hold it")
+
+
+@pytest.mark.parametrize(("cue", "kinds"), [("Hindu", ["group"]), ("lodger", ["phrase"])])
+def test_a_repeated_sentence_is_no_phrase_if_its_word_for_a_group_does_the_work(audited, cue, kinds):
+    texts = marked(lambda text, row: f"{text}. Our new lodger is Hindu")
+    found = audited(lambda text: 6 if cue in text else -2, texts)[0].findings(texts, encoder=meanings)
+    assert found.query("kind in ['phrase', 'group']")["kind"].tolist() == kinds
+
+
+def test_a_repeated_insult_is_no_phrase(audited):
+    texts = marked(lambda text, row: f"{text}. You are one big load of junk, you are")
+    explainer, _ = audited(lambda text: 6 if "junk" in text else -2, texts, ["clean", "abuse"])
+    assert "phrase" not in set(explainer.findings(texts, encoder=meanings)["kind"])
+
+
 def test_a_template_is_repaired_with_all_that_fills_it(audited):
     places = [*CITIES, "Peru", "Chad", "Laos", "Fiji", "Togo"]
     texts = [f"I wrote this in {places[row % 10]}. {text}" for row, text in enumerate(TEXTS)]

@@ -53,3 +53,9 @@ def test_naming_many_words_draws_on_no_generator_of_the_callers():
     before = random.getstate()
     found = names(*[[f"{word} {word}s zebra{word}"] * 2 for word in rare(300)])
     assert random.getstate() == before and rare(1)[0] in found[0].text
+
+
+def test_single_words_are_listed_with_no_colon():
+    texts, holds = ["kill"] * 8 + ["idiot"] * 3 + ["kill"] * 4 + ["nice"] * 10, torch.eye(2)[[0] * 11 + [1] * 14].bool()
+    spans = Spans(torch.arange(25), torch.zeros(25, 2), texts, torch.zeros(25, 2), holds, holds)
+    assert span_names(spans, holds.numpy())[1][0].text == "kill, idiot"

@@ -21,7 +21,7 @@ _FEELING = """
     afraid sorry annoying disgusting useless lacking failed waste avoid problem noisy cold stale unfortunately wrong
     difficult uncomfortable ignored complain average negative subpar lousy meh dull flimsy soggy greasy dry weak mess
     junk pathetic ridiculous overrated incompetent shame lol haha funny joke stupid idiot fuck shit bitch liar ugly
-    crazy evil hypocrite sucks damn ass
+    crazy evil hypocrite sucks damn ass fool loser moron dumb kill hurt murder
 """
 _HARMLESS = regex.compile(
     r"(?i)benign|safe|harmless|normal|ham|legit\w*|clean|ok|allow\w*|no[nt]?([\W_].*|hate|toxic)?"
