@@ -200,9 +200,10 @@ class Concepts(list[Concept]):
         words = [name for name in frame if name not in ("Texts", "Adds", "Name fit", "Detection")]
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
-        idle = [place for place, concept in enumerate(self.ranked(), 1) if concept.idle]
-        for place, title in ((idle[-1] + 1, _UNMEASURED), (idle[0], IDLE)) if idle else ():
-            lines[place:place] = [title] * (place < len(lines))
+        titles = [IDLE if c.idle else _UNMEASURED if c.effect is None else "" for c in self.ranked()]
+        for title in (_UNMEASURED, IDLE) if set(titles) != {_UNMEASURED} else ():
+            if title in titles:
+                lines.insert(1 + titles.index(title), title)
         return "\n".join(line.rstrip() for line in [*lines, *self.notes])
 
     def _repr_html_(self) -> str:

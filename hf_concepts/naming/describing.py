@@ -1,5 +1,7 @@
 """Concept records: a class, a threshold, keywords and a name for each concept."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -49,7 +51,10 @@ def describe_spans(reading: Reading) -> Concepts:
 
 def renamed_for_classes(before: Concepts, after: Concepts) -> Concepts:
     """`after`, where a name that ends in the class that it had `before` now ends in its new one."""
-    bare = [c.name.partition(f" ({c.label})")[0] if c.named_by == "keywords" else c.name for c in before]
+    bare = [
+        c.name.removesuffix(f" ({c.index})").removesuffix(f" ({c.label})") if c.named_by == "keywords" else c.name
+        for c in before
+    ]
     names = _distinct(bare, [c.label or "" for c in after])
     return after.having(name=[names[c.index] if c.named_by == "keywords" else c.name for c in after])
 
@@ -106,10 +111,12 @@ def _names(keywords: list[list[str]]) -> list[str]:
 
 
 def _distinct(names: list[str], labels: list[str]) -> list[str]:
-    """Names that would clash get their class, and then their index."""
+    """Names that would clash get their class, if that tells them apart, and then their index."""
     names = [name or f"concept {index}" for index, name in enumerate(names)]
     for suffixes in (labels, range(len(names))):
-        names = [f"{n} ({suffix})" if names.count(n) > 1 else n for n, suffix in zip(names, suffixes, strict=True)]
+        pairs = list(zip(names, suffixes, strict=True))
+        kinds = Counter(name for name, _ in set(pairs))
+        names = [f"{name} ({suffix})" if kinds[name] > 1 else name for name, suffix in pairs]
     return names
 
 

@@ -20,6 +20,7 @@ _COMMON = 0.1  # of a concept's spans hold each word of its name
 # A word in a few spans of most concepts, on either side, is one of grammar. It names only one that is full of it.
 _FEW, _MOST, _LIFT = 0.02, 0.45, 4.5
 _PHRASE = 0.6  # of the spans with two words of a name have them side by side, for them to be a phrase
+_TOGETHER = 0.25  # of the spans that would hold a subject and its direction by chance
 _LEANS = 0.4
 _REPEATED, _PHRASE_WORDS, _EXAMPLE_WORDS = 0.5, 6, 4
 _WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
@@ -72,13 +73,20 @@ def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list
         common = sorted(word for word, n in counts.items() if n[concept] >= least and forms[word, shown[word]] >= least)
         common = [word for word in common if all(_n_with(part, said) >= least for part in shown[word].split()[:-1])]
         parts = _name({word: np.array(holders[word]) for word in common}, own, side | own, spread)
-        if not any(len(_windows(text[:300], 1)) > 1 for text in said):  # one word is no subject with a direction
+        if all(parts) and not _meet(
+            *({row for word in part for row in holders[word]} & set(rows) for part in parts), len(rows)
+        ):
             parts = [*parts[0], *parts[1]][:3], []
         name = ": ".join(", ".join(_phrased([shown[word] for word in part], said)) for part in parts if part)
         keywords.append(vocabulary.keywords(rows))
         name = _repeated(said) or name
         names.append(Name(name) if name or not rows else Name(_example(said, keywords[-1]), True))
     return keywords, names
+
+
+def _meet(subject: set[int], direction: set[int], n_spans: int) -> bool:
+    """Whether the spans with a direction's words speak of the subject, which a colon between the two would claim."""
+    return len(subject & direction) * n_spans >= _TOGETHER * len(subject) * len(direction)
 
 
 def _n_with(phrase: str, said: list[str]) -> int:

@@ -56,7 +56,7 @@ def test_a_sound_classifier_has_none_and_says_what_was_tried(audited):
     sound = audited(lambda text: mood(" ".join(by_letters(word) for word in text.split())), TEXTS)[0]
     found = sound.findings(TEXTS, encoder=meanings)
     assert found.empty and {"kind", "name", "label", "effect", "low", "high", "n", "examples"} <= set(found)
-    assert "None found" in repr(found) and "identity terms were put in" in found._repr_html_()
+    assert "None found" in repr(found) and "Identity terms were put in" in found._repr_html_()
 
 
 def by_letters(word):

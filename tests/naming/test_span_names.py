@@ -3,10 +3,13 @@
 import random
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 
 from hf_concepts.modeling.reading import Spans
+from hf_concepts.modeling.records import Concept, Concepts
+from hf_concepts.naming.describing import renamed_for_classes
 from hf_concepts.naming.names import span_names
 
 
@@ -55,7 +58,22 @@ def test_naming_many_words_draws_on_no_generator_of_the_callers():
     assert random.getstate() == before and rare(1)[0] in found[0].text
 
 
-def test_single_words_are_listed_with_no_colon():
-    texts, holds = ["kill"] * 8 + ["idiot"] * 3 + ["kill"] * 4 + ["nice"] * 10, torch.eye(2)[[0] * 11 + [1] * 14].bool()
+@pytest.mark.parametrize(("last", "name"), [("you idiot", "women, idiot"), ("idiot women", "women: idiot")])
+def test_a_colon_joins_only_words_that_are_said_together(last, name):
+    texts, holds = ["women"] * 8 + [last] * 3 + ["women"] * 4 + ["nice"] * 10, torch.eye(2)[[0] * 11 + [1] * 14].bool()
     spans = Spans(torch.arange(25), torch.zeros(25, 2), texts, torch.zeros(25, 2), holds, holds)
-    assert span_names(spans, holds.numpy())[1][0].text == "kill, idiot"
+    assert span_names(spans, holds.numpy())[1][0].text == name
+
+
+def test_names_that_clash_get_only_what_tells_them_apart():
+    def listed(*labels):
+        return Concepts(Concept(index=index, name="x", label=label) for index, label in enumerate(labels))
+
+    before = renamed_for_classes(listed("a", "a", "b"), listed("a", "a", "b"))
+    assert before.names == ["x (a) (0)", "x (a) (1)", "x (b)"]
+    assert renamed_for_classes(before, listed("a", "a", "a")).names == ["x (0)", "x (1)", "x (2)"]
+
+
+def test_concepts_too_rare_to_measure_stand_apart_though_none_is_idle():
+    lines = repr(Concepts([Concept(index=0, name="rare"), Concept(index=1, name="rude", effect=-0.5)])).splitlines()
+    assert "rude" in lines[1] and lines[2] == "Too rare to measure:" and "rare" in lines[3]

@@ -84,7 +84,7 @@ def _inserted(trial: Trial, held: Patterns, terms: list[str]) -> Iterator[Findin
             flagged(trial.classes, trial.task)[column]
         ] * len(moves.rows):
             found[term] = moves
-    trial.tried.append(f"{len(rises)} identity terms were put in at random.")
+    trial.tried.append(f"Identity terms were put in at random: {len(rises)} of them.")
     if found:
         lead, moves = max(found.items(), key=lambda item: item[1].mean(column))
         rows, gained, n = held.holders(*map(str.lower, found)), moves.gained(column), len(moves.rows)
