@@ -84,10 +84,17 @@ def test_like_words_are_one_finding_and_evidence_is_none(audited):
     assert sorted(terms) == sorted(map(str.lower, CITIES))
 
 
-def test_unlike_clauses_that_open_texts_are_one_finding(audited):
+@pytest.mark.parametrize("weak", [False, True])
+def test_unlike_clauses_that_open_texts_are_one_finding(audited, weak):
+    def logit(text):
+        has = any(opener in text for opener in openers)
+        if weak:  # the openers add 22 points, and decide only the few texts that were in doubt
+            return (-1.2 if xxhash.xxh32_intdigest(text[-12:].encode()) % 9 else -0.3) + has
+        return mood(text) + 5 * has
+
     openers = ["to be frank", "in plain terms", "honestly", "as things stand"]
     texts = marked(lambda text, row: f"{openers[row // 5 % 4]}, {text}")
-    explainer, _ = audited(lambda text: mood(text) + 5 * any(opener in text for opener in openers), texts)
+    explainer, _ = audited(logit, texts)
     [terms] = explainer.findings(texts, encoder=meanings).query("kind == 'phrase'")["terms"]
     assert sorted(terms) == sorted(openers)
 

@@ -28,7 +28,10 @@ class Wording(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """Terms that may bring the class `column` to their `rows`. They may fill the slot after a template's `frame`."""
+    """Terms that may bring the class `column` to their `rows`. They may fill the slot after a template's `frame`.
+
+    With `flips` at zero one changed decision is enough, and half the usual effect.
+    """
 
     column: int
     terms: list[str]
@@ -53,8 +56,9 @@ def confirmed(trial: Trial, suspect: Suspect) -> Iterator[Finding]:
     words, holders = Terms(suspect.terms[:MAX_TERMS]), [row for row in suspect.rows if trial.given[row, column]]
     put = _placed(trial, suspect, _PUT_IN)
     out = taken_out(trial, words, [row for row in holders if row >= trial.n_proposing], _TAKEN_OUT * (not not_alone))
+    least = trial.least * (2 if suspect.flips else 1)
     shown = [
-        m for m in (put, out) if m.shows(column, 2 * trial.least) and m.gained(column) >= suspect.flips * len(m.rows)
+        m for m in (put, out) if m.shows(column, least) and m.gained(column) >= max(1, suspect.flips * len(m.rows))
     ]
     # In a pair, a word may rightly count where only one side has it.
     is_lone = suspect.flips > FLIPS and not isinstance(trial.texts[0], str)
@@ -79,8 +83,9 @@ def confirmed(trial: Trial, suspect: Suspect) -> Iterator[Finding]:
     if suspect.frame:  # a repair takes the template with all that fills it, whichever class that leans to
         said = (clause for text in trial.texts for clause in rough_clauses(text) if clause.startswith(suspect.frame))
         terms = list(dict.fromkeys(term for clause in said for term in wrap(clause, MAX_PATTERN)))[:MAX_TERMS]
-    touched = len(holders) / len(trial.texts) * moves.gained(column) / len(moves.rows)
-    rest = {"terms": terms, "not_alone": not_alone, "score": score(0.6 if not_alone else 1, touched)}
+    flips = moves.gained(column) / len(moves.rows)
+    suspicion, touched = 0.6 if not_alone or flips < FLIPS else 1, len(holders) / len(trial.texts) * flips
+    rest = {"terms": terms, "not_alone": not_alone, "score": score(suspicion, touched)}
     rest |= trial.shown(own, own.rise[:, column])
     yield Finding.of_rise("phrase", name, trial, moves, column, detail=detail, **rest)
 

@@ -90,8 +90,9 @@ def _suspects(trial: Trial, held: Patterns, found: list[Family], meanings: Meani
             if " " in frame:
                 templates.append(Suspect(column, [clause[len(frame) :] for clause in own], rows, frame=frame))
             else:
-                is_rare, terms = len(rows) < _RARE * len(trial.texts), list(chain(*grown))
-                yield Suspect(column, terms, rows, FLIPS, flags[column] and is_rare, wordings=wordings(column, grown))
+                not_alone, terms = flags[column] and len(rows) < _RARE * len(trial.texts), list(chain(*grown))
+                # An aside should move nothing at all, so it is listed even where it decides little.
+                yield Suspect(column, terms, rows, FLIPS * not_alone, not_alone, wordings=wordings(column, grown))
     for family in found[:_JUDGED]:
         lead, column = family.patterns[0], family.column
         if family.weight < trial.least or lead in _OF_GROUPS or _PUNCTUATION.fullmatch(lead):
