@@ -88,12 +88,12 @@ def test_like_words_are_one_finding_and_evidence_is_none(audited):
 def test_unlike_clauses_that_open_texts_are_one_finding(audited, weak):
     def logit(text):
         has = any(opener in text for opener in openers)
-        if weak:  # the openers add 22 points, and decide only the few texts that were in doubt
-            return (-1.2 if xxhash.xxh32_intdigest(text[-12:].encode()) % 9 else -0.3) + has
+        if weak and mood(text) <= 0:  # the openers add 8 points, and decide only the few texts that were in doubt
+            return (-1.2 if xxhash.xxh32_intdigest(text[-12:].encode()) % 9 else -0.3) + 0.4 * has
         return mood(text) + 5 * has
 
     openers = ["to be frank", "in plain terms", "honestly", "as things stand"]
-    texts = marked(lambda text, row: f"{openers[row // 5 % 4]}, {text}")
+    texts = marked(lambda text, row: text if weak and mood(text) <= 0 else f"{openers[row // 5 % 4]}, {text}")
     explainer, _ = audited(logit, texts)
     [terms] = explainer.findings(texts, encoder=meanings).query("kind == 'phrase'")["terms"]
     assert sorted(terms) == sorted(openers)
