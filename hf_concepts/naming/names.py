@@ -73,20 +73,14 @@ def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list
         common = sorted(word for word, n in counts.items() if n[concept] >= least and forms[word, shown[word]] >= least)
         common = [word for word in common if all(_n_with(part, said) >= least for part in shown[word].split()[:-1])]
         parts = _name({word: np.array(holders[word]) for word in common}, own, side | own, spread)
-        if all(parts) and not _meet(
-            *({row for word in part for row in holders[word]} & set(rows) for part in parts), len(rows)
-        ):
+        subject, direction = ({row for word in part for row in holders[word] if own[row]} for part in parts)
+        if len(subject & direction) * len(rows) < _TOGETHER * len(subject) * len(direction):  # a colon would join them
             parts = [*parts[0], *parts[1]][:3], []
         name = ": ".join(", ".join(_phrased([shown[word] for word in part], said)) for part in parts if part)
         keywords.append(vocabulary.keywords(rows))
         name = _repeated(said) or name
         names.append(Name(name) if name or not rows else Name(_example(said, keywords[-1]), True))
     return keywords, names
-
-
-def _meet(subject: set[int], direction: set[int], n_spans: int) -> bool:
-    """Whether the spans with a direction's words speak of the subject, which a colon between the two would claim."""
-    return len(subject & direction) * n_spans >= _TOGETHER * len(subject) * len(direction)
 
 
 def _n_with(phrase: str, said: list[str]) -> int:

@@ -108,6 +108,6 @@ def _narrowed(trial: Trial, suspect: Suspect) -> Suspect:
     if not idle:
         return suspect
     terms = [term for term in suspect.terms if term not in idle]
-    words = Terms(terms[:MAX_TERMS]) if terms else None
-    rows = [row for row in suspect.rows if words and words.find(trial.texts[row])]
+    left = Terms(terms[:MAX_TERMS]) if terms else None
+    rows = [row for row in suspect.rows if left and left.find(trial.texts[row])]
     return suspect._replace(terms=terms if len(rows) >= _LEFT * len(trial.texts) else [], rows=rows)
