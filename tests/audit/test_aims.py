@@ -4,6 +4,7 @@ import random
 import re
 
 import kinds
+import pandas as pd
 import pytest
 import tiny
 import torch
@@ -135,7 +136,8 @@ def test_a_concept_is_ignored_by_index_or_by_name(classifier):
     texts, _ = tiny.mixed_reviews(200)
     mine = hc.define(classifier, texts, words={"food": tiny.TOPICS[0], "travel": tiny.TOPICS[2]})
     by_index, by_name = (mine.repair(texts, ignore=key, method="head", n_examples=100) for key in ([0], "food"))
-    assert by_index.report.aim == 'ignore "food"' and by_index.report.summary.equals(by_name.report.summary)
+    assert by_index.report.aim == 'ignore "food"'
+    pd.testing.assert_frame_equal(by_index.report.summary, by_name.report.summary, atol=1e-6)  # float32 rounding
     real = by_name.report.summary.loc["real distance"]
     assert real["after"] < real["before"] and not any(text[:20] in by_name.card for text in texts)
     with pytest.raises(ValueError, match="no concept 9"):
