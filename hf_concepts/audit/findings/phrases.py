@@ -77,8 +77,7 @@ def _suspects(trial: Trial, held: Patterns, found: list[Family], meanings: Meani
             felt = flags[column] and (meanings.of([word]) @ meanings.feelings.T >= _FEELING).any()
             return bool(felt or word in _OF_GROUPS)
 
-        fixed = ((terms, " ".join(terms)) for terms in grown)
-        return [Wording(terms, sorted(filter(tells, patterns(said)))) for terms, said in fixed]
+        return [Wording(terms, sorted(filter(tells, patterns(" ".join(terms))))) for terms in grown]
 
     templates = []  # a family may hold more of their fillers, so they wait
     for column, own in _asides(trial):
