@@ -16,15 +16,15 @@ from suspects import news
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.diffing import differences
-from hf_concepts.audit.drift import drift
-from hf_concepts.audit.editing import edit_result
-from hf_concepts.audit.mistakes.confusions import concept_rows
-from hf_concepts.audit.mistakes.errors import errors_by_concept
-from hf_concepts.audit.rates import checked_groups
-from hf_concepts.audit.swapping import Swaps, swap_places
-from hf_concepts.audit.topics import topics
-from hf_concepts.audit.triggers import word_hints
+from hf_concepts.cues.swapping import Swaps, swap_places
+from hf_concepts.explain.editing import edit_result
+from hf_concepts.findings.confusions import concept_rows
+from hf_concepts.findings.drift import drift
+from hf_concepts.findings.errors import errors_by_concept
+from hf_concepts.findings.rates import checked_groups
+from hf_concepts.findings.triggers import word_hints
+from hf_concepts.gate.diffing import differences
+from hf_concepts.gate.topics import topics
 from hf_concepts.modeling.reading import Reading
 from hf_concepts.text.terms import Terms
 

@@ -23,7 +23,7 @@ from sklearn.metrics import roc_auc_score
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.repairs.aims import GROUPS_STAND_IN
+from hf_concepts.repairs.aims import GROUPS_STAND_IN
 from hf_concepts.text.places import Place, spans_of
 from hf_concepts.text.terms import Terms, with_other_forms
 

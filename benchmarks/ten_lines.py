@@ -24,9 +24,9 @@ from sklearn.metrics import f1_score
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.audit.diffing import differences
-from hf_concepts.audit.rates import checked_groups
-from hf_concepts.audit.topics import topics
+from hf_concepts.findings.rates import checked_groups
+from hf_concepts.gate.diffing import differences
+from hf_concepts.gate.topics import topics
 
 SEEDS, N_TEXTS = range(int(os.environ.get("SEEDS", 3))), 1000
 QUICK = {"bf16": True}

@@ -33,11 +33,11 @@ _EXPORTS = {
     "fit": "explainer.fitting",
     "load_texts": "files.corpus",
     "register": "modeling.auto",
-    "repair": "audit.repairs.repairing",
+    "repair": "repairs.repairing",
     "score": "scoring.scores",
     "segment_ablation": "scoring.subsets",
     "shapley_scores": "scoring.subsets",
-    "swap_test": "audit.swapping",
+    "swap_test": "cues.swapping",
     "sweep_layers": "explainer.comparison",
     "tune": "training.tuning",
     "tune_prompt": "training.tuning",
@@ -45,9 +45,8 @@ _EXPORTS = {
 __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
-    from .audit.repairs.repairing import repair as repair
-    from .audit.swapping import swap_test as swap_test
     from .classifier.classifier import Classifier as Classifier
+    from .cues.swapping import swap_test as swap_test
     from .data.activations import Activations as Activations
     from .explain.explanation import Explanation as Explanation
     from .explainer.comparison import Comparison as Comparison
@@ -68,6 +67,7 @@ if TYPE_CHECKING:
     from .modeling.records import Concept as Concept
     from .naming.namer import ChatNamer as ChatNamer
     from .network.anatomy import UnsupportedModelError as UnsupportedModelError
+    from .repairs.repairing import repair as repair
     from .scoring.evaluation import Evaluation as Evaluation
     from .scoring.scores import score as score
     from .scoring.subsets import segment_ablation as segment_ablation

@@ -116,6 +116,16 @@ class Task(StrEnum):
         """What effects are measured in, `[n, classes]`: probabilities, or a score's negative and the score."""
         return torch.cat([-logits, logits], -1) if self.is_score else self.probabilities(logits)
 
+    def log_odds(self, logits: Tensor) -> Tensor:
+        """Each class against the rest, `[n, classes]`, which unlike a probability does not level off at 0 and 1."""
+        if self.has_one_output:
+            return torch.cat([-logits, logits], -1)
+        if self is Task.MULTI_LABEL:
+            return logits
+        top = logits.argmax(-1, keepdim=True)
+        total, rest = logits.logsumexp(-1, keepdim=True), logits.scatter(-1, top, -torch.inf).logsumexp(-1, True)
+        return logits - (total + (-(logits - total).exp()).log1p()).scatter(-1, top, rest)
+
     def distance(self, logits: Tensor, other: Tensor) -> Tensor:
         """Total variation distance, `[n]`; for a multi-label head, its mean over the labels."""
         gap = (self.probabilities(logits) - self.probabilities(other)).abs()
@@ -131,6 +141,12 @@ class Task(StrEnum):
 def is_labelled(labels: Tensor) -> Tensor:
     """Which rows of matched labels have one, `[n]`."""
     return torch.all(labels.reshape(len(labels), -1) >= 0, dim=1)
+
+
+def true_classes(labels: Tensor, n_classes: int) -> Tensor:
+    """Whether each text truly has each class, `[n, classes]`. A text without a label has none."""
+    has = labels == 1 if labels.ndim > 1 else labels[:, None] == torch.arange(n_classes)
+    return has & is_labelled(labels)[:, None]
 
 
 def logits_from(probabilities: Tensor, task: Task) -> Tensor:

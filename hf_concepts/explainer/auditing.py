@@ -6,19 +6,18 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from ..audit import drift, editing, triggers
-from ..audit.findings import search
-from ..audit.findings.table import Findings
-from ..audit.mistakes import confusions, errors, suspects
-from ..audit.rates import Groups
-from ..audit.repairs import repairing
 from ..classifier.classifier import Classifier, Pipeline
 from ..data.activations import Activations
 from ..data.labels import Labels
+from ..explain import editing
+from ..findings import confusions, drift, errors, search, suspects, triggers
+from ..findings.rates import Groups
+from ..findings.table import Findings
 from ..modeling.attachment import Attachment
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
 from ..network.frames import check_own_states
+from ..repairs import repairing
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
 from ..text.texts import Texts

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from ..audit.rates import Groups
-from ..audit.repairs import isolating
 from ..classifier.classifier import ClassifierLike, as_classifier
 from ..data.activations import Activations
 from ..data.arrays import Array
@@ -18,6 +16,7 @@ from ..explain import attribution, explaining, what_if, wordings
 from ..explain.evidence import MAX_CALLS
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
+from ..findings.rates import Groups
 from ..modeling.attachment import check_match
 from ..modeling.merged import merged
 from ..modeling.model import ConceptModel
@@ -25,6 +24,7 @@ from ..modeling.records import Concepts, Named
 from ..modeling.thresholds import segments
 from ..naming import renaming
 from ..network.frames import caveat, check_own_states
+from ..repairs import isolating
 from ..report.attention import Probe
 from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation

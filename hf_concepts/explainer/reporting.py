@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..audit.findings.search import described
-from ..audit.rates import Groups, checked_groups
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.progress import progress
 from ..files.atomic import staged_file
+from ..findings.rates import Groups, checked_groups
+from ..findings.search import described
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS
 from ..network.processes import is_main_process

@@ -4,15 +4,15 @@ import os
 from contextlib import nullcontext
 from pathlib import Path
 
-from ..audit.diffing import TOLERANCE, Diff, class_order, differences
-from ..audit.rates import Groups, checked_groups
-from ..audit.swapping import Swaps, swap_places, swappable
-from ..audit.topics import topics
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
+from ..cues.swapping import Swaps, swap_places, swappable
 from ..data.labels import Labels
 from ..data.progress import progress
 from ..files.atomic import staged_file
 from ..files.hub import is_hub_id
+from ..findings.rates import Groups, checked_groups
+from ..gate.diffing import TOLERANCE, Diff, class_order, differences
+from ..gate.topics import topics
 from ..modeling.reading import Reading
 from ..network.processes import is_main_process
 from ..report.page import render

@@ -9,16 +9,16 @@ from typing import Any
 import pandas as pd
 import regex
 
-from ..audit.findings.search import findings
-from ..audit.mistakes.confusions import concept_rows
-from ..audit.mistakes.errors import errors_by_concept
-from ..audit.mistakes.suspects import SUSPECT, suspect_labels
-from ..audit.rates import RATE, group_rates
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.duplicates import row_groups
 from ..data.intervals import effective_counts, share_interval
 from ..data.task import is_labelled
+from ..findings.confusions import concept_rows
+from ..findings.errors import errors_by_concept
+from ..findings.rates import RATE, group_rates
+from ..findings.search import findings
+from ..findings.suspects import SUSPECT, suspect_labels
 from ..modeling.reading import Reading
 from ..text.pairs import Text, joined
 from .listing import Mark, decision_name, pieces

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..audit.mistakes.suspects import SUSPECT, suspect_labels
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.task import is_labelled
 from ..explain import evidence
 from ..explain.evidence import MAX_CALLS, Evidence, find_evidence
+from ..findings.suspects import SUSPECT, suspect_labels
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of, together
 from ..scoring.deletions import Deletions, deletions

@@ -25,8 +25,18 @@ def part_at(text: Text, position: int) -> Span:
     return next(part for part in parts(text) if position <= part[1])
 
 
+def open_parts(text: Text) -> list[Span]:
+    """The `parts` that an edit may touch."""
+    return parts(text)
+
+
 def of_sides(strings: list[str]) -> Text:
     return strings[0] if len(strings) == 1 else (strings[0], strings[1])
+
+
+def with_sides(text: Text, strings: list[str]) -> Text:
+    """A text of the same kind, with these for its `sides`."""
+    return of_sides(strings)
 
 
 def with_part(text: Text, position: int, new: str) -> Text:

@@ -1,1 +1,0 @@
-"""What many texts show of a classifier, and what to do about it."""

@@ -1,1 +1,0 @@
-"""Where predictions and labels disagree."""

@@ -1,1 +1,0 @@
-"""Taking an influence out of a classifier."""

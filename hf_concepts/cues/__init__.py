@@ -1,0 +1,1 @@
+"""What a cue is, and the one way to measure one."""

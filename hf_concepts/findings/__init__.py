@@ -1,0 +1,1 @@
+"""Proposing, judging and ranking cues; mistakes, suspect labels and drift."""

@@ -1,0 +1,1 @@
+"""Two classifiers, and a verdict on the newer one."""

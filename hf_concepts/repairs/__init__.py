@@ -1,0 +1,1 @@
+"""Training a copy of a classifier to ignore some cues."""
