@@ -13,6 +13,7 @@ _NEGATES_NEXT = regex.compile(
     r"|不|没|没有|沒|沒有|不是|不太|不会|并不|从不|别|无|未|ไม่|안|못|لا|لم|لن|ليس|غير"
 )
 _NEGATES_LAST = regex.compile(r"değil\w*|yok(?:tu)?|ない|なかった|ません|않\w+|नहीं")
+_NEGATIVE_PRONOUNS = ("nothing", "none", "nobody", "nowhere")  # which stand by themselves
 _DEGREE = regex.compile(r"really|quite|exactly|particularly|sehr|très|muy|muito|molto|очень|很|太|那么|怎么|特别|非常")
 _TAG = regex.compile(r"<[^<>]*>|&#?\w+;")
 _REACH = 3  # function words that may stand between a negation and its word
@@ -35,6 +36,12 @@ def phrases(text: Text) -> list[Span]:
             else:
                 reach = 1 + _REACH if _NEGATES_NEXT.fullmatch(word) else 0
     return found
+
+
+def is_negation(word: str) -> bool:
+    """Whether a word turns the sense of others, as "not", "isn't", "nothing", "too" and "nicht" do."""
+    word = folded(word)
+    return word in _NEGATIVE_PRONOUNS or bool(_NEGATES_NEXT.fullmatch(word) or _NEGATES_LAST.fullmatch(word))
 
 
 def is_slight(words: str) -> bool:

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from unicode_texts import TEXTS
 
 from hf_concepts.text.pairs import joined
-from hf_concepts.text.phrases import phrases
+from hf_concepts.text.phrases import is_negation, phrases
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,11 @@ from hf_concepts.text.phrases import phrases
 )
 def test_what_belongs_together_is_one_phrase(text, expected):
     assert [joined(text)[start:end] for start, end in phrases(text)] == expected
+
+
+def test_negations_are_known_in_any_case_and_spelling():
+    assert all(map(is_negation, ["Not", "isn’t", "dont", "nothing", "too", "nicht", "değil", "不"]))
+    assert not any(map(is_negation, ["note", "knot", "want", "not good", ""]))
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
