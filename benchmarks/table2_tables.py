@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 import hf_concepts as hc
+from hf_concepts.charts.curves import component_figure
 from hf_concepts.explainer.runs import Run
 from hf_concepts.files.atomic import staged_file
 from hf_concepts.modeling.storage.headline import HEADLINE, formatted
-from hf_concepts.report.curves import component_figure
 
 TITLES = {
     "ica": "ICA",

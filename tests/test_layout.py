@@ -21,7 +21,8 @@ from hf_concepts.network import private
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("report.figures", "concept_map word_clouds reliance_svg"),
+        ("charts.concepts", "concept_map word_clouds"),
+        ("report.figures", "reliance_svg"),
         ("modeling.config", "setting"),
         ("modeling.training", "train"),
         ("data.labels", "class_names match_labels"),

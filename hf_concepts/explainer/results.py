@@ -144,7 +144,7 @@ class Comparison:
 
     def figure(self, kind: str) -> "Figure":
         """A matplotlib figure: "sentencesim", "segments", or for a sweep "layers"."""
-        from ..report import curves
+        from ..charts import curves
 
         if kind not in _FIGURES:
             raise ValueError(f"Unknown figure {kind!r}. Choose one of: {', '.join(_FIGURES)}.")
@@ -175,7 +175,7 @@ class Comparison:
 
     def _contents(self) -> dict[str, Any]:
         """What the page says, as plain data."""
-        from ..report.curves import as_address
+        from ..charts.curves import as_address
 
         frame, table = self.to_frame(), self.table()
         layers = frame["layer"].drop_duplicates().tolist()

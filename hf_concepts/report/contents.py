@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..charts.maps import lay_out, neighbours, project
 from ..charts.style import class_colours, clipped
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
@@ -22,7 +23,6 @@ from ..text.pairs import is_blank, key_of
 from ..training.refitting import why_no_refit
 from .attention import Probe, Record, find_errors, find_findings, find_rates, records
 from .listing import Listing
-from .maps import lay_out, neighbours, project
 from .opening import FEW_CLASSES, reasons_by_class, verdict
 from .sample import Sample
 

@@ -14,13 +14,13 @@ from report_cases import WORDS, Case, hostile_case
 from typer.testing import CliRunner
 
 import hf_concepts as hc
+from hf_concepts.charts.maps import lay_out, project
 from hf_concepts.charts.style import class_colours, percent, points
 from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
 from hf_concepts.findings.rates import checked_groups
 from hf_concepts.report import attention, contents, listing, page, sample
 from hf_concepts.report.listing import Mark, pieces
-from hf_concepts.report.maps import lay_out, project
 from hf_concepts.scoring.deletions import Deletions
 
 

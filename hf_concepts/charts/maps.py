@@ -12,12 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from ..charts.style import NEUTRAL, columns, fitted
 from ..data.activations import Activations
 from ..data.arrays import Array
 from ..data.task import Task, is_labelled
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.records import Concept
+from .style import NEUTRAL, columns, fitted
 
 POSITIONS = ("decoder", "texts")
 _FITTED = 5000  # states behind the components

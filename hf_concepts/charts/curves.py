@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..charts.bars import Chart
-from ..charts.style import NEUTRAL, clipped, colours_for, printable
 from ..modeling.storage.headline import HEADLINE
+from .bars import Chart
+from .style import NEUTRAL, clipped, colours_for, printable
 
 _TITLES = HEADLINE | {"tvd": ("TVD on removal", ".3f", "")}
 _MARKERS = "osD^vP*X<>"  # so that no line depends on its colour alone

@@ -1,25 +1,32 @@
-"""What the matplotlib figures of `figures` are drawn with."""
+"""The paper's figures of a concept model: word clouds, and a map of the states."""
 
+import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import cycle
 from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Wedge
 from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
-from ..charts.fonts import text_style
-from ..charts.style import NEUTRAL, fitted, printable
+from ..data.activations import Activations
+from ..data.counts import whole_number
+from ..modeling.model import ConceptModel
+from ..modeling.reading import check_states
 from ..modeling.records import Concept
-from ..naming.keywords import N_KEYWORDS
-from .maps import Projection, pie, spread
+from .bars import Chart
+from .fonts import text_style
+from .maps import Projection, pie, project, spread
+from .style import NEUTRAL, class_colours, fitted, printable
 
+MAX_CLOUDS, _CLOUD_WORDS = 200, 20
 CLOUD = (230.0, 140.0)  # in points
 _INK = "#1b1f24"
 _HALO = withStroke(linewidth=3, foreground="white")
@@ -32,10 +39,49 @@ Item = TypeVar("Item")
 Word = tuple[str, float, float]  # with its size and its length, in points
 
 
+def word_clouds(concepts: Sequence[Concept], columns: int = 4) -> Figure:
+    """A panel for each of `concepts` that has keywords, each word sized by its weight."""
+    shown = [concept for concept in concepts if concept.keywords]
+    if not shown:
+        raise ValueError("None of these concepts has keywords. Fit on Activations that hold their texts.")
+    if len(shown) > MAX_CLOUDS:
+        raise ValueError(f"{len(shown)} word clouds are too many for one figure. Pass at most {MAX_CLOUDS} concepts.")
+    columns = min(whole_number("columns", columns), len(shown))
+    rows, (width, height) = math.ceil(len(shown) / columns), (CLOUD[0] + 16, CLOUD[1] + 32)
+    figure = Chart((columns * width / 72, rows * height / 72))
+    colours = class_colours(concepts)
+    style = text_style(text for concept in shown for text in (concept.name, concept.label or "", *concept.keywords))
+    for place, concept in enumerate(shown):
+        row, column = divmod(place, columns)
+        corner = ((column + 8 / width) / columns, (rows - 1 - row + 8 / height) / rows)
+        axes = figure.add_axes((*corner, CLOUD[0] / width / columns, CLOUD[1] / height / rows))
+        draw_cloud(axes, concept, colours.get(concept.label or "", NEUTRAL), style)
+    return figure
+
+
+def concept_map(model: ConceptModel, activations: Activations, position: str = "decoder") -> Figure:
+    """The states' first two principal components, with each concept as a pie of its class scores.
+
+    A pie's radius follows its mean activation. A triangle marks the mean of each true class, or without
+    labels of each predicted class.
+
+    Args:
+        position: "decoder" projects each concept's unit direction, as the paper does. "texts" puts it at
+            the mean of its texts, which also suits a decoder that is not linear.
+    """
+    check_states(model, activations)
+    projection = project(model, activations, model.encode_all(activations.hidden), position)
+    if projection is None:
+        raise ValueError(f"These {len(activations)} states do not span a plane. Pass at least three different texts.")
+    figure = Chart((10, 6.5), layout="constrained")
+    draw_map(figure.add_subplot(), projection, class_colours(model.concepts, activations.classes))
+    return figure
+
+
 def weighted_words(concept: Concept) -> list[tuple[str, float]]:
     """A concept's keywords, heaviest first, each with a weight from 0 to 1."""
     weights = concept.keyword_weights or [1.0] * len(concept.keywords)
-    pairs = zip(concept.keywords[:N_KEYWORDS], weights, strict=False)
+    pairs = zip(concept.keywords[:_CLOUD_WORDS], weights, strict=False)
     return [(printable(fitted(word, 24)), min(max(weight, 0), 1)) for word, weight in pairs]
 
 

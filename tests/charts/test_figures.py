@@ -11,10 +11,11 @@ from matplotlib.patches import Circle, Wedge
 from report_cases import HOSTILE, Case, hostile_case
 
 import hf_concepts as hc
+from hf_concepts.charts.concepts import concept_map, word_clouds
 from hf_concepts.charts.fonts import text_style
+from hf_concepts.charts.maps import project
 from hf_concepts.charts.style import COLOURS, NEUTRAL, class_colours
-from hf_concepts.report.figures import concept_map, reliance_svg, word_clouds
-from hf_concepts.report.maps import project
+from hf_concepts.report.figures import reliance_svg
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")  # which fonts are installed varies
 
