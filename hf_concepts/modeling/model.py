@@ -13,13 +13,13 @@ from transformers import PreTrainedModel
 from ..classifier.classifier import Classifier, Pipeline
 from ..data.activations import Activations, Clauses
 from ..data.task import Task
+from ..network.autocast import without_autocast
 from ..spans.finder import SpanFinder
 from .attachment import Attachment
 from .config import ConceptConfig
 from .interfaces import SpanConcepts, StateConcepts
 from .records import Concept, Concepts
 from .storage import publishing, weights
-from .updater import Updater
 
 ACTIVE = 1e-6  # a concept is active on a text where its magnitude is above this
 _CHUNK = 2048
@@ -133,10 +133,6 @@ class ConceptModel(PreTrainedModel):
     def project_weights(self) -> None:
         """Called by `train` after each update."""
 
-    def updater(self, clip: float | None) -> Updater:
-        """What `train` updates the weights with."""
-        return Updater(self, clip)
-
     def forward(self, hidden: Tensor) -> Tensor:
         return self.encode(hidden)
 
@@ -183,6 +179,7 @@ class ConceptModel(PreTrainedModel):
         return tensor
 
     @torch.no_grad()
+    @without_autocast()
     def encode_all(self, hidden: Tensor) -> Tensor:
         """`encode` for any number of rows, a chunk at a time, returned on the CPU."""
         return torch.cat([self.encode(chunk).float().cpu() for chunk in hidden.split(_CHUNK)])

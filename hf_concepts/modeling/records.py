@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.task import SCORE_CLASSES
 from ..text.display import inert, plain, signed
 
 COHERENT = 0.15  # the least coherence
@@ -81,15 +80,6 @@ class Concept:
         if self.effect is None:
             return ""
         return signed(-self.effect, self.unit == "score") + " pts" * (self.unit != "score")
-
-    @property
-    def if_deleted(self) -> str:
-        """`effect`, for reading: in points of probability, or as the change in the score."""
-        if self.effect is None:
-            return ""
-        if self.unit == "score":
-            return f"score {-self.effect if self.label == SCORE_CLASSES[0] else self.effect:+.3g}"
-        return f"{100 * self.effect:+.0f} pts"
 
     @property
     def alive(self) -> bool:

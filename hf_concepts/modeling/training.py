@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
 
 import torch
 from torch import Tensor
@@ -38,11 +37,8 @@ def train(
     parameters = list(model.parameters())
     final = learning_rate if final_learning_rate is None else final_learning_rate
     batches = _batches(hidden, logits, min(batch_size, len(hidden)), model.device, generator)
-    with (
-        torch.enable_grad(),
-        closing(model.updater(clip)) as updater,
-        progress("Fitting concepts", steps, "step") as bar,
-    ):
+    optimizer = torch.optim.Adam(parameters, fused=True)
+    with torch.enable_grad(), progress("Fitting concepts", steps, "step") as bar:
         model.train().requires_grad_(True)
         try:
             for step in range(steps):
@@ -50,12 +46,24 @@ def train(
                 # Naming the inputs keeps gradients out of a classifier behind the tail.
                 torch.stack(list(terms.values())).sum().backward(inputs=parameters)
                 cosine = (1 + math.cos(math.pi * step / steps)) / 2
-                updater.step(final + (learning_rate - final) * cosine)
+                optimizer.param_groups[0]["lr"] = final + (learning_rate - final) * cosine
+                _update(model, optimizer, clip)
                 if step % _CHECK_EVERY == 0 or step == steps - 1:
                     _check_finite(terms, step)
                 bar.update()
         finally:
             model.eval().requires_grad_(False).zero_grad()
+
+
+@torch.no_grad()
+def _update(model: ConceptModel, optimizer: torch.optim.Optimizer, clip: float | None) -> None:
+    """One step of the optimizer, between the model's two projections."""
+    model.project_gradients()
+    if clip is not None:
+        torch.nn.utils.clip_grad_norm_(model.parameters(), clip)
+    optimizer.step()
+    optimizer.zero_grad()
+    model.project_weights()
 
 
 def _batches(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
@@ -175,12 +176,6 @@ def _by_place(seen: list[Probe]) -> Tensor:
 
 def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
     """Weights `[outputs, width]` and a bias. `penalty` is a share of the inputs' mean variance."""
-    centre, mean = inputs.mean(0), targets.mean(0)
-    inputs, targets, is_wide = inputs - centre, (targets - mean).double(), inputs.shape[1] > len(inputs)
-    gram = (inputs @ inputs.T if is_wide else inputs.T @ inputs).double()
-    gram.diagonal().add_(penalty * gram.trace() / inputs.shape[1] + 1e-9)
-    if is_wide:
-        weights = inputs.T @ torch.linalg.solve(gram, targets).float()
-    else:
-        weights = torch.linalg.solve(gram, (inputs.T @ targets.float()).double()).float()
-    return weights.T, mean - centre @ weights
+    alpha = penalty * float(inputs.var(0, correction=0).mean()) * len(inputs) + 1e-9
+    ridge = Ridge(alpha, solver="cholesky").fit(inputs.numpy(), targets.float().numpy())
+    return torch.tensor(ridge.coef_).reshape(targets.shape[1], -1), torch.tensor(ridge.intercept_)

@@ -1,7 +1,6 @@
 """The sparse training step against a plain dense one, and the losses against sums done by hand."""
 
 import math
-from functools import partial
 
 import pytest
 import tiny
@@ -12,7 +11,6 @@ import hf_concepts as hc
 from hf_concepts.methods.states.sae_losses import ghosts
 from hf_concepts.modeling.model import Batch
 from hf_concepts.modeling.training import train
-from hf_concepts.modeling.updater import Updater
 
 EPS = 1e-6
 
@@ -181,16 +179,3 @@ def test_masking_the_living_equals_listing_the_dead():
         *(torch.autograd.grad(x.square().log1p().sum(), weights) for x in (listed, masked)), strict=True
     ):
         torch.testing.assert_close(ours.to_dense(), theirs, rtol=1e-3, atol=1e-3)
-
-
-def test_a_method_can_update_its_weights_in_its_own_way():
-    rates = []
-
-    class Frozen(Updater):
-        def step(self, learning_rate):
-            rates.append(learning_rate)
-
-    model = hc.ClassifSAE(hc.ClassifSAEConfig(hidden_size=32, n_concepts=4, preset="paper"))
-    model.updater, before, data = partial(Frozen, model), model.encoder.clone(), tiny.planted(64)[0]
-    train(model, data.hidden, data.logits, torch.Generator(), steps=2, batch_size=32, learning_rate=0.5)
-    assert rates == [0.5, 0.5] and model.encoder.equal(before)
