@@ -13,6 +13,7 @@ from ..data.progress import progress
 from ..data.things import Table, known_things
 from ..modeling.auto import method_named
 from ..network.anatomy import core_of
+from ..network.autocast import without_autocast
 from ..network.processes import Device
 from ..scoring.scores import embeddings_for
 from ..scoring.similarity import Encoder
@@ -90,7 +91,7 @@ def compare(
     for entry in entries:
         _check(classifier, entry, seeds, len(fitted), context)
     truth = None if truth is None else known_things(truth, len(texts)).iloc[scored]
-    with progress("Comparing methods", 1 + len(entries)) as bar:
+    with progress("Comparing methods", 1 + len(entries)) as bar, without_autocast():
         sides = read_split(classifier, texts, labels, held_out, encoder, cache_dir, device)
         bar.update()
         bench = Bench(classifier, *sides[:3], context, named=named, truth=truth, cache_dir=cache_dir, device=device)
@@ -133,7 +134,7 @@ def sweep_layers(
     for sibling in siblings:
         _check(sibling, entry, seeds, len(sides[0]), context)
     runs = []
-    with progress("Comparing layers", len(siblings)) as bar:
+    with progress("Comparing layers", len(siblings)) as bar, without_autocast():
         for bench in _benches(siblings, texts, labels, sides, encoder, cache_dir):
             at_layer = replace(entry, name=f"layer {bench.classifier.layer}")
             runs += replace(bench, context=context, named=named, cache_dir=cache_dir).run(at_layer, seeds)

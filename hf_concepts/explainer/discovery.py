@@ -16,6 +16,7 @@ from ..data.progress import progress
 from ..modeling.auto import method_named
 from ..modeling.config import ConceptConfig
 from ..modeling.reading import sample_rows
+from ..network.autocast import without_autocast
 from ..network.processes import Device, from_main
 from ..scoring.scores import embeddings_for
 from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_encoder, unit_rows
@@ -76,7 +77,7 @@ def discover(
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
-    with progress("Finding concepts", 3) as bar:
+    with progress("Finding concepts", 3) as bar, without_autocast():
         train, test, embeddings, sample = read_split(
             classifier, texts, labels, held_out, encoder, cache_dir, device, rows, config
         )

@@ -15,6 +15,7 @@ from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clause_sample
 from ..modeling.scaling import TailLike
 from ..naming.describing import describe_spans, describe_state
+from ..network.autocast import without_autocast
 from ..network.processes import Device, default_device
 
 DEFAULT_CONCEPTS = 20
@@ -57,17 +58,18 @@ def fit(
     if model_class.needs_tail and isinstance(tail, Classifier) and not tail.is_differentiable:
         raise ValueError(f"{method} trains through the classifier, and this one has no gradient. Use 'classifsae'.")
     _check_data(activations, config.n_concepts, _n_predicted(activations))
-    if config.reads_clauses:
-        activations = clause_sample(activations, tail, cache_dir, config.span_grain)
-    if open_count and options.get("n_latents") is None:
-        config = configure(method, *shape, seed, options | {"n_concepts": config.choose_count(activations)})
+    with without_autocast():
+        if config.reads_clauses:
+            activations = clause_sample(activations, tail, cache_dir, config.span_grain)
+        if open_count and options.get("n_latents") is None:
+            config = configure(method, *shape, seed, options | {"n_concepts": config.choose_count(activations)})
     config.source = activations.source
     if config.reads_clauses and activations.clauses is not None and activations.clauses.finder is not None:
         config.finder = asdict(activations.clauses.finder.settings)
     device = tail.device if device is None and isinstance(tail, Classifier) else device
     if model_class.needs_tail and isinstance(tail, Classifier):
         tail = tail.tail()
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), without_autocast():
         model = model_class(config).to(default_device() if device is None else device)
         model.learn(activations, tail if model_class.needs_tail else None, torch.Generator().manual_seed(config.seed))
         model.eval().requires_grad_(False)

@@ -1,7 +1,6 @@
 """From a pass's tokens to spans with states, with no text and no further pass. docs/reasons.md has the method."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 
 from ..classifier.passages import word_weight
 from ..data.activations import Clauses
+from ..network.autocast import without_autocast
 from ..text.words import n_rough_pieces
 from .spelling import SEPARATOR, Side, Spelling
 
@@ -99,9 +99,7 @@ class SpanFinder(nn.Module):
             ids: Each input, without padding.
             states: As `Gathered.of_tokens` gives them, with any padding on the right.
         """
-        with ExitStack() as exact:
-            for kind in filter(torch.is_autocast_enabled, {states.device.type, "cpu"}):
-                exact.enter_context(torch.autocast(kind, enabled=False))
+        with without_autocast():
             cuts, pooled = self.pool([self.spelling.sides(row) for row in ids], states)
             logits = F.linear(pooled, self.verdict.float().cpu(), self.verdict_bias.float().cpu())
         # The last block has traded most of the subject for the label.

@@ -1,7 +1,7 @@
 """The spans in a pass of the user's, and the state that the pass would have had without some of them."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -33,6 +33,11 @@ class LivePass:
     gathered: Gathered
     seen: Seen
     length: int | None = None
+
+    def __post_init__(self) -> None:
+        # A server may refill its input tensors before it asks for this pass's spans.
+        inputs = {name: value.clone() for name, value in vars(self.seen).items() if isinstance(value, Tensor)}
+        self.seen = replace(self.seen, **inputs)
 
     @cached_property
     def _real(self) -> Tensor:

@@ -94,3 +94,16 @@ def test_a_grain_that_cannot_be_had_is_refused(classifier):
         hc.discover(classifier, TEXTS, grain="phrase")
     with pytest.raises(ValueError, match="no fit wrote"):
         hc.ClassifSAE(hc.ClassifSAEConfig(preset="reasons", finder={"width": -1}))
+
+
+def test_a_callers_autocast_changes_no_fit(classifier):
+    options = {"n_concepts": 4, "encoder": False, "steps": 2}
+    plain = hc.discover(classifier, TEXTS, **options)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = hc.discover(classifier, TEXTS, **options)
+        refitted = hc.fit(plain.train, preset="reasons", n_concepts=4, steps=2)
+        codes = found.transform(TEXTS[:20])  # the classifier's own pass is rounded here, as the caller asks
+    assert found.concepts.names == plain.concepts.names
+    for model in (found.model, refitted):
+        torch.testing.assert_close(model.reader.centres, plain.model.reader.centres, atol=1e-4, rtol=0)
+    assert (codes - plain.transform(TEXTS[:20])).abs().to_numpy().mean() < 0.02

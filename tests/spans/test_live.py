@@ -112,3 +112,13 @@ def test_embeddings_in_place_of_ids_are_refused_only_when_reasons_are_asked_for(
     assert trace.concepts.shape == (1, 8)
     with pytest.raises(ValueError, match="input_ids"):
         _ = trace.reasons
+
+
+def test_reasons_are_those_of_the_pass_though_its_tensors_are_refilled(explainer):
+    classifier, options = explainer.classifier, {"padding": "max_length", "max_length": 40, "return_tensors": "pt"}
+    buffers, following = (classifier.tokenizer(texts, **options) for texts in (TEXTS[:8], TEXTS[8:16]))
+    with torch.no_grad(), explainer.model.attach(classifier.model) as trace:
+        classifier.model(**buffers)
+        for name in buffers:
+            buffers[name].copy_(following[name])
+    np.testing.assert_allclose(trace.reasons, explainer.transform(TEXTS[:8]), atol=1e-4)

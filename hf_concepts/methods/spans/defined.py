@@ -11,6 +11,7 @@ from ...data.activations import Clauses
 from ...modeling.auto import loadable
 from ...modeling.config import ConceptConfig
 from ...modeling.model import ConceptModel
+from ...network.autocast import without_autocast
 from ...text.terms import Terms
 
 
@@ -98,6 +99,7 @@ class DefinedModel(ConceptModel):
     def encode_clauses(self, clauses: Clauses) -> Tensor:
         return torch.maximum(self.detect(clauses), self.worded(clauses).float())
 
+    @without_autocast()
     def detect(self, clauses: Clauses) -> Tensor:
         """The detectors' own chances `[m, n_concepts]`, without the words."""
         found = F.linear(self.inputs(clauses), self.detectors.float().cpu(), self.detector_bias.float().cpu()).sigmoid()

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...data.activations import Activations, Clauses
 from ...modeling.reading import Reading
+from ...network.autocast import without_autocast
 from ..clusters import typical_margin
 from ..whitening import half_whitened
 from .defined import DefinedModel
@@ -42,6 +43,7 @@ class Axes:
 
 
 @torch.no_grad()
+@without_autocast()
 def learn(model: DefinedModel, data: Activations, known: Tensor, examples: dict[int, Clauses]) -> None:
     """Fit `model` to the texts of `data`, which must hold their clauses.
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ...data.activations import Activations, Clauses
 from ...data.task import Task
+from ...network.autocast import without_autocast
 from ..clusters import cluster, decision_groups, refine, share_out, typical_margin
 from ..whitening import half_whitened
 
@@ -67,6 +68,7 @@ class SubjectReader(nn.Module):
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
 
+    @without_autocast()
     def forward(self, clauses: Clauses) -> Tensor:
         """Activations `[m, n_concepts]`, in float32 on the CPU."""
         projection, offset, centres, classes = (
