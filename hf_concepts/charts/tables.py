@@ -2,13 +2,12 @@
 
 from typing import Any, ClassVar
 
-import pandas as pd
 from pandas.plotting import PlotAccessor
 
-from ..data.brief import Brief
+from ..data.brief import Brief, SafeFrame
 
 
-class Table(pd.DataFrame):
+class Table(SafeFrame):
     """A DataFrame whose `plot()` is the figure of its result. With arguments or a kind, `plot` is pandas' own.
 
     So is that of a selection which lacks one of the figure's columns.
@@ -16,10 +15,6 @@ class Table(pd.DataFrame):
 
     _figure: ClassVar[str]  # a function of `drawings`
     _needs: ClassVar[frozenset[str]]
-
-    @property
-    def _constructor(self) -> type["Table"]:
-        return type(self)
 
     @property
     def plot(self) -> PlotAccessor:

@@ -1,31 +1,40 @@
-"""A DataFrame that prints only the columns that a person reads."""
+"""DataFrames that are safe to print, and one that prints only the columns that a person reads."""
 
 from html import escape
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from ..text.display import plain
+from ..text.display import inert, plain
 
 
-class Brief(pd.DataFrame):
+class SafeFrame(pd.DataFrame):
+    """The base of every table that we return. Printing it sends no escape code of a text to the terminal."""
+
+    @property
+    def _constructor(self) -> type["SafeFrame"]:
+        return type(self)
+
+    def to_string(self, *args: Any, **options: Any) -> str | None:
+        """As in pandas, whose `repr` calls this, but with control characters spelt out."""
+        text = super().to_string(*args, **options)
+        return None if text is None else inert(text)
+
+
+class Brief(SafeFrame):
     """It prints `_shown` and names the others. A selection that lacks a `_sign` of the whole table prints as usual."""
 
     _shown: ClassVar[list[str]]
     _sign: ClassVar[list[str]]
 
-    @property
-    def _constructor(self) -> type["Brief"]:
-        return type(self)
-
     def _brief(self) -> pd.DataFrame | None:
         if not {*self._shown, *self._sign} <= set(self.columns):
             return None
-        shown = pd.DataFrame(self)[self._shown].round(3)
+        shown = SafeFrame(self)[self._shown].round(3)
         return shown.map(lambda cell: plain(cell, 60) if isinstance(cell, str) else cell)
 
     def _footer(self) -> str:
-        return "Also: " + ", ".join(str(name) for name in self.columns if name not in self._shown)
+        return "Also: " + ", ".join(inert(name) for name in self.columns if name not in self._shown)
 
     def __repr__(self) -> str:
         if (brief := self._brief()) is None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.brief import SafeFrame
 from ..modeling.storage.headline import HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE, formatted
 from ..text.display import inert
 
@@ -76,7 +77,7 @@ class Evaluation:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Evaluation":
         rows = [{key: inert(v) if isinstance(v, str) else v for key, v in row.items()} for row in values["per_concept"]]
-        frame = pd.DataFrame(rows).set_index("index")
+        frame = SafeFrame(rows).set_index("index")
         empty = {name: float for name in frame if frame[name].isna().all()}
         known = {name: value for name, value in values.items() if name in cls.__dataclass_fields__}
         order = [name for name in COLUMNS if name in frame]  # a saved config has its keys sorted

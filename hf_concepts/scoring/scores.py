@@ -13,6 +13,7 @@ from torch import Tensor
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.arrays import Array
+from ..data.brief import SafeFrame
 from ..data.duplicates import row_groups
 from ..data.intervals import effective_counts, share_interval
 from ..data.task import is_labelled
@@ -60,7 +61,7 @@ def score(
     if found is not None and tail is None:
         names = {"name": model.concepts.names, "label": [concept.label for concept in model.concepts]}
         unmeasured = dict.fromkeys(HEADLINE)
-        frame = pd.DataFrame(names).rename_axis("index").reindex(columns=list(COLUMNS))
+        frame = SafeFrame(names).rename_axis("index").reindex(columns=list(COLUMNS))
         return Evaluation(unmeasured, unmeasured, frame, len(activations)).with_matches(found)
     bound = bind_tail(tail, activations, context)
     embeddings = embeddings_for(activations, encoder, tail.device if isinstance(tail, Classifier) else None)
@@ -71,7 +72,7 @@ def score(
     effects = ablate(codes, activations, bound, expect_exact=context)
     ours, control = (_measure(*pair, activations, embeddings) for pair in zip(codes, effects, strict=True))
     spread = _intervals(effects[0], ours.member, embeddings, row_groups(activations), seed)
-    names = pd.DataFrame([(c.name, c.label) for c in model.concepts], columns=["name", "label"])
+    names = SafeFrame([(c.name, c.label) for c in model.concepts], columns=["name", "label"])
     evaluation = Evaluation(
         summary=ours.summary,
         control=control.summary,
