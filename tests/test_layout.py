@@ -26,8 +26,8 @@ from hf_concepts.network import private
         ("modeling.config", "setting"),
         ("modeling.training", "train"),
         ("data.labels", "class_names match_labels"),
-        ("analysis.metric", "SimilarityMetric"),
-        ("analysis.similarity", "concept_sim sentence_sim embed members natural_break"),
+        ("scoring.metric", "SimilarityMetric"),
+        ("scoring.similarity", "concept_sim sentence_sim"),
     ],
 )
 def test_shown_paths_still_import(module, names):

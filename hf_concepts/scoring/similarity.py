@@ -21,7 +21,6 @@ from ..data.progress import progress
 from ..files.hub import is_hub_id
 from ..modeling.model import ACTIVE
 from ..modeling.thresholds import members
-from ..modeling.thresholds import natural_break as natural_break
 from ..network.processes import default_device, share_out
 from ..text.pairs import Text, joined
 

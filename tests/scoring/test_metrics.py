@@ -15,6 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_concepts._metric_names import NAMES, SPACES
+from hf_concepts.modeling.thresholds import natural_break
 from hf_concepts.scoring import similarity
 
 
@@ -97,7 +98,7 @@ def test_both_metrics_equal_brute_force(conceptsim, sentencesim, seed, kind):
     ).filter(lambda values: len(set(values)) > 1)
 )
 def test_the_break_is_that_of_jenkspy(values):
-    ours, theirs = similarity.natural_break(np.array(values)), jenkspy.jenks_breaks(values, n_classes=2)[1]
+    ours, theirs = natural_break(np.array(values)), jenkspy.jenks_breaks(values, n_classes=2)[1]
     assert ours == theirs
 
 
