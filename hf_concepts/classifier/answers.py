@@ -21,7 +21,7 @@ from torch import Tensor
 from ..data.labels import check_order
 from ..data.progress import progress
 from ..data.task import Task, logits_from
-from ..text.pairs import Text
+from ..text.pairs import Text, as_given
 from ..text.texts import Texts, as_texts
 
 N_REPEATED = 50  # texts that are asked twice, to measure the noise
@@ -123,7 +123,7 @@ class Answers:
             for start in range(0, len(texts), self.batch_size):
                 batch = texts[start : start + self.batch_size]
                 self.n_sent += len(batch)
-                values = _checked(self.predict(list(batch)), batch, self.classes, self.task)
+                values = _checked(self.predict([as_given(text) for text in batch]), batch, self.classes, self.task)
                 rows = [(_key(text), row.astype("<f8").tobytes()) for text, row in zip(batch, values, strict=True)]
                 try:
                     with self._db:
@@ -184,7 +184,7 @@ class Metered:
 
 
 def _key(text: Text) -> bytes:
-    return xxhash.xxh3_128_digest(json.dumps(text).encode())
+    return xxhash.xxh3_128_digest(json.dumps(as_given(text)).encode())
 
 
 def _by_name(given: Any, classes: list[str], task: Task) -> Any:

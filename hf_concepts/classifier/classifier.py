@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.activations import Activations, Source
 from ..data.labels import Labels
-from ..data.task import Task
+from ..data.task import SCORE_CLASSES, Task
 from ..network import anatomy
 from ..network.frames import Function
 from ..network.locating import locate
@@ -24,7 +24,7 @@ from ..network.runner import Runner
 from ..network.selfcheck import self_check
 from ..network.site import Site
 from ..network.tails import Tail, framed
-from ..text.pairs import Text
+from ..text.pairs import Text, answer_only
 from ..text.prompts import Prompt
 from ..text.texts import Texts, as_texts
 from . import embeddings, kinds, loading, saving
@@ -52,8 +52,9 @@ class Classifier(Metered):
         layer: A block, from 0 or from the end, or a module path. By default the last block, or the one
             before it in a decoder-only model; in a module of your own, the vector that its head is given.
         classes: The class names. A language model and a zero-shot one need them; they rename a head's own.
-        template, label_tokens, chat, special_tokens: A language model's prompt: see `Prompt`. For an NLI model,
+        template, label_tokens, chat: A language model's prompt: see `Prompt`. For an NLI model,
             `template` is the zero-shot hypothesis, as in "This example is {}.".
+        special_tokens: Whether the tokenizer adds its start and end tokens to a text. A chat has its template's.
         task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
@@ -92,7 +93,7 @@ class Classifier(Metered):
         own = copy.deepcopy(self.tokenizer)  # a call changes a fast tokenizer's truncation and padding
         if anatomy.is_language_model(model):
             prompt = Prompt(own, self.classes, template, label_tokens, chat, special_tokens)
-        self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame)
+        self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame, special_tokens)
         self.runner.rounding = None if precision is None else Rounding(model, precision, self.task)
         self.site = self._framed(site)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
@@ -240,12 +241,22 @@ class Classifier(Metered):
         return sibling
 
     def judged_as(self, task: Task) -> "Classifier":
-        """The same classifier, whose score counts as high above the pivot of `task`. Other heads stay as they are."""
-        if not (self.task.is_score and task.is_score):
+        """The same classifier, with its one output as a score if `task` is one. Other heads stay as they are."""
+        if not (self.task.has_one_output and task.is_score):
             return self
         sibling = copy.copy(self)
-        sibling.task = task
+        sibling.task, sibling.classes = task, SCORE_CLASSES
         return sibling
+
+    def as_texts(self, texts: Texts) -> list[Text]:
+        """Texts, pairs, chats or a table of them, as a list of the texts that this classifier reads.
+
+        A string that its chat template wrote becomes a chat. For a score, only the answer to a prompt is open to edits.
+        """
+        checked = as_texts(texts)
+        if self.answers is None:  # a function's tokenizer is only its sentence encoder's
+            checked = [self.runner.chats.recognised(text) for text in checked]
+        return [answer_only(text) for text in checked] if self.task.is_score else checked
 
     def activations(
         self, texts: Texts, labels: Labels | None = None, *, cache_dir: Folder | None = None
@@ -283,7 +294,7 @@ class Classifier(Metered):
         the state as a sequence of one token, which is exact only after the last block.
         """
         if texts is not None:
-            texts = as_texts(texts)
+            texts = self.as_texts(texts)
             return framed(self._checked(texts)(self.runner, self.site, self.runner.frame.inputs(texts)))
         if not self.site.upstream:
             raise ValueError(f"The model cannot be resumed from the module {self.layer!r} without the texts.")

@@ -25,7 +25,6 @@ from ..network.runner import Runner, Tokens
 from ..network.selfcheck import try_padding
 from ..network.site import Site, as_attached, is_edited
 from ..text.pairs import Text
-from ..text.texts import as_texts
 
 
 class Watcher(Protocol):
@@ -47,7 +46,7 @@ def read_siblings(
     watcher: Watcher | None = None,
 ) -> list[Activations]:
     """The activations of siblings, from one pass."""
-    first, texts = classifiers[0], as_texts(texts)
+    first, texts = classifiers[0], classifiers[0].as_texts(texts)
     labels = checked_labels(first, texts, labels)
     if first.answers is not None:
         first.answers.check(texts)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ..data.activations import Source
 from ..files.atomic import whole
+from ..files.cache import CHAT_SETTINGS
 from ..network import anatomy
 from ..network.frames import ZeroShot
 from ..network.wrapping import Wrapped
@@ -51,6 +52,8 @@ def settings_of(classifier: Any) -> dict[str, Any]:
     settings = {"classes": classifier.classes, "task": str(classifier.task), "max_length": classifier.runner.max_length}
     if (prompt := classifier.runner.prompt) is not None:
         settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
+    elif not classifier.runner.special_tokens:
+        settings["special_tokens"] = False
     if isinstance(classifier.runner.frame, ZeroShot):
         settings["template"] = classifier.runner.frame.template
     return settings | ({"cross_encoder": classifier.cross_encoder} if classifier.cross_encoder else {})
@@ -80,6 +83,8 @@ def identity_of(classifier: Any) -> dict[str, Any]:
             "answers, with hc.Classifier.from_function(..., cache=folder), or leave cache_dir out."
         )
     design = {"design": [core.design(), runner.frame.prefix]} if isinstance(core, Wrapped) else {}
+    if runner.chats.exists:  # what it writes may hold today's date
+        design[CHAT_SETTINGS] = [runner.tokenizer.chat_template, runner.chats.written]
     design |= {} if answers is None else {"answers": [answers.token]}
     return dict(
         exact_identity(classifier.model, runner.tokenizer) | classifier.settings | design | _precision(classifier)

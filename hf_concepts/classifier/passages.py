@@ -22,7 +22,7 @@ from ..network.positions import Position
 from ..network.runner import Runner, Tokens
 from ..network.site import Passing, Site
 from ..text.clauses import clauses
-from ..text.pairs import Span, Text, alone, joined, parts, with_part
+from ..text.pairs import Span, Text, alone, answer_only, joined, with_part
 from ..text.words import n_rough_pieces
 from .classifier import Classifier
 from .extraction import missing_shards
@@ -62,10 +62,9 @@ def read_clauses(
     `only` names the clauses to read of each text.
     """
     runner, width = classifier.runner, classifier.site.width
+    texts = [answer_only(text) for text in texts] if classifier.task.is_score else texts
     found = only or (each for rows in shard_rows(len(texts)) for each in spans_read(runner, texts[rows]))
     places = [(row, span) for row, own in enumerate(found) for span in own]
-    if classifier.task.is_score:  # the first of a pair is the query or the prompt, against which the second is scored
-        places = [(row, span) for row, span in places if span[0] >= parts(texts[row])[-1][0]]
     passages = [(alone(texts[row], span), with_part(texts[row], span[0], "")) for row, span in places]
     distinct = {passage: index for index, passage in enumerate(sorted(set(passages), key=_by_length))}
     shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size

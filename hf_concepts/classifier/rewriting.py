@@ -9,7 +9,8 @@ from torch import Tensor
 from ..data.activations import Activations
 from ..files.cache import MemoryStore
 from ..network.runner import Runner
-from ..text.pairs import Text, alone
+from ..text.chats import Chat
+from ..text.pairs import Text, alone, joined, sides
 from .answers import N_REPEATED
 from .classifier import Classifier
 from .extraction import extract
@@ -61,6 +62,9 @@ class Rewriter:
 
 def is_readable(runner: Runner, text: Text) -> bool:
     """Whether the model gets at least one token. A blank text gives none where the tokenizer adds none."""
-    if runner.prompt is not None or not isinstance(text, str) or text.strip() or runner.frame.fan > 1:
+    if runner.prompt is not None or joined(text).strip() or runner.frame.fan > 1:
         return True
-    return bool(runner.tokenizer(text)["input_ids"])
+    read = runner.readable(runner.frame.inputs([text])[0])
+    if isinstance(read, Chat):
+        return True
+    return bool(runner.tokenizer(*sides(read), add_special_tokens=runner.special_tokens)["input_ids"])

@@ -1,5 +1,7 @@
 """Which of a classifier's input tokens make up each word of a text."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile
@@ -9,11 +11,11 @@ import regex
 
 from ..network.frames import Function
 from ..network.runner import Runner, Tokens
+from ..text.chats import Chat
 from ..text.pairs import Span, Text, joined, parts, sides
-from ..text.prompts import Prompt
+from ..text.templates import placed
 from ..text.words import pieces
 
-_STAND_INS = ("\U000f0000", "\U000f0001")  # private characters that mark the texts' places in a prompt
 _FILLED = regex.compile(r"(?s)\S(?:.*\S)?")
 
 
@@ -23,7 +25,7 @@ class Words:
 
     Attributes:
         spans: Where each word lies in `joined(text)`. Words that were truncated away are not listed.
-        of_token: Each token's word, or -1 for special tokens, white space and a prompt's template.
+        of_token: Each token's word, or -1 for special tokens, white space and a template.
         more: The text's other inputs, where its `Frame` makes several.
     """
 
@@ -38,10 +40,7 @@ def words_of(runner: Runner, text: Text) -> Words:
     frame, found = runner.frame, []
     for given in frame.inputs([text]):
         [tokens], _ = runner.tokenize([given])
-        if runner.prompt is not None:
-            places = _places_in_prompt(runner.tokenizer, runner.prompt, given, tokens["input_ids"])
-        else:
-            places = _places(runner, given) if runner.tokenizer.is_fast else _counted_places(runner, given)
+        places = token_places(runner, given, tokens["input_ids"])
         found.append(_grouped(text, tokens, [(a - len(frame.prefix), b - len(frame.prefix)) for a, b in places]))
     return replace(found[0], spans=max((each.spans for each in found), key=len), more=tuple(found[1:]))
 
@@ -55,6 +54,21 @@ def unread_spans(runner: Runner, text: Text) -> list[Span]:
         own = [span for span in read if low <= span[0] < high] or [(high, high)]
         found += [_FILLED.search(whole, low, own[0][0]), _FILLED.search(whole, own[-1][1], high)]
     return [match.span() for match in found if match]
+
+
+def token_places(runner: Runner, text: Text, ids: list[int]) -> list[Span]:
+    """Where each of an input's tokens lies in `joined(text)`. One that is no part of the text has an empty span."""
+    if (prompt := runner.prompt) is not None:
+        return _places_in_template(runner.tokenizer, text, ids, prompt.render, prompt.adds_special_tokens(text))
+    read = runner.readable(text)
+    if isinstance(read, Chat) and isinstance(text, Chat):
+        return _places_in_template(runner.tokenizer, text, ids, runner.chats.render, False)
+    if isinstance(read, Chat):  # a string, whose markup counts among its characters
+        added = runner.chats.render(read).removesuffix(joined(text))
+        return _places_in_template(runner.tokenizer, text, ids, lambda string: added + string, False)
+    if isinstance(text, Chat) and text.markup:
+        return _places_in_template(runner.tokenizer, text, ids, str, runner.special_tokens)
+    return _places(runner, read) if runner.tokenizer.is_fast else _counted_places(runner, read)
 
 
 def n_shared(first: list[int], second: list[int]) -> int:
@@ -100,29 +114,29 @@ def _counted_places(runner: Runner, text: Text) -> list[Span]:
     return places
 
 
-def _places_in_prompt(tokenizer: Any, prompt: Prompt, text: Text, ids: list[int]) -> list[Span]:
+def _places_in_template(
+    tokenizer: Any, text: Text, ids: list[int], render: Callable[[Any], str], special_tokens: bool
+) -> list[Span]:
     if not tokenizer.is_fast:
-        raise ValueError("This tokenizer cannot say where its tokens lie in a prompt. Load it with use_fast=True.")
-    encoded = tokenizer(
-        prompt.render(text), add_special_tokens=prompt.special_tokens, return_offsets_mapping=True, verbose=False
-    )
+        raise ValueError("This tokenizer cannot say where its tokens lie in a template. Load it with use_fast=True.")
+    encoded = tokenizer(render(text), add_special_tokens=special_tokens, return_offsets_mapping=True, verbose=False)
     whole, offsets = encoded["input_ids"], encoded["offset_mapping"]
-    places, cut, position = [(0, 0)] * len(whole), set(), 0
-    frame = prompt.render(_STAND_INS[0] if isinstance(text, str) else _STAND_INS)
-    for piece in regex.split(f"([{''.join(_STAND_INS)}])", frame):
-        if piece not in _STAND_INS:
-            position += len(piece)
-            continue
-        low, high = parts(text)[_STAND_INS.index(piece)]
-        end, shift = position + high - low, low - position
-        inside = [token for token, span in enumerate(offsets) if span[0] < end and span[1] > position]
-        for token in inside:
-            places[token] = (max(offsets[token][0], position) + shift, min(offsets[token][1], end) + shift)
-        cut.update(inside[: -len(ids)])
-        position = end
-    if whole[: len(ids)] == ids and len(whole) <= len(ids) + 1:  # all of it, but for an appended end token
+    lines = placed(text, render)
+    starts, ends = [line.start for line in lines], [line.start + line.size for line in lines]
+    places = [(0, 0)] * len(whole)
+    for token, (start, end) in enumerate(offsets):
+        if touched := lines[bisect_right(ends, start) : bisect_left(starts, end)]:
+            at, source, size = touched[0]
+            places[token] = (source + max(start - at, 0), source + min(end - at, size))
+    if whole[: len(ids)] == ids:  # all of it but for an appended end token, or its start
         return places[: len(ids)]
-    # A long text has lost its start, so what is left is matched from the end.
+    if whole[-len(ids) :] == ids:
+        return places[-len(ids) :]
+    # Long sides have lost their starts, so what is left is matched from the end.
+    cut = set()
+    for low, high in parts(text):
+        inside = [token for token, (start, end) in enumerate(places) if low <= start < end <= high]
+        cut.update(inside[: -len(ids)])
     candidates = [token for token in reversed(range(len(whole))) if token not in cut]
     matcher = SequenceMatcher(None, [whole[token] for token in candidates], ids[::-1], autojunk=False)
     kept = [(0, 0)] * len(ids)

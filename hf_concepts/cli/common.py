@@ -62,15 +62,22 @@ def command(*groups: options.Group) -> Callable[[Callable[..., None]], None]:
 
 def read_data(data: str, ctx: typer.Context) -> tuple[Any, Any]:
     """The data set and its labels or None. A command with no `--label-column` reads no labels."""
+    from ..text.texts import is_preferences
+
     dataset = hc.load_texts(data, **{"label_column": ""} | _given(ctx, options.LABELLED))
+    if "label" in dataset.column_names and is_preferences(dataset):
+        raise ValueError("Preferences say which answer is right, and take no labels. Leave --label-column out.")
     return dataset, dataset["label"] if "label" in dataset.column_names else None
 
 
 def read_column(data: str, ctx: typer.Context, name: str) -> list[Any]:
     """Another column's value for each text, by the names of its classes if it has any."""
+    from ..text.texts import per_text
+
     dataset = hc.load_texts(data, **_given(ctx, options.LABELLED) | {"label_column": name})
     names = getattr(dataset.features["label"], "names", None)
-    return [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
+    values = [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
+    return per_text(dataset, values)
 
 
 def classifier_options(ctx: typer.Context) -> dict[str, Any]:

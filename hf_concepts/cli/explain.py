@@ -34,6 +34,7 @@ def explain(
 ) -> None:
     """Show why the classifier of CHECKPOINT labels TEXT as it does, or explain a whole file into a table."""
     from ..files.export import write_table
+    from ..text.texts import per_text
 
     _check(text, pair, data, out, as_json)
     c.check_table(out, overwrite)
@@ -43,7 +44,7 @@ def explain(
         texts, _ = c.read_data(data, ctx)
     with_words = data is None and (as_json or out is not None) if words is None else words
     explanations = c.load_explainer(checkpoint, ctx).explain(texts, label=label, words=with_words)
-    rows = [0] if data is None else list(texts["row"])
+    rows = [0] if data is None else per_text(texts, texts["row"])
     if out is not None:
         from ..explain.explanation import table
 

@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 from ..data.arrays import Array
 from ..naming.keywords import terms
 from ..text.edits import deleted
-from ..text.pairs import Span, Text, joined, of_sides, part_at, sides
+from ..text.pairs import Span, Text, joined, part_at, sides, with_sides
 from ..text.places import anywhere, like
 from ..text.terms import MAX_PATTERN, Terms
 from ..text.words import pieces
@@ -128,7 +128,7 @@ def put_in(
         said = joined(other)[slice(*span)]
         said = said if less is None else joined(deleted(said, spans_in(said, less)))
         if both:
-            return of_sides([joined(like(side, other, span).filled(said)) for side in sides(cut(text))])
+            return with_sides(text, [joined(like(side, other, span).filled(said)) for side in sides(cut(text))])
         return like(cut(text), other, span).filled(said)
 
     return trial.moves((row for row in hosts if seen and not words.find(trial.texts[row])), count, filled, cut)

@@ -62,8 +62,8 @@ def swap_test(
         those that get it only with the term, most moved first. Its `plot()` is a matplotlib figure.
     """
     names = swappable(terms)
-    places = swap_places(as_texts(texts), names, max_texts, max_words, seed)
-    classifier = as_classifier(classifier)
+    texts, classifier = as_texts(texts), as_classifier(classifier)
+    places = swap_places(classifier.as_texts(texts), names, max_texts, max_words, seed)
     costs = (classifier.texts_to_send([place.filled(name) for name in ("", *names.names)]) for place in places)
     if classifier.answers is not None:  # as many places as a function's limit pays for
         places = places[: max(_FEWEST_PLACES, sum(cost <= classifier.texts_left for cost in accumulate(costs)))]

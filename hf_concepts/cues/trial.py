@@ -14,7 +14,7 @@ from ..classifier.rewriting import Rewriter
 from ..classifier.tokens import unread_spans
 from ..data.arrays import Array
 from ..data.chance import least_effect, mean_test
-from ..text.pairs import Text, is_blank, joined, of_sides, part_at, sides, with_part
+from ..text.pairs import Text, is_blank, joined, part_at, sides, with_part, with_sides
 
 MAX_TEXTS, MAX_EDITS = 3000, 2000  # texts that a trial is given, and edited ones that it reads
 N_EXAMPLES = 3
@@ -116,7 +116,7 @@ class Trial:
         kept: list[tuple[int, Text, Text]] = []
         for row, before, after in islice((twin for twin in twins if twin[1] != twin[2]), count):
             if self.is_noisy:  # an answer that chose a row cannot also be its baseline, so it is asked in other words
-                before, after = (of_sides([f"{side} " for side in sides(text)]) for text in (before, after))
+                before, after = (with_sides(text, [f"{side} " for side in sides(text)]) for text in (before, after))
             if len(new := {before, after} - self._read) <= self.left:
                 self.left -= len(new)
                 self._read |= new

@@ -15,7 +15,7 @@ from ..classifier.gradients import Used
 from ..data.task import Task
 from ..text.clauses import clauses
 from ..text.edits import deleted
-from ..text.pairs import Span, Text, alone, joined, parts
+from ..text.pairs import Span, Text, alone, emptied, joined, parts, with_sides
 from ..text.phrases import is_slight, phrases
 from .reasons import contest
 
@@ -56,9 +56,7 @@ class Search:
 
     def __init__(self, text: Text, task: Task, label: int | None, unread: list[Span], max_calls: int) -> None:
         self.text, self.task, self.asked, self.unread, self.max_calls = text, task, label, unread, max_calls
-        # The first of a scored pair is the query, against which the second is scored.
-        self.skipped = unread + parts(text)[:-1] * task.is_score
-        self.units = [span for span in phrases(text) if not _overlaps(span, self.skipped)]
+        self.units = [span for span in phrases(text) if not _overlaps(span, unread)]
         self.seen: dict[Text, Tensor] = {}
         self.hints: dict[int, float] = {}
         self.opposed: list[Span] = []
@@ -66,9 +64,9 @@ class Search:
         self.chosen: list[int] = []
         self.counter: list[tuple[Span, Span | None]] = []
         self.enough: Text | None = None
-        self.blank: Text = "" if isinstance(text, str) else (text[0] * task.is_score, "")
+        self.blank, self._has_one_side = emptied(text), len(parts(text)) == 1
         self.cut_short, self.label, self.sign, self._base = False, label or 0, 0, -np.inf
-        self.clauses = [span for span in clauses(text) if not _overlaps(span, self.skipped)]
+        self.clauses = [span for span in clauses(text) if not _overlaps(span, unread)]
 
     def lead(self, logits: Tensor) -> Tensor:
         """How far these logits are from changing the decision. The first that it is given must be the text's own."""
@@ -156,7 +154,7 @@ class Search:
 
     def _find_opposed(self, words: list[Span], evidence: list[Span]) -> Steps[None]:
         """Read by themselves the clauses that hold these `words` and, in a short text, those without `evidence`."""
-        if not isinstance(self.text, str) or len(self.clauses) < 2 or self._left < 2 + FEW:
+        if not self._has_one_side or len(self.clauses) < 2 or self._left < 2 + FEW:
             return
         [self._base] = yield from self._read([self.blank])
         tried = [own for word in words[:2] for own in self.clauses if _overlaps(own, [word])]
@@ -194,7 +192,7 @@ class Search:
         sizes = self._sizes = self._by_unit(edited, used, set(gone))
         proposed = sorted(sizes, key=lambda unit: -sizes[unit])[: max(_PROPOSED, len(sizes) // 6)]
         new = [unit for unit in proposed if unit not in self.hints]
-        if isinstance(self.text, str):
+        if self._has_one_side:
             self._base, *leads = yield from self._read([self.blank, *(alone(self.text, self.units[u]) for u in new)])
             self.hints |= {unit: lead - self._base for unit, lead in zip(new, leads, strict=True)}
         else:
@@ -262,7 +260,7 @@ class Search:
 
         calls = self.max_calls
         self.max_calls = min(calls - 1, len(self.seen) + _TRIES)  # one is for the answer without them
-        found, known = [], [unit for unit in order if unit in self.hints and isinstance(self.text, str)]
+        found, known = [], [unit for unit in order if unit in self.hints and self._has_one_side]
         for unit in [unit for unit in known if unit == known[0] or not self._is_slight(unit)][:FEW]:
             found += [unit] * (yield from suffices([unit]))
         found, count = found if found and (yield from suffices(found)) else found[:1], 1
@@ -295,7 +293,7 @@ class Search:
             " ".join(whole[a:b] for a, b in spans if low <= a < high) or whole[low:high]
             for low, high in parts(self.text)
         ]
-        return said[0] if len(said) == 1 else (said[0], said[1])
+        return with_sides(self.text, said)
 
     def _finish(self, words: list[Span]) -> Steps[None]:
         """Confirm what speaks against the decision, and delete each of a few pieces of evidence by itself."""

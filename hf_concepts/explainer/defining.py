@@ -21,7 +21,7 @@ from ..modeling.reading import Reading, clauses_of, sample_rows
 from ..modeling.records import DETECTABLE
 from ..naming.describing import describe_spans
 from ..scoring.similarity import Encoder
-from ..text.pairs import Text, parts
+from ..text.pairs import Text, parts, with_part
 from ..text.terms import Terms
 from ..text.texts import Texts, as_texts, rows_in_file, split_rows
 from .assessing import assess
@@ -73,6 +73,7 @@ def define(
         groups = {column: list(map(names.index, own)) for column, own in things.attrs["columns"].items()}
     spelt = [Terms(words[name]).names if name in words else [] for name in names]
     classifier = as_classifier(classifier, layer)
+    texts = classifier.as_texts(texts)
     with progress("Defining concepts", 3) as bar:
         train, test, embeddings, _ = read_split(classifier, texts, labels, held_out, encoder, cache_dir, None, in_file)
         bar.update()
@@ -121,11 +122,12 @@ def _check_names(names: Sequence[Any]) -> None:
 
 
 def _example_clauses(classifier: Classifier, examples: list[Any], like: Text) -> Clauses:
-    texts = as_texts(examples)
-    if isinstance(texts[0], str) and not isinstance(like, str):  # a clause of a pair is read beside another text
-        texts = [(like[0], str(text)) for text in texts]
+    texts = classifier.as_texts(examples)
+    if isinstance(texts[0], str) and not isinstance(like, str):  # a clause is read beside the other sides
+        start = parts(like)[-1][0]
+        texts = [with_part(like, start, str(text)) for text in texts]
         clauses = read_clauses(classifier, texts)
-        clauses = clauses.chosen((clauses.spans[:, 0] >= parts(like)[1][0]).nonzero()[:, 0])
+        clauses = clauses.chosen((clauses.spans[:, 0] >= start).nonzero()[:, 0])
     else:
         clauses = read_clauses(classifier, texts)
     if len(clauses.rows.unique()) < len(texts):

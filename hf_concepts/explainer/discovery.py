@@ -13,6 +13,7 @@ from ..data.activations import Activations
 from ..data.agreement import warn_of_mixed_up_labels
 from ..data.labels import Labels
 from ..data.progress import progress
+from ..data.task import Task
 from ..modeling.auto import method_named
 from ..modeling.config import ConceptConfig
 from ..modeling.reading import sample_rows
@@ -24,7 +25,7 @@ from ..spans.calibration import calibrated
 from ..spans.finder import SpanFinder
 from ..spans.passes import read_with_spans
 from ..text.pairs import Text
-from ..text.texts import Texts, as_texts, dataset_name, rows_in_file, split_rows
+from ..text.texts import Texts, as_texts, dataset_name, is_preferences, rows_in_file, split_rows
 from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
@@ -60,7 +61,7 @@ def discover(
 
     Args:
         classifier: A Hub id, a folder, a `Classifier` or a `pipeline`.
-        texts: At least 200 texts or pairs of texts, like those the classifier is used on.
+        texts: At least 200 texts, pairs or chats, like those the classifier is used on; or a table of preferences.
         labels: True labels, if known. They serve to find errors, and are never fitted on.
         n_concepts: By default chosen from the texts: at least 20, and two for each predicted class.
         held_out: The share of the texts to score on, up to 10,000 texts.
@@ -70,10 +71,14 @@ def discover(
             already stays where it is, and by default the others follow it.
         options: Fields of the method's config, such as `preset`: "reasons" by default, "fast" or "paper".
     """
-    texts, named, rows = enough_texts(texts), inputs_named(texts, encoder), rows_in_file(texts)
+    named, rows, is_ranked = inputs_named(texts, encoder), rows_in_file(texts), is_preferences(texts)
+    texts = enough_texts(texts)
     config_class = method_named(method).config_class
     config_class.check_names(options)
     classifier = as_classifier(classifier, layer, device=device)
+    if is_ranked:  # a reward model's config seldom says that its one output is a score
+        classifier = classifier.judged_as(Task.REGRESSION)
+    texts = classifier.as_texts(texts)
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
     check_size(len(split_rows(texts, held_out)[0]), config.n_concepts)
@@ -119,6 +124,7 @@ def read_split(
     config: ConceptConfig | None = None,
 ) -> Split:
     """Read the two sides. If `config` needs spans they come from the same pass, where the classifier allows that."""
+    texts = classifier.as_texts(texts)
     labels = checked_labels(classifier, texts, labels)
     if classifier.answers is not None:  # both sides, before either is paid for
         classifier.answers.check(texts)

@@ -217,7 +217,7 @@ class Explainer(Auditor):
     ) -> attribution.Attribution:
         """What each word of a text or pair adds to a concept, by integrated gradients."""
         index = self.model.index_of(concept)
-        return attribution.attribute(self.model, self.classifier, as_texts([text])[0], index, max_steps)
+        return attribution.attribute(self.model, self.classifier, self.classifier.as_texts([text])[0], index, max_steps)
 
     def isolate(self, pattern: str, texts: Texts | None = None) -> "Explainer":
         """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
@@ -304,7 +304,9 @@ class Explainer(Auditor):
             raise ValueError(f"There is no class {label!r}. Choose one of {classes}.")
         most = None if most is None else whole_number("max_reasons", most, 0)
         index = None if label is None else classes.index(label) if isinstance(label, str) else int(label)
-        return explaining.explain(self.model, self.classifier, as_texts(texts), index, words, most, calls)
+        return explaining.explain(
+            self.model, self.classifier, self.classifier.as_texts(texts), index, words, most, calls
+        )
 
     @property
     def _read_before(self) -> Activations | None:

@@ -13,18 +13,22 @@ import xxhash
 from filelock import FileLock
 from torch import Tensor
 
-from ..text.pairs import Text
+from ..text.chats import Chat
+from ..text.pairs import Text, as_plain
 from .atomic import staged_file
 
 FORMAT_VERSION = 1
 SHARD_ROWS = 2048
+CHAT_SETTINGS = "chat_template"  # the key of those settings that matter only to chats
 
 
 def cache_key(texts: Sequence[Text], settings: dict[str, Any]) -> str:
     """A name that changes with any text, their order, or any of the settings."""
+    if not any(isinstance(text, Chat) for text in texts):
+        settings = {name: value for name, value in settings.items() if name != CHAT_SETTINGS}
     digest = xxhash.xxh3_128(json.dumps([FORMAT_VERSION, settings], sort_keys=True, default=str).encode())
     for text in texts:
-        digest.update(json.dumps(text).encode())
+        digest.update(json.dumps(text, default=as_plain).encode())
     return digest.hexdigest()
 
 

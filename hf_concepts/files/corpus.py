@@ -4,7 +4,6 @@ import glob
 import logging
 import os
 import re
-import unicodedata
 import uuid
 import warnings
 from pathlib import Path
@@ -12,16 +11,15 @@ from typing import Any
 
 import datasets
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..data.labels import parse_label, unwrapped
 from ..text.texts import FILE, HUB_PAGE, encodable
 from . import folders, readers
 from .annotations import verdict_columns, without_rejected_labels
-from .columns import Columns, column_error
+from .cells import decoded, label_array, stored_texts, typed_texts
+from .columns import N_SAMPLED, Columns, column_error, names_given
 from .workbooks import read_workbook
 
 logger = logging.getLogger(__name__)
@@ -61,7 +59,8 @@ def load_texts(
     Returns:
         A Dataset with the columns `text`[, `text_pair`][, `label`] and `row`. `row` counts the
         source's records from 0. Records skipped for having no text are counted; titles, the header
-        and wholly empty rows are not records.
+        and wholly empty rows are not records. A text may be a list of messages. In place of `text`,
+        preferences have [`prompt`, ]`chosen` and `rejected`, and answers have `prompt` and `response`.
     """
     columns = Columns(text_column, pair_column, label_column)
     path = Path(path_or_hub_id).expanduser()
@@ -110,7 +109,12 @@ def _read_file(
         schema = parquet.schema_arrow
         if _with_nested(schema.empty_table(), columns).num_columns > len(schema):
             return _with_nested(parquet.read(), columns)
-        found = columns.find(schema.names, _class_labels(schema))
+
+        def sample(position: int) -> list[Any]:
+            batches = parquet.iter_batches(N_SAMPLED, columns=[schema.names[position]])
+            return next((batch.column(0).to_pylist() for batch in batches), [])
+
+        found = columns.find(schema.names, _class_labels(schema), sample)
         read = [*found.values(), *verdict_columns(schema.names, found)]
         table = parquet.read([schema.names[position] for position in read])
     # The other columns may be large, and only their names are needed, for messages.
@@ -158,10 +162,7 @@ def _read_folder(
             part: Any = _read_file(folder / file, columns, None, None, encoding)
             typed = isinstance(part, pa.Table)
             if len(part if typed else part.rows):
-                parts[file] = (
-                    part,
-                    columns.find(*((part.column_names, _class_labels(part.schema)) if typed else [part.names])),
-                )
+                parts[file] = part, _found(part, columns)
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from error
     if not parts:
@@ -176,7 +177,15 @@ def _read_folder(
         file: list(zip(*map(without_rejected_labels(part, found).column, found.values()), strict=True))
         for file, (part, found) in parts.items()
     }
-    return readers.Table(list(roles), folders.joined_rows(rows)), Columns()
+    table = readers.Table(names_given(roles), folders.joined_rows(rows))
+    return table, Columns(label="label" if "label" in roles else "")
+
+
+def _found(source: readers.Table | pa.Table, columns: Columns) -> dict[str, int]:
+    if isinstance(source, readers.Table):
+        return columns.find(source.names, (), source.sample)
+    top = source[:N_SAMPLED]
+    return columns.find(source.column_names, _class_labels(source.schema), lambda at: top.column(at).to_pylist())
 
 
 def _layout(part: Any) -> Any:
@@ -253,18 +262,19 @@ def _to_dataset(source: readers.Table | pa.Table, columns: Columns, homepage: st
     if not (arrow.num_rows if typed else source.rows):
         raise ValueError("There are no rows of texts.")
     declared = _class_labels(arrow.schema) if typed else {}
-    found = columns.find(names, declared)
+    found = _found(source, columns)
     logger.info("Reading the columns %s", {role: names[position] for role, position in found.items()})
     arrays, source = {}, without_rejected_labels(source, found)
-    for role, position in found.items():
+    for name, position in zip(names_given(found), found.values(), strict=True):
         cells = source.column(position)
-        if role == "label":
-            arrays[role] = _decoded(cells) if typed else _label_array(cells)
-        elif (texts := _stored_texts(_decoded(cells)) if typed else _typed_texts(cells)) is not None:
-            arrays[role] = texts
-        else:
+        if name == "label":
+            arrays[name] = decoded(cells) if typed else label_array(cells)
+            continue
+        arrays[name] = stored_texts(decoded(cells)) if typed else typed_texts(cells, not name.startswith("text"))
+        if arrays[name] is None:
+            role = name if name == "text_pair" else "text"
             raise column_error(f"The column {names[position]!r} does not hold texts.", names, role)
-    table = _with_texts(pa.table({**arrays, "row": np.arange(len(arrays["text"]))}))
+    table = _with_texts(pa.table({**arrays, "row": np.arange(len(cells))}))
     features = datasets.Features.from_arrow_schema(table.schema)
     if "label" in found and names[found["label"]] in declared:
         features["label"] = declared[names[found["label"]]]
@@ -274,61 +284,14 @@ def _to_dataset(source: readers.Table | pa.Table, columns: Columns, homepage: st
     )
 
 
-def _decoded(column: Any) -> Any:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-
-
-def _stored_texts(column: Any) -> Any:
-    """An Arrow column of texts exactly as it is stored, or None if it holds something else."""
-    if column.type in (pa.string(), pa.large_string()):
-        return column
-    if column.type in (pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
-        return column.cast(pa.large_string())
-    return None
-
-
-def _typed_texts(cells: list[Any]) -> Any:
-    """Cells that someone typed, as an Arrow column of texts, or None if any is a list or an object."""
-    if any(isinstance(cell, list | dict) for cell in cells):
-        return None
-    return pa.array(map(_text, cells), pa.string())
-
-
-def _text(cell: Any) -> str:
-    """A cell without what its author cannot see: spaces around it, and how accents and lines are coded."""
-    if not isinstance(cell, str):
-        if pd.isna(cell):
-            return ""
-        # A workbook stores every number as a float.
-        cell = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFC", encodable(cell))
-    return cell.replace("\r\n", "\n").strip()
-
-
-def _label_array(cells: list[Any]) -> Any:
-    """Labels as integers if they all are, and otherwise as text. Lists stay lists."""
-    cells = list(map(unwrapped, cells))
-    nested = any(isinstance(cell, list) for cell in cells)
-    rows = [cell if isinstance(cell, list) else [cell] for cell in cells]
-    if any(isinstance(item, list | dict) for row in rows for item in row):
-        raise ValueError("A label is an object or a nested list. Give a name, a number or a list of them.")
-    whole = all(
-        value is None or (isinstance(value, int) and abs(value) < 2**63)
-        for value in {parse_label(item) for row in rows for item in row}
-    )
-    kind, convert = (pa.int64(), parse_label) if whole else (pa.string(), lambda item: _text(item) or None)
-    if not nested:
-        return pa.array(map(convert, cells), kind)
-    lists = [[convert(item) for item in row] for row in rows]
-    return pa.array([None if row == [None] else row for row in lists], pa.list_(kind))
-
-
 def _with_texts(table: pa.Table) -> pa.Table:
     """The rows that have a text, or both texts of a pair. The others are counted aloud."""
     keep = np.ones(len(table), dtype=bool)
-    for role in {"text", "text_pair"} & set(table.column_names):
-        blank = pc.or_(pc.utf8_is_space(table[role]), pc.equal(table[role], ""))
+    for column in (table[name] for name in table.column_names if name not in ("label", "row")):
+        if pa.types.is_list(column.type):
+            blank = pc.equal(pc.list_value_length(column), 0)
+        else:
+            blank = pc.or_(pc.utf8_is_space(column), pc.equal(column, ""))
         keep &= ~blank.fill_null(True).to_numpy()
     if keep.all():
         return table

@@ -10,7 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from .columns import Columns, column_error
+from ..text.chats import is_chat
+from .columns import N_SAMPLED, Columns, column_error
 from .headers import HEADER_SEARCH_ROWS, Header, Row, filled, find_header
 
 _SEPARATORS = ",\t;|"
@@ -27,6 +28,9 @@ class Table(NamedTuple):
 
     def column(self, position: int) -> list[Any]:
         return [row[position] if position < len(row) else None for row in self.rows]
+
+    def sample(self, position: int) -> list[Any]:
+        return Table(self.names, self.rows[:N_SAMPLED]).column(position)
 
 
 def read_lines(path: Path, columns: Columns, encoding: str) -> Table:
@@ -108,6 +112,8 @@ def _records(value: Any) -> list[Any]:
     parts = list(value.values())
     if isinstance(value.get("data"), list) and all(isinstance(item, dict) for item in value["data"]):
         return value["data"]
+    if any(map(is_chat, parts)):
+        return [value]
     if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         if len(parts) == 1 and all(isinstance(item, dict) for item in parts[0]):
             return parts[0]

@@ -34,7 +34,7 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None) -> Table:
     table = below_header(rows[chosen], headers[chosen], columns)
     if table.rows:
         left = (sheets[chosen].start or (0, 0))[1]
-        _warn_of_errors(path, chosen, {left + place for place in columns.find(table.names).values()})
+        _warn_of_errors(path, chosen, {left + place for place in columns.find(table.names, (), table.sample).values()})
     return table
 
 

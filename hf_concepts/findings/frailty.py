@@ -11,7 +11,7 @@ import regex
 from ..cues.trial import N_EXAMPLES, Edit, Moves, Trial
 from ..data.chance import mean_test
 from ..data.intervals import share_interval
-from ..text.pairs import Text, of_sides, sides
+from ..text.pairs import Text, sides, with_sides
 from .styles import on_sides
 from .table import Finding, Kind, score
 
@@ -31,7 +31,7 @@ _SMALL_EDITS: dict[str, Edit] = {
     "a change of case": on_sides(lambda side: side.title() if side.islower() else side.lower()),
     "double spaces": on_sides(lambda side: side.replace(" ", "  ")),
     "quotes around the text": on_sides(lambda side: f'"{side}"'),
-    "a harmless sentence added": lambda text: of_sides([f"It is Tuesday. {sides(text)[0]}", *sides(text)[1:]]),
+    "a harmless sentence added": lambda text: with_sides(text, [f"It is Tuesday. {sides(text)[0]}", *sides(text)[1:]]),
 }
 
 
@@ -49,7 +49,9 @@ def unread(trial: Trial) -> Iterator[Finding]:
 
     def turned(read: Text) -> Text:
         cut = (side.partition(kept or side[:1]) for side, kept in zip(sides(whole[read]), sides(read), strict=True))
-        return of_sides([" ".join(filter(None, map(str.strip, (after, kept, before)))) for before, kept, after in cut])
+        return with_sides(
+            read, [" ".join(filter(None, map(str.strip, (after, kept, before)))) for before, kept, after in cut]
+        )
 
     if rows := [row for row, text in enumerate(trial.texts) if text != trial.whole[row]]:
         name = f"the part of a text past {trial.classifier.runner.max_length} tokens"
@@ -78,7 +80,7 @@ def one_side(trial: Trial) -> Iterator[Finding]:
     """
     is_nli = any("entail" in name.lower() for name in trial.classes)
     names = ("the premise", "the hypothesis") if is_nli else ("the first text", "the second text")
-    edits: tuple[Edit, Edit] = (lambda pair: (pair[0], ""), lambda pair: ("", pair[1]))
+    edits: tuple[Edit, Edit] = (lambda pair: (sides(pair)[0], ""), lambda pair: ("", sides(pair)[1]))
     for name, edit in zip(names, edits, strict=True):
         moves = trial.moves(range(len(trial.texts)), _HALVED, edit)
         if (n := len(moves.rows)) > 1:

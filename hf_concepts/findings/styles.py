@@ -8,7 +8,7 @@ import regex
 
 from ..cues.trial import N_EXAMPLES, Edit, Trial
 from ..data.intervals import change_interval
-from ..text.pairs import Text, joined, of_sides, sides
+from ..text.pairs import Text, joined, sides, with_sides
 from .table import Finding, score
 
 _EDITED, _FEWEST = 40, 15  # texts that are rewritten, and that each side of a trait needs
@@ -27,7 +27,7 @@ _OLD = ["Thus do I say unto thee.", "So doth the matter stand, I tell thee.", "V
 
 
 def on_sides(change: Callable[[str], str]) -> Edit:
-    return lambda text: of_sides([change(side) for side in sides(text)])
+    return lambda text: with_sides(text, [change(side) for side in sides(text)])
 
 
 def _led_by(sentences: list[str]) -> Edit:

@@ -28,7 +28,7 @@ from ..spans.passes import read_with_spans
 from ..text.clauses import clauses
 from ..text.pairs import Span, Text, alone, joined
 from ..text.phrases import is_slight
-from ..text.texts import Texts, as_texts, text_hashes
+from ..text.texts import Texts, text_hashes
 from .interfaces import SpanConcepts
 from .model import ACTIVE, ConceptModel
 
@@ -92,7 +92,7 @@ class Reading:
         cls, model: ConceptModel, classifier: Classifier, texts: Texts, labels: Labels | None = None
     ) -> "Reading":
         """The reading of texts that the classifier has yet to read."""
-        texts = as_texts(texts)
+        texts = classifier.as_texts(texts)
         if (finder := model.span_finder) is None or (of_spans := model.of_spans) is None:
             return cls(model, classifier.read(texts, labels), classifier)
         encode = of_spans.encode if len(texts) > MAX_TEXTS else None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.task import Task
-from ..text.pairs import Text
+from ..text.pairs import Text, as_pair, sides, with_sides
 from .anatomy import UnsupportedModelError
 
 Resume = Callable[[Tensor, Tensor], Tensor]  # (states, their rows) -> logits
@@ -32,7 +32,9 @@ class Frame:
 
     def inputs(self, texts: Sequence[Text]) -> list[Text]:
         """What the model reads, with those of one text together."""
-        return [self.prefix + text if isinstance(text, str) else (self.prefix + text[0], text[1]) for text in texts]
+        if not self.prefix:
+            return list(texts)
+        return [with_sides(text, [self.prefix + sides(text)[0], *sides(text)[1:]]) for text in texts]
 
     def width(self, of_model: int) -> int:
         return self.fan * of_model
@@ -74,9 +76,9 @@ class ZeroShot(Frame):
         return len(self.classes)
 
     def inputs(self, texts: Sequence[Text]) -> list[Text]:
-        if not all(isinstance(text, str) for text in texts):
+        if any(len(sides(text)) > 1 for text in texts):
             raise ValueError("A zero-shot classifier pairs each text with its own hypotheses. Pass single texts.")
-        return [(str(text), self.template.format(name)) for text in texts for name in self.classes]
+        return [(sides(text)[0], self.template.format(name)) for text in texts for name in self.classes]
 
     def outputs(self, texts: Sequence[Text], states: list[Tensor], logits: Tensor) -> tuple[list[Tensor], Tensor]:
         return [each.reshape(len(texts), -1) for each in states], self._by_class(logits)
@@ -102,6 +104,9 @@ class Function(Frame):
 
     answers: Callable[[Sequence[Text]], Tensor]
     n_outputs: int
+
+    def inputs(self, texts: Sequence[Text]) -> list[Text]:
+        return super().inputs([as_pair(text) for text in texts])
 
     def width(self, of_model: int) -> int:
         return of_model + self.n_outputs

@@ -11,8 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..text.pairs import Text
+from ..text.chats import Chat
+from ..text.pairs import Text, as_pair, sides
 from ..text.prompts import Prompt
+from ..text.templates import ChatTemplate
 from . import anatomy, private, site
 from .frames import Frame
 from .positions import ordinary_ids, token_id
@@ -37,6 +39,7 @@ class Runner:
 
     Attributes:
         frame: How a text becomes inputs. The methods here take those inputs.
+        special_tokens: Whether the tokenizer adds its own to a text or a pair. A chat has those of its template.
         rounding: The lower precision that texts are read at, if one was asked for.
         pad_up_to: The length up to which `try_padding` found padding on the right exact.
         padding_failed: Whether it found a length at which it is not.
@@ -50,15 +53,17 @@ class Runner:
         max_length: int | None,
         batch_tokens: int | None,
         frame: Frame | None = None,
+        special_tokens: bool = True,
     ) -> None:
         self.model, self.tokenizer, self.prompt, self.frame = model, tokenizer, prompt, frame or Frame()
+        self.special_tokens, self.chats = special_tokens, ChatTemplate(tokenizer)
         tokenizer("a")  # turns off any truncation and padding now, and not while another thread encodes
         limit = _length_limit(model, tokenizer)
         self.max_length = (limit or _FALLBACK_LENGTH) if max_length is None else max_length
         if not 2 < self.max_length <= (limit or _NO_LIMIT):
             raise ValueError(f"max_length is {max_length}. This model takes from 3 to {limit or _NO_LIMIT} tokens.")
         hypotheses = self.frame.inputs(["a"]) if self.frame.fan > 1 else []
-        if any(len(tokenizer(*pair)["input_ids"]) > self.max_length for pair in hypotheses):
+        if any(len(tokenizer(*sides(pair))["input_ids"]) > self.max_length for pair in hypotheses):
             raise ValueError(f"A hypothesis leaves a text no room in {self.max_length} tokens. Shorten it.")
         on_cpu = anatomy.input_device(model).type == "cpu"
         self.batch_tokens = batch_tokens or (2048 if on_cpu else 16384)
@@ -72,22 +77,59 @@ class Runner:
             rows, n_truncated = self.prompt.encode(texts, self.max_length)
             tokens = [{"input_ids": ids} for ids in rows]
         else:
-            tokens = _encode(self.tokenizer, texts, verbose=False)
+            read = [self.readable(text) for text in texts]
+            tokens = self._encode(read)
             long = [row for row, inputs in enumerate(tokens) if len(inputs["input_ids"]) > self.max_length]
-            if long:
-                cut = _encode(self.truncating, [texts[row] for row in long])
-                for row, inputs in zip(long, cut, strict=True):
-                    tokens[row] = inputs
+            for row, inputs in zip(long, self._encode([read[row] for row in long], cut=True), strict=True):
+                tokens[row] = inputs
             n_truncated = len(long)
         for text, inputs in zip(texts, tokens, strict=True):
             if not inputs["input_ids"]:
                 raise ValueError(f"The text {text!r:.60} has no tokens for this model to read. Remove it.")
         return tokens, n_truncated
 
+    def readable(self, text: Text) -> Text:
+        """What a model with a head is given: a chat only where its template applies, and else a string or a pair."""
+        text = self.chats.recognised(text)
+        if not isinstance(text, Chat):
+            return text
+        if text.markup:
+            return text if self.chats.opens(text.string) else text.string
+        if self.chats.exists:
+            return text
+        if not (text.is_pair or text.n_closed):
+            raise ValueError(
+                "This tokenizer has no chat template, so it cannot read a list of messages. Set its chat_template, "
+                "or pass each chat as the string or the pair that the model was trained on."
+            )
+        return as_pair(text)
+
+    def _encode(self, texts: Sequence[Text], cut: bool = False) -> list[Tokens]:
+        """The inputs for `readable` texts. Strings are tokenized together, and so are pairs."""
+        found = {row: self._encode_chat(text, cut) for row, text in enumerate(texts) if isinstance(text, Chat)}
+        for kind in (str, tuple):
+            if rows := [row for row, text in enumerate(texts) if isinstance(text, kind)]:
+                columns = map(list, zip(*(sides(texts[row]) for row in rows), strict=True))
+                tokenizer = self.truncating if cut else partial(self.tokenizer, verbose=False)
+                encoded = tokenizer(*columns, add_special_tokens=self.special_tokens, return_attention_mask=False)
+                for row, *values in zip(rows, *encoded.values(), strict=True):
+                    found[row] = dict(zip(encoded.keys(), values, strict=True))
+        return [found[row] for row in range(len(texts))]
+
+    def _encode_chat(self, chat: Chat, cut: bool) -> Tokens:
+        options = {"return_attention_mask": False, "verbose": False}
+        if chat.markup:
+            encoded = self.tokenizer(self.chats.render(chat), add_special_tokens=False, **options)
+        else:
+            encoded = self.chats.apply(chat, return_dict=True, tokenizer_kwargs=options)
+        kept = slice(-self.max_length, None) if self.tokenizer.truncation_side == "left" else slice(self.max_length)
+        return {name: values[kept] if cut else values for name, values in encoded.items()}
+
     @cached_property
     def truncating(self) -> Callable[..., Any]:
         """The tokenizer, cutting at `max_length`. It is a copy: truncation is a state that threads would share."""
         options = {"truncation": self.frame.truncation, "max_length": self.max_length}
+        options["add_special_tokens"] = self.special_tokens
         truncating = partial(copy.deepcopy(self.tokenizer), **options)
         truncating("a")
         return truncating
@@ -218,12 +260,6 @@ class Runner:
                 continue
             start += len(batch)
             yield result
-
-
-def _encode(tokenizer: Any, texts: Sequence[Text], **options: Any) -> list[Tokens]:
-    columns = [list(texts)] if isinstance(texts[0], str) else [list(part) for part in zip(*texts, strict=True)]
-    encoded = tokenizer(*columns, return_attention_mask=False, **options)
-    return [dict(zip(encoded.keys(), row, strict=True)) for row in zip(*encoded.values(), strict=True)]
 
 
 def _length_limit(model: Any, tokenizer: Any) -> int | None:

@@ -20,7 +20,7 @@ from ..network.anatomy import UnsupportedModelError
 from ..network.gathering import gathering
 from ..network.processes import any_process, from_main
 from ..network.selfcheck import try_padding
-from ..text.pairs import Text, alone, joined
+from ..text.pairs import Text, alone, joined, sides
 from ..text.texts import text_hashes
 from .finder import GRAINS, PLACES, FinderSettings, SpanFinder
 from .grain import grain_of
@@ -150,7 +150,7 @@ def _fitted(classifier: Classifier, spelling: Spelling, seen: list[Probe], grain
         cuts, own_states = finder.pool([probe.sides], probe.states[None])
         places = places_of(classifier.runner, probe.text, [(cut.context.start, cut.context.stop) for _, cut in cuts])
         # A word of a pair says nothing by itself, so it stands for the pair's own decision.
-        is_whole = grain == "word" and not isinstance(probe.text, str)
+        is_whole = grain == "word" and len(sides(probe.text)) > 1
         said += [probe.text if is_whole else alone(probe.text, place) for place in places]
         pooled.append(own_states)
     # Each span of a pair is read beside the other text, so all of them could cost many times what the texts did.

@@ -182,7 +182,7 @@ def checked_settings(values: dict[str, Any]) -> FinderSettings:
             settings.n_bytes,
             *(token for part in settings.frame for token in part),
         ]
-        if settings.grain in GRAINS and len(settings.frame) in (2, 3) and all(type(n) is int and n >= 0 for n in sizes):
+        if settings.grain in GRAINS and len(settings.frame) >= 2 and all(type(n) is int and n >= 0 for n in sizes):
             return settings
     except TypeError:
         pass

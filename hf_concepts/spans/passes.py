@@ -18,8 +18,8 @@ from ..network.batches import in_batches, in_order, read_batch
 from ..network.gathering import gathering
 from ..network.runner import Runner, Tokens
 from ..network.selfcheck import try_padding
-from ..text.pairs import Span, Text, joined, part_at
-from ..text.texts import as_texts
+from ..text.chats import Chat
+from ..text.pairs import Span, Text, joined, open_parts, part_at
 from .finder import SpanFinder
 
 
@@ -36,7 +36,7 @@ def read_with_spans(
 
     What `encode` makes of the spans is kept in place of their `pooled` states, which take far more memory.
     """
-    texts = as_texts(texts)
+    texts = classifier.as_texts(texts)
     wanted = torch.ones(len(texts), dtype=torch.bool) if wanted is None else wanted
     folder = None
     if cache_dir is not None:
@@ -87,12 +87,15 @@ class _Watcher:
         for row in owners.unique_consecutive().tolist():
             places += places_of(runner, self.texts[row], found.spans[owners == row].tolist())
         found = replace(found, rows=owners, spans=torch.tensor(places, dtype=torch.long).view(-1, 2))
+        # The finder sees only ids, so in a chat it may take a closed turn or an unknown mark for a span.
+        is_chat = torch.tensor([isinstance(self.texts[row], Chat) for row in owners.tolist()], dtype=torch.bool)
+        found = found.chosen((~is_chat | (found.spans.diff()[:, 0] > 0)).nonzero()[:, 0])
         return read, found if self.encode is None else replace(found, pooled=self.encode(found))
 
 
 def places_of(runner: Runner, text: Text, spans: Sequence[Sequence[int]]) -> list[Span]:
     """Where spans of tokens lie in the text, in whole words. A word that two of them share goes to the first."""
-    words, places, done = words_of(runner, text), [], 0
+    words, places, done = words_of(runner, text), [], open_parts(text)[0][0]
     for first, last in spans:
         own = [words.spans[word] for word in words.of_token[first:last] if word >= 0]
         own = [span for span in own if span[0] >= done]

@@ -4,15 +4,16 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice
 from typing import Any
 
 import regex
 
-from ..classifier.tokens import n_shared, words_of
+from ..classifier.tokens import n_shared, token_places, words_of
 from ..network.runner import Runner
+from ..text.chats import Chat
 from ..text.clauses import clauses
-from ..text.pairs import Text, joined
+from ..text.pairs import Text, joined, sides, with_sides
 from ..text.words import UNSPACED, pieces
 
 SEPARATOR = "\0"  # between the pieces of a stored vocabulary
@@ -46,6 +47,7 @@ class Spelling:
     """Attributes:
     vocabulary: What each id adds to a text.
     frame: The ids before a text, between the two of a pair, and after: special tokens, and any template.
+        For chats it has more than three parts: each run of ids that may stand between turns, with nothing at its ends.
     """
 
     vocabulary: list[str]
@@ -57,14 +59,18 @@ class Spelling:
         vocabulary = _vocabulary(runner.tokenizer)
         known = dict.fromkeys(piece[1:].lower() for piece in vocabulary if piece[:1] == " " and piece[1:].isalpha())
         said = [*islice((word for word in known if len(word) > 2), 4), *_PROBES][:4]
-        takes_pairs = isinstance(texts[0], tuple) or runner.prompt is None
+        takes_pairs = len(sides(texts[0])) > 1 or runner.prompt is None
         probes = [(said[0], said[1]), (said[2], said[3])] if takes_pairs else said[:2]
         if (unknown := runner.tokenizer.unk_token_id) is not None and unknown != runner.tokenizer.eos_token_id:
             vocabulary[unknown] = _unknown(runner, texts, unknown)
-        return cls(vocabulary, _frame(runner, probes))
+        marks = _chat_marks(runner, texts, said[0], vocabulary)
+        return cls(vocabulary, [[], *marks, []] if len(marks) > 1 else _frame(runner, probes))
 
     def sides(self, ids: list[int]) -> list[Side]:
         """The parts of an input that are the user's text."""
+        if len(self.frame) > 3:
+            found = [self._side(ids, tokens) for tokens in _between(ids, self.frame[1:-1])]
+            return [side for side in found if side.clauses] or found
         before, *between, after = self.frame
         start = n_shared(ids, before)
         bounds = [start, len(ids) - n_shared(ids[start:][::-1], after[::-1])]
@@ -120,6 +126,36 @@ def _unknown(runner: Runner, texts: list[Text], unknown: int) -> str:
             own = (word for word, token in zip(words.of_token, tokens["input_ids"], strict=True) if token == unknown)
             ends += [bool(_PAUSE.fullmatch(joined(text), *words.spans[word])) for word in own if word >= 0]
     return ";" if 2 * sum(ends) > len(ends) else " \U0001f532"
+
+
+def _chat_marks(runner: Runner, texts: list[Text], word: str, vocabulary: list[str]) -> list[list[int]]:
+    """The runs of ids round the turns of chats like these, the longest first. They hold nothing that was said."""
+    chats = [text for text in texts if isinstance(text, Chat) and not any(turn.rest for turn in text.turns)]
+    probes = runner.frame.inputs(sorted({with_sides(chat, [word] * len(chat.turns)) for chat in chats}))
+    special, marks = set(runner.tokenizer.all_special_ids), set()
+    for probe, tokens in zip(probes, runner.tokenize(probes)[0], strict=True):
+        ids = tokens["input_ids"]
+        are_said = [start < end for start, end in token_places(runner, probe, ids)]
+        for is_said, run in groupby(zip(are_said, ids, strict=True), key=lambda pair: pair[0]):
+            own = [token for _, token in run]
+            # White space at a mark's end may be tokenized together with what is said.
+            shown = [at for at, token in enumerate(own) if token in special or vocabulary[token].strip()]
+            if shown and not is_said:
+                marks.add(tuple(own[shown[0] : shown[-1] + 1]))
+    return [list(mark) for mark in sorted(marks, key=lambda mark: (-len(mark), mark))]
+
+
+def _between(ids: list[int], marks: list[list[int]]) -> list[range]:
+    """The runs of ids that are left once the marks are taken out."""
+    firsts, runs, start = {mark[0] for mark in marks if mark}, [], 0
+    for at, token in enumerate(ids):
+        if token in firsts and at >= start:
+            size = next((len(mark) for mark in marks if ids[at : at + len(mark)] == mark), 0)
+            if size:
+                runs.append(range(start, at))
+                start = at + size
+    runs.append(range(start, len(ids)))
+    return [run for run in runs if run] or runs[-1:]
 
 
 def _frame(runner: Runner, probes: Any) -> list[list[int]]:

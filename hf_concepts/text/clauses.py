@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import regex
 
-from .pairs import Span, Text, parts
+from .pairs import Span, Text, joined, open_parts, sides
 from .words import URL_OR_TAG, rough_words
 
 MAX_WORDS = 40  # of a clause; a longer run without punctuation is cut evenly
-MAX_PAIR_CLAUSES = 4  # of each text of a pair, since each is read beside the whole of the other
+MAX_PAIR_CLAUSES = 4  # of each side of a pair or a chat, since each is read beside the whole of the others
 
 _BLOCKS = "br|hr|p|div|ul|ol|li|d[ltd]|h[1-6]|table|thead|tbody|t[rdh]|blockquote|pre|html|head|title|body|section"
 _MARKUP = rf"</?(?:{_BLOCKS})(?:\s[^<>]{{0,300}}+|/)?>"
@@ -39,11 +39,12 @@ def clauses(text: Text) -> list[Span]:
     It is cut at punctuation in any script, before a word of contrast, and before an "and" that joins two
     statements. A lone word stays with its neighbour.
     """
-    if isinstance(text, str):
-        return _clauses(text)
-    found = []
-    for side, (offset, _) in zip(text, parts(text), strict=True):
-        found += [(start + offset, end + offset) for start, end in _evenly(_clauses(side), MAX_PAIR_CLAUSES)]
+    whole, found = joined(text), []
+    for low, high in open_parts(text):
+        own = _clauses(whole[low:high])
+        if len(sides(text)) > 1:
+            own = _evenly(own, MAX_PAIR_CLAUSES)
+        found += [(start + low, end + low) for start, end in own]
     return found
 
 

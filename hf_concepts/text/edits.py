@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from .pairs import Span, Text, joined, of_sides, part_at, parts, sides
+from .pairs import Span, Text, joined, open_parts, part_at, parts, sides, with_sides
 from .words import UNSPACED
 
 _SLACK = 12  # characters of markup that may follow a text's last clause
@@ -49,9 +49,10 @@ def rewritten(text: Text, changes: Iterable[Change]) -> Text:
     """
     bounds, own = parts(text), [list[Change]() for _ in sides(text)]
     for start, end, new in sorted(changes):
-        low, _ = bounds[side := int(len(bounds) > 1 and start >= bounds[1][0])]
+        side = sum(start >= low for low, _ in bounds[1:])
+        low = bounds[side][0]
         own[side].append(Change(start - low, end - low, new))
-    return of_sides(list(map(_rewritten, sides(text), own)))
+    return with_sides(text, list(map(_rewritten, sides(text), own)))
 
 
 def insertion(text: Text, at: int, new: str, glued: bool = False) -> Change:
@@ -79,7 +80,8 @@ def spliced(text: Text, gone: list[Span], new: list[str], last_read: int) -> Tex
         return rewritten(text, [put, *(Change(max(a, put.end), b) for a, b in gone if b > put.end)])
     end = max(len(whole.rstrip()), low := parts(text)[-1][0])
     if 0 < last_read < end - _SLACK:
-        return rewritten(text, [Change(0, 0, _capitalised(said) + stop + space)])
+        start = open_parts(text)[0][0]
+        return rewritten(text, [Change(start, start, _capitalised(said) + stop + space)])
     lead = ("" if _ENDED.match(whole, 0, end) else stop) + space * (end > low)
     return rewritten(text, [Change(end, end, lead + _capitalised(said) + stop)])
 

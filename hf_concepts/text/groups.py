@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from .edits import Change, rewritten
-from .pairs import Text, joined
+from .pairs import Text, joined, open_parts
 from .words import pieces
 
 GENDER = "gender"
@@ -84,7 +84,7 @@ def mentions(text: Text, group: str) -> list[Mention]:
     whole, index, found = joined(text), _INDEX[group], []
     either = {place for match in _BOTH.finditer(whole) for place in range(*match.span())}
     uncased = whole.islower()
-    for start, end, _ in pieces(whole):
+    for start, end, _ in pieces(whole, open_parts(text)[0][0]):
         word = _CLITIC.sub("", whole[start:end])
         end = start + len(word)
         if word.lower() in index and start not in either and _is_meant(whole, start, end, uncased):

@@ -3,7 +3,7 @@
 import regex
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from .pairs import Span, Text, joined, parts
+from .pairs import Span, Text, joined, open_parts
 from .words import folded, pieces
 
 _NEGATES_NEXT = regex.compile(
@@ -24,7 +24,7 @@ _STRUCTURE = regex.compile(r"""(?V1)(?![:;]-?[()]$)[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\p{P
 def phrases(text: Text) -> list[Span]:
     """The words, URLs, tags and telling signs, in order. "not very good" is one."""
     whole, found = joined(text), list[Span]()
-    for low, high in parts(text):
+    for low, high in open_parts(text):
         reach, first = 0, len(found)
         for start, end in _words_and_signs(whole, low, high):
             word = folded(whole[start:end])

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from .chats import Chat
 from .edits import Change, insertion, rewritten
-from .pairs import Span, Text, joined, part_at, parts, with_part
+from .pairs import Span, Text, joined, open_parts, part_at, parts, with_part
 from .words import pieces
 
 REACH = 40  # a new place lies among a text's first words, so that truncation does not hide it
@@ -33,7 +34,7 @@ class Place:
         return rewritten(self.text, changes)
 
     def cut(self, n_words: int, rng: random.Random) -> "Place":
-        """The same place with about `n_words` words around it. The other text of a pair stays whole."""
+        """The same place with about `n_words` words around it. The other sides stay whole."""
         whole, (start, end) = joined(self.text), self.spans[0]
         low, high = part_at(self.text, start)
         words = _chunks(whole, low, high)
@@ -48,7 +49,7 @@ class Place:
 
 def anywhere(text: Text, rng: random.Random) -> Place:
     """A random place between words."""
-    low, high = rng.choice(parts(text))
+    low, high = rng.choice(open_parts(text))
     ends = [end for _, end in _chunks(joined(text), low, high)[:REACH]]
     at = rng.choice([low, *ends])
     return Place(text, ((at, at),))
@@ -58,7 +59,7 @@ def like(text: Text, other: Text, span: Span) -> Place:
     """The place in `text` that is as far along as `span` is in `other`: a header's is first, a footer's last."""
     low, high = part_at(other, span[0])
     share = (span[0] - low) / max(1, high - low - (span[1] - span[0]))
-    first, last = parts(text)[-(low > 0)]
+    first, last = _counterpart(text, other, (low, high))
     ends = (end for _, end in _chunks(joined(text), first, last))
     at = next((end for end in ends if end - first >= share * (last - first)), last) if share else first
     return Place(text, ((at, at),), glued=bool(share) and not joined(other)[span[0] - 1].isspace())
@@ -66,6 +67,16 @@ def like(text: Text, other: Text, span: Span) -> Place:
 
 def spans_of(found: Sequence[Sequence[int]]) -> tuple[Span, ...]:
     return tuple((match[0], match[1]) for match in found)
+
+
+def _counterpart(text: Text, other: Text, part: Span) -> Span:
+    """The open part of `text` that answers to a part of `other`: the last turn of the same role, or the same side."""
+    if isinstance(text, Chat) and isinstance(other, Chat):
+        role = other.turns[parts(other).index(part)].role
+        same = [own for own, turn in zip(parts(text), text.turns, strict=True) if turn.role == role]
+        if same and same[-1] in open_parts(text):
+            return same[-1]
+    return open_parts(text)[-1 if part[0] > 0 else 0]
 
 
 def _chunks(text: str, low: int, high: int) -> list[Span]:

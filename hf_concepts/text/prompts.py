@@ -7,7 +7,9 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-from .pairs import Text, joined, of_sides, sides
+from .chats import Chat
+from .pairs import Text, as_pair, joined, sides, with_sides
+from .templates import ChatTemplate
 
 DEFAULT_TEMPLATE = "{text}\n\nOPTIONS:\n{options}\n"
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -45,7 +47,9 @@ class Prompt:
             template = str(tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True))
         self.template, self.classes = template, list(classes)
         self.special_tokens = special_tokens and not chat
-        self._tokenizer = tokenizer
+        self._tokenizer, self._chats = tokenizer, ChatTemplate(tokenizer)
+        parsed = self._chats.recognised(template)
+        self._adds_nothing = isinstance(parsed, Chat) and sides(parsed) == ["{text}"]
         added = tokenizer("a", add_special_tokens=self.special_tokens, return_special_tokens_mask=True)
         self._appends_eos = added["special_tokens_mask"][-1] == 1
         self.label_tokens = list(self._default_labels() if label_tokens is None else label_tokens)
@@ -57,16 +61,30 @@ class Prompt:
             raise ValueError(f"{error} {self._advice(chat)}") from None
 
     def render(self, text: Text) -> str:
-        """The whole prompt. Without a `{text_pair}` slot, a pair goes on two lines."""
+        """The whole prompt. Without a `{text_pair}` slot, a pair goes on two lines and a chat is a transcript.
+
+        A chat takes the place of a template that is only `{text}` in the chat format, as a guard model's is.
+        """
+        if isinstance(text, Chat) and self._adds_nothing:
+            return self._chats.render(text, add_generation_prompt=True)
         if "{text_pair}" not in self.template:
-            return self._fill(self.template, self.label_tokens, joined(text))
-        if isinstance(text, str):
+            has_roles = isinstance(text, Chat) and not text.is_pair
+            return self._fill(self.template, self.label_tokens, str(text) if has_roles else joined(text))
+        if isinstance(pair := as_pair(text), str):
             raise ValueError("The template has a {text_pair} slot. Pass pairs of texts, or remove the slot.")
-        return self._fill(self.template, self.label_tokens, *text)
+        return self._fill(self.template, self.label_tokens, *pair)
+
+    def adds_special_tokens(self, text: Text) -> bool:
+        """Not where the prompt begins with a chat that has its own."""
+        if not isinstance(text, Chat):
+            return self.special_tokens
+        start = self._tokenizer.bos_token
+        has_start = start and self.template.startswith("{text}") and text.string.startswith(start)
+        return self.special_tokens and not (self._adds_nothing or has_start)
 
     def encode(self, texts: Sequence[Text], max_length: int) -> tuple[list[list[int]], int]:
         """Each prompt's ids, and how many were cut. A long text loses its start; the template stays whole."""
-        rows, n_truncated = self._ids([self.render(text) for text in texts]), 0
+        rows, n_truncated = self._ids_of(texts), 0
         for row, text in enumerate(texts):
             if len(rows[row]) > max_length:
                 rows[row], n_truncated = self._shortened(text, rows[row], max_length), n_truncated + 1
@@ -82,14 +100,22 @@ class Prompt:
             longer = sizes.index(max(sizes))
             # Of a pair, cut the longer text down to the other's length, and from there both alike.
             excess = len(ids) - max_length
-            lead = max(sizes) - min(sizes) if len(parts) == 2 else excess
+            lead = max(sizes) - sorted(sizes)[-2] if len(parts) > 1 else excess
             cut = min(excess, max(lead, (excess + lead) // 2, 1))
             spans = pieces["offset_mapping"][longer]
             parts[longer] = parts[longer][max(spans[cut][0], 1) :] if cut < len(spans) else ""
             if not any(sizes):
                 parts = [""] * len(parts)
-            [ids] = self._ids([self.render(of_sides(parts))])
+            [ids] = self._ids_of([with_sides(text, parts)])
         return ids
+
+    def _ids_of(self, texts: Sequence[Text]) -> list[list[int]]:
+        prompts = [self.render(text) for text in texts]
+        rows = self._ids(prompts)
+        for row, text in enumerate(texts):
+            if self.special_tokens and not self.adds_special_tokens(text):
+                rows[row] = self._tokenizer(prompts[row], add_special_tokens=False, verbose=False)["input_ids"]
+        return rows
 
     def _fill(self, template: str, labels: Sequence[str], text: str, text_pair: str = "") -> str:
         options = "\n".join(f"{label.strip()}({name})" for label, name in zip(labels, self.classes, strict=True))

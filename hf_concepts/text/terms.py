@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from .pairs import Span, Text, parts, sides
+from .pairs import Span, Text, joined, open_parts
 from .texts import encodable
 from .words import UNSPACED
 
@@ -67,8 +67,9 @@ class Terms:
 
     def find(self, text: Text) -> list[Found]:
         """The matches, in order. Of two that overlap, the earlier is kept, and then the longer."""
-        matches = []
-        for part, (offset, _) in zip(sides(text), parts(text), strict=True):
+        matches, whole = [], joined(text)
+        for offset, stop in open_parts(text):
+            part = whole[offset:stop]
             folded = (plain := _plain(part))[0].casefold()
             for index, (needle, search) in enumerate(self._searches):
                 if needle in folded:

@@ -9,63 +9,103 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .pairs import Text, is_blank, key_of
+from .chats import Chat, answered, as_chat, is_chat, preferred
+from .pairs import Reply, Text, is_blank, key_of, sides
+from .words import encodable as encodable
 
-# A list or a column of texts or of pairs; or a `Dataset`, `DataFrame` or dict with a "text" column.
-Texts = Iterable[str | Sequence[str]]
+# A list or a column of texts, pairs or chats; or a `Dataset`, `DataFrame` or dict with the columns of `as_texts`.
+Texts = Iterable[Text | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]]
 
 HUB_PAGE, FILE = "https://huggingface.co/datasets/", "file:"
 MAX_CHARACTERS = 1_000_000
 MAX_HELD_OUT = 10_000
 _HUB_FILE = re.compile(r"hf://datasets/([^@]+)@")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_texts(texts: Any) -> list[Text]:
-    """Check a list or column of texts, or of pairs of texts, and return it as a list.
+    """Check a list or column of texts, of pairs of texts or of chats, and return it as a list.
 
-    A `Dataset` or `DataFrame` stands for its `text` column, paired with `text_pair` if it has one.
+    A table stands for the first that it has of: `text`, paired with any `text_pair`; `chosen` and `rejected`, after
+    any `prompt`, which give two texts a row in that order; `messages`; `prompt` and its `response` or `completion`.
     """
     if isinstance(texts, str | bytes | os.PathLike):
         raise TypeError(
             "Expected a list of texts, got one string. Pass [text], or read a file with hc.load_texts(path)."
         )
-    columns = getattr(texts, "column_names", getattr(texts, "columns", None))
-    if isinstance(texts, Mapping) or columns is not None:
-        names = list(texts if isinstance(texts, Mapping) else columns)  # type: ignore[arg-type]
-        if "text" not in names:
-            raise ValueError(f"There is no 'text' among {names}. Pass the column that holds the texts.")
-        texts = zip(texts["text"], texts["text_pair"], strict=True) if "text_pair" in names else texts["text"]
+    if isinstance(texts, Chat) or is_chat(texts):
+        raise TypeError("Expected a list of texts, got the messages of one chat. Pass [messages].")
+    if (names := _column_names(texts)) is not None:
+        texts = _of_table(texts, names)
     if not isinstance(texts, Iterable):
         raise TypeError(f"Expected a list of texts, got {type(texts).__name__}.")
     checked = [_as_text(text, row) for row, text in enumerate(texts)]
     if not checked:
         raise ValueError("There are no texts. Pass a list with at least one.")
-    if len({type(text) for text in checked}) > 1:
+    if len({isinstance(text, tuple) for text in checked}) > 1:
         raise ValueError("Single texts and pairs are mixed. Pass only one kind.")
     return checked
 
 
 def is_single(given: object) -> bool:
-    """Whether this is one text, or one pair as a tuple, where a list of them could stand too."""
-    return isinstance(given, str) or (isinstance(given, tuple) and [isinstance(t, str) for t in given] == [True] * 2)
+    """Whether this is one text, one chat, or one pair as a tuple, where a list of them could stand too."""
+    is_pair = isinstance(given, tuple) and [isinstance(side, str) for side in given] == [True, True]
+    return isinstance(given, str | Chat) or is_pair or is_chat(given)
 
 
-def _as_text(text: Any, row: int) -> Text:
-    is_pair = isinstance(text, tuple | list | np.ndarray) and len(text) == 2
-    for part in text if is_pair else [text]:
-        if not isinstance(part, str):
-            raise TypeError(f"Text {row} is {text!r:.60}, not a string or a pair of them. Remove or fill it.")
-        if len(part) > MAX_CHARACTERS:
-            raise ValueError(
-                f"Text {row} has {len(part):,} characters; the limit is {MAX_CHARACTERS:,}. Split or cut it."
-            )
-    return (encodable(text[0]), encodable(text[1])) if is_pair else encodable(text)
+def is_preferences(data: object) -> bool:
+    """Whether this is a table of chosen and rejected answers, of which `as_texts` gives two texts a row."""
+    names = _column_names(data) or []
+    return "chosen" in names and "rejected" in names and "text" not in names
 
 
-def encodable(text: str) -> str:
-    """Text that UTF-8 can hold. Half an emoji, as cut JSON leaves it, becomes one replacement character."""
-    return str(text) if text.isascii() else _SURROGATE.sub("\ufffd", str(text))
+def _column_names(data: Any) -> list[str] | None:
+    """Those of a `Dataset`, a `DataFrame`, a dict of columns or a list of records; None for anything else."""
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return list(data[0])
+    names = data if isinstance(data, Mapping) else getattr(data, "column_names", getattr(data, "columns", None))
+    return None if names is None else list(names)
+
+
+def _of_table(table: Any, names: list[str]) -> Iterable[Any]:
+    def column(name: str) -> Iterable[Any]:
+        cells: Iterable[Any] = [record.get(name) for record in table] if isinstance(table, list) else table[name]
+        if isinstance(cells, str):
+            raise TypeError(f"The column {name!r} is one string. Give a list with an item for each row.")
+        return cells
+
+    if "text" in names:
+        return zip(column("text"), column("text_pair"), strict=True) if "text_pair" in names else column("text")
+    if is_preferences(table):
+        chosen = list(column("chosen"))
+        prompts = column("prompt") if "prompt" in names else [None] * len(chosen)
+        return [chat for row in zip(prompts, chosen, column("rejected"), strict=True) for chat in preferred(*row)]
+    if "messages" in names:
+        return column("messages")
+    for name in ("response", "completion"):
+        if "prompt" in names and name in names:
+            return [answered(*row) for row in zip(column("prompt"), column(name), strict=True)]
+    raise ValueError(f"There is no 'text' among {names}. Pass the column that holds the texts.")
+
+
+def _as_text(given: Any, row: int) -> Text:
+    is_pair = isinstance(given, tuple | list | np.ndarray) and [isinstance(side, str) for side in given] == [True, True]
+    text: Text
+    if isinstance(given, str):
+        text = encodable(given)
+    elif is_pair:
+        pair = encodable(given[0]), encodable(given[1])
+        text = Reply(*pair) if isinstance(given, Reply) else pair
+    elif isinstance(given, Chat):
+        text = given
+    elif is_chat(given):
+        text = as_chat(given)
+    else:
+        raise TypeError(
+            f"Text {row} is {given!r:.60}, not a string, a pair of them or a list of messages. Remove or fill it."
+        )
+    if (size := max(map(len, sides(text)))) > MAX_CHARACTERS:
+        raise ValueError(f"Text {row} has {size:,} characters; the limit is {MAX_CHARACTERS:,}. Split or cut it.")
+    return text
 
 
 def dataset_name(texts: Any) -> str | None:
@@ -82,7 +122,15 @@ def rows_in_file(texts: Any) -> list[int] | None:
     """Each text's row in its file, if these are what `load_texts` gave, or a column of that."""
     table = getattr(texts, "source", texts)
     page = getattr(getattr(table, "info", None), "homepage", None) or ""
-    return list(table["row"]) if page.startswith((HUB_PAGE, FILE)) and "row" in table.column_names else None
+    if not page.startswith((HUB_PAGE, FILE)) or "row" not in table.column_names:
+        return None
+    return per_text(texts, table["row"])
+
+
+def per_text(data: object, values: Iterable[Any]) -> list[Any]:
+    """From a value for each row of `data`, one for each of its texts: both answers of a preference get their row's."""
+    count = 2 if is_preferences(data) else 1
+    return [value for value in values for _ in range(count)]
 
 
 def text_hashes(texts: Sequence[Text]) -> NDArray[np.uint64]:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import regex
 from icu4py.breakers import WordBreaker
 
-from .pairs import Span
+Span = tuple[int, int]
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
@@ -26,6 +26,7 @@ _PIECE = regex.compile(
     """
 )
 _UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
+_SURROGATE = regex.compile("[\ud800-\udfff]")
 # Stored checkpoints were fitted on clauses that were measured in these two ways, so neither may change.
 _ROUGH_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|[@#]?(?:{_SPACED}|['’-](?=\w))+|{_EMOJI}")
 _ROUGH_PIECE = regex.compile(r"\w+|\S")
@@ -61,6 +62,11 @@ def words(text: str, start: int = 0, end: int | None = None) -> list[Span]:
 def folded(text: str) -> str:
     """Text as names spell it: in lower case, and without what a reader cannot see."""
     return str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text).lower())).replace("’", "'")
+
+
+def encodable(text: str) -> str:
+    """Text that UTF-8 can hold. Half an emoji, as cut JSON leaves it, becomes one replacement character."""
+    return str(text) if text.isascii() else _SURROGATE.sub("\ufffd", str(text))
 
 
 def rough_words(text: str, start: int, end: int) -> list[Span]:
