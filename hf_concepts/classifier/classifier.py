@@ -305,8 +305,11 @@ class Classifier(Metered):
         saving.save(self, folder)
         stored_at(self, loading.place(folder))
 
-    def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
-        """Upload what `save_pretrained` writes, in one commit, and return the commit's address."""
+    def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
+        """Upload what `save_pretrained` writes, in one commit, and return the commit's address.
+
+        Only `private=False` creates a public repo, or pushes to one.
+        """
         commit = saving.push(self, repo_id, private=private, token=token)
         stored_at(self, commit.repo_url.repo_id, commit.oid)
         return str(commit.commit_url)

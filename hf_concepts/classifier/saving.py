@@ -3,57 +3,89 @@
 import copy
 import json
 import os
+import shutil
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..files import hub
+from ..files import hub, readme
 from ..files.atomic import staged_folder
-from ..files.destinations import ADAPTER_CONFIG, CONFIG, Kind, check_folder
+from ..files.destinations import ADAPTER_CONFIG, CONFIG, Kind, check_folder, read_file
+from ..files.readme import README
 from ..network import anatomy
 from . import loading
 from .embeddings import HEAD_CONFIG, HEAD_WEIGHTS, SETFIT_HEAD, EncoderWithHead
+from .identity import is_stored_at
 from .libraries import tokenizer_digest
 
 _TRANSFORMER = {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.base.modules.transformer.Transformer"}
-README, WEIGHTS = "README.md", "model.safetensors"
+WEIGHTS = "model.safetensors"
 # Files of an earlier model that would be loaded in place of a new one's, or beside them.
-_STALE = (ADAPTER_CONFIG, WEIGHTS, f"{WEIGHTS}.index.json", "model-?????-of-?????.safetensors")
-_STALE_HEADS = (HEAD_CONFIG, HEAD_WEIGHTS)
-# And those that would change how it reads a text.
-_STALE_READERS = (
+_STALE = (
+    *(CONFIG, WEIGHTS, f"{WEIGHTS}.index.json", "model-?????-of-?????.safetensors"),
+    *(ADAPTER_CONFIG, f"adapter_{WEIGHTS}", "adapter_model.bin", HEAD_CONFIG, HEAD_WEIGHTS, SETFIT_HEAD),
+    # These would change how it reads a text.
     *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "processor_config.json"),
     *("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja", "generation_config.json"),
     *("modules.json", "sentence_bert_config.json", loading.CROSS_ENCODER_FILE),
 )
-# Other runtimes' weights, which we neither write nor delete.
-_EXPORTS = ("onnx", "openvino", "*.onnx", "*.gguf", "pytorch_model*.bin", "tf_model*.h5", "flax_model*.msgpack")
+# Its weights in other formats and precisions, which other runtimes would go on serving.
+_EXPORTS = (
+    *("pytorch_model*.bin*", "tf_model*.h5*", "flax_model*.msgpack*", "rust_model.ot", "model.pt", "model.pth"),
+    *("model.*.safetensors", "*.gguf", "*.tflite", "*.ort", "*.onnx", "*.onnx[._]data*", "openvino_model*"),
+    *("onnx/**/*.onnx*", "onnx/**/*.ort", "openvino/**/*.xml", "openvino/**/*.bin", "coreml/**/*", "*.mlpackage/**/*"),
+)
 
 
 def save(classifier: Any, folder: str | os.PathLike[str]) -> None:
-    weights = f"adapter_{WEIGHTS}" if anatomy.is_peft(classifier.model) else WEIGHTS
+    model = classifier.model
+    weights = f"adapter_{WEIGHTS}" if anatomy.is_peft(model) else WEIGHTS
     card = [] if classifier.card is None else [README]
     held = check_folder(folder, Kind.CLASSIFIER, [weights, loading.SETTINGS_FILE, *card])
-    _check_place(classifier.model, loading.place(folder))
-    with staged_folder(folder, _stale(classifier.model) if held else ()) as stage:
+    place = loading.place(folder)
+    _check_place(model, place)
+    stale: tuple[str, ...] = ()
+    if held:
+        stale = _STALE if _is_there_already(model, place) else (*_STALE, *_EXPORTS)
+    with staged_folder(folder, stale) as stage:
         write(classifier, stage)
-    if held and (old := sorted(path.name for pattern in _EXPORTS for path in Path(folder).glob(pattern))):
-        warnings.warn(
-            f"{folder} still holds {', '.join(old[:5])} of the model that was there before. Whatever loads those gets "
-            "that model: delete them, or export them again.",
-            stacklevel=3,
-        )
+        _write_card(classifier, stage, place, partial(read_file, folder))
 
 
 def push(classifier: Any, repo_id: str, **options: Any) -> Any:
     """`save`, to the Hub and with no local path. `options` are those of `hub.upload`."""
 
-    def write_public(stage: Path, full_id: str) -> None:
-        _check_place(classifier.model, full_id)
+    def write_public(stage: Path, place: hub.Place) -> None:
+        _check_place(classifier.model, place.repo_id)
         write(classifier, stage, public=True)
+        _write_card(classifier, stage, place.repo_id, place.read)
 
-    options |= {"kind": Kind.CLASSIFIER, "stale": _stale(classifier.model)}
+    options |= {"kind": Kind.CLASSIFIER, "stale": (*_STALE, *_EXPORTS)}
     return hub.upload(repo_id, write_public, commit_message="Upload classifier", **options)
+
+
+def _is_there_already(model: Any, folder: str) -> bool:
+    """Whether a folder holds these very weights, so that its exports stay true."""
+    return not anatomy.is_peft(model) and not isinstance(model, EncoderWithHead) and is_stored_at(model, folder)
+
+
+def _write_card(classifier: Any, stage: Path, place: str, read: Callable[[str], bytes | None]) -> None:
+    """A user's own card is written as it is. A generated one joins the README of `place`, whose files `read` gives."""
+    if classifier.card is None:
+        return
+    if not readme.is_generated(classifier.card):
+        (stage / README).write_text(classifier.card, encoding="utf-8")
+        return
+    original = loading.place(anatomy.core_of(classifier.model).name_or_path)
+    metadata, licences = readme.licence_of(original)
+    for licence in licences:
+        if read(licence.name) is None:
+            shutil.copyfile(licence, stage / licence.name)
+    if readme.metadata_of(classifier.card).get("base_model") == place:
+        metadata["base_model"] = None  # a model cannot be its own base
+    (stage / README).write_bytes(readme.updated(read(README), classifier.card, **metadata))
 
 
 def write(classifier: Any, folder: Path, public: bool = False) -> None:
@@ -78,8 +110,6 @@ def write(classifier: Any, folder: Path, public: bool = False) -> None:
         (folder / README).unlink(missing_ok=True)  # PEFT's empty form, which holds the base's path
         for adapter in folder.rglob(ADAPTER_CONFIG):
             _name_base(adapter, public)
-    if classifier.card is not None:
-        (folder / README).write_text(classifier.card, encoding="utf-8")
     _write_json(folder / loading.SETTINGS_FILE, settings)
 
 
@@ -113,12 +143,6 @@ def _as_cross_encoder(max_length: int) -> dict[str, Any]:
 
 def _write_json(path: Path, values: Any) -> None:
     path.write_text(json.dumps(values, indent=2), encoding="utf-8")
-
-
-def _stale(model: Any) -> tuple[str, ...]:
-    if isinstance(model, EncoderWithHead):  # our head is looked for first, so SetFit may keep its own
-        return (*_STALE, *_STALE_READERS)
-    return (*_STALE_HEADS, *_STALE_READERS, *(() if anatomy.is_peft(model) else (*_STALE, SETFIT_HEAD)))
 
 
 def _check_place(model: Any, place: str) -> None:

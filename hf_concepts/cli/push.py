@@ -8,14 +8,17 @@ from typer import Argument, Option
 from ..text.display import inert
 from . import common as c
 
-Private = Annotated[bool, Option("--private", help="Create the repo as private; refuse one that is public.")]
-
 
 @c.app.command()
 def push(
     checkpoint: c.Checkpoint,
     repo_id: Annotated[str, Argument(help="The repo to push to, such as your-name/your-concepts.")],
-    private: Private = False,
+    private: Annotated[
+        bool, Option("--private/--public", help="Only --public creates a public repo, or pushes to one.")
+    ] = True,
+    include: Annotated[
+        list[str] | None, Option(help="With --public: publish your own 'adapter' or 'vocabulary' too; repeatable.")
+    ] = None,
     revision: Annotated[str | None, Option(help="A branch, which is created if need be.")] = None,
     create_pr: Annotated[bool, Option("--create-pr", help="Open a pull request.")] = False,
     subfolder: Annotated[str, Option(help="A folder in the repo, so that it can hold several checkpoints.")] = "",
@@ -26,14 +29,15 @@ def push(
     classifier: Annotated[str | None, Option(help="The classifier's Hub id, if the checkpoint names a folder.")] = None,
     as_json: c.AsJson = False,
 ) -> None:
-    """Upload CHECKPOINT with a model card, in one commit. Keywords are words from your texts; the report stays here."""
+    """Upload CHECKPOINT with a model card, in one commit. The report and the findings stay here."""
     from ..explainer.checkpoints import push_saved
 
     commit = push_saved(
         checkpoint,
         repo_id,
         classifier,
-        private=private or None,
+        private=private,
+        include=include or (),
         revision=revision,
         create_pr=create_pr,
         subfolder=subfolder,
@@ -52,11 +56,11 @@ def push(
 @c.app.command()
 def publish_metrics(
     owner: Annotated[str | None, Option(help="An organisation; by default your own name.")] = None,
-    private: Private = False,
+    private: Annotated[bool, Option("--private", help="Create the Spaces as private; refuse public ones.")] = False,
     as_json: c.AsJson = False,
 ) -> None:
-    """Publish ConceptSim and SentenceSim as two Spaces, each with a copy of this package."""
+    """Publish ConceptSim and SentenceSim as two public Spaces, each with a copy of this package."""
     from ..scoring.spaces import publish
 
-    commits = {name: str(commit) for name, commit in publish(owner, private=private or None).items()}
+    commits = {name: str(commit) for name, commit in publish(owner, private=private).items()}
     c.print_json(commits) if as_json else print(inert("\n".join(commits.values())))

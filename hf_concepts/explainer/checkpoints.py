@@ -1,9 +1,9 @@
 """An explainer's files: the concept model, and what it takes to load its classifier again."""
 
-import logging
 import os
 import warnings
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..classifier import loading
@@ -12,6 +12,7 @@ from ..classifier.identity import same_weights
 from ..classifier.libraries import check_tokenizer
 from ..data.activations import Activations, Source
 from ..data.counts import whole_number
+from ..files.atomic import between_saves
 from ..files.hub import is_hub_id
 from ..modeling.attachment import check_match
 from ..modeling.auto import AutoConceptModel
@@ -22,10 +23,9 @@ from ..modeling.storage.publishing import ADAPTER_FOLDER
 from ..modeling.storage.weights import take_location
 from ..report.figures import effects_svg, reliance_svg
 from ..scoring.evaluation import Evaluation
+from ..spans.spelling import restore
 from ..text.display import inert
 from ..text.pairs import joined
-
-logger = logging.getLogger(__name__)
 
 MAX_EXAMPLES = 20
 _SHARED = ("token", "cache_dir", "local_files_only")
@@ -67,16 +67,13 @@ def push(
 ) -> str:
     """Upload what `save` writes, in one commit, with the options of `ConceptModel.push_to_hub`.
 
-    An adapter that is not on the Hub goes along if its base model is there. No local path is uploaded.
+    An adapter that is not on the Hub can go along if its base model is there. No local path is uploaded.
     """
     source = _source(model, classifier)
     bundle = not is_hub_id(source["id"]) and is_hub_id(source["base_model"])
-    if bundle:
-        logger.warning("The classifier's adapter is not on the Hub, so it is uploaded with the concepts.")
-    options |= {"figure": _figure(model), "example_texts": _examples(model, classifier, data, examples)}
-    return publishing.push(
-        model, repo_id, source, partial(classifier.write_files, public=True) if bundle else None, **options
-    )
+    adapter = partial(classifier.write_files, public=True) if bundle else None
+    options["example_texts"] = _examples(model, classifier, data, examples)
+    return publishing.push(model, repo_id, source, adapter, _figure, **options)
 
 
 def push_saved(name: str, repo_id: str, classifier: str | None = None, **options: Any) -> str:
@@ -87,7 +84,7 @@ def push_saved(name: str, repo_id: str, classifier: str | None = None, **options
         model, loaded = load(name, classifier, device="cpu")
         check_match(model.config, loaded.site)
         return push(model, loaded, None, repo_id, **options)
-    return model.push_to_hub(repo_id, figure=_figure(model), **options)
+    return publishing.push(model, repo_id, model.config.source, None, _figure, **options)
 
 
 def _source(model: ConceptModel, classifier: Classifier) -> Source:
@@ -124,7 +121,20 @@ def _examples(
     return {c.index: [joined(data.texts[row]) for row in reading.strongest(c.index)[:count]] for c in model.concepts}
 
 
-def load(
+def load(name: str | os.PathLike[str], classifier: Any = None, **options: Any) -> tuple[ConceptModel, Any]:
+    """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
+
+    The options are those of `Explainer.from_pretrained`.
+    """
+    folder = Path(name, options.get("subfolder") or "")
+    model, loaded = between_saves(folder, partial(_load, name, classifier, **options))
+    check_tokenizer(model.config.source or {}, loaded.runner.tokenizer)
+    if model.span_finder is not None:
+        restore(model.span_finder.vocabulary, loaded.runner.tokenizer)
+    return model, loaded
+
+
+def _load(
     name: str | os.PathLike[str],
     classifier: Any = None,
     *,
@@ -135,17 +145,11 @@ def load(
     allow_pickle: bool = False,
     **hub: Any,
 ) -> tuple[ConceptModel, Any]:
-    """Load a checkpoint and the classifier that it names, or the given `classifier` in its place.
-
-    `hub` may hold `revision`, `subfolder`, `token`, `cache_dir` and `local_files_only`.
-    """
     hub |= take_location(name, dict(hub))  # one commit for the concepts and their adapter
     model = AutoConceptModel.from_pretrained(name, **hub)
     source: Any = model.config.source or {}
     if classifier is not None and not isinstance(classifier, str | os.PathLike):
-        loaded = as_classifier(classifier, source.get("layer"), source)
-        check_tokenizer(source, loaded.runner.tokenizer)
-        return model, loaded
+        return model, as_classifier(classifier, source.get("layer"), source)
     if classifier is not None:
         where: dict[str, Any] = {"name": classifier}
     elif source.get("bundled"):
@@ -171,5 +175,4 @@ def load(
         ) from error
     if classifier is None and source.get("bundled"):
         loaded.origin["id"] = None  # so that another copy of the checkpoint holds the adapter too
-    check_tokenizer(source, loaded.runner.tokenizer)
     return model, loaded

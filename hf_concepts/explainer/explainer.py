@@ -267,14 +267,16 @@ class Explainer(Auditor):
         sides, search = (self.train, self.held_out), Probe(descriptions, encoder) if probe else None
         return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, groups, note, search)
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+    def push_to_hub(self, repo_id: str, *, private: bool = True, **options: Any) -> str:
         """Upload the checkpoint in one commit, and return the commit's address.
 
-        The options are those of `save_pretrained`, and `private`, `token`, `revision`, `create_pr`, `subfolder`,
-        `commit_message` and `commit_description`. An adapter that is not on the Hub goes along if its base model
-        is there. Names and keywords are words from your texts. No local path is uploaded.
+        Only `private=False` creates a public repo, or pushes to one. It leaves out an unpublished adapter and an
+        unpublished tokenizer's vocabulary, unless `include` names "adapter" or "vocabulary". The other options are
+        those of `save_pretrained`, and `token`, `revision`, `create_pr`, `subfolder`, `commit_message` and
+        `commit_description`. Names and keywords are words from your texts. No local path is uploaded.
         """
-        return checkpoints.push(self.model, self.classifier, self.train or self.held_out, repo_id, **options)
+        data = self.train or self.held_out
+        return checkpoints.push(self.model, self.classifier, data, repo_id, private=private, **options)
 
     def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
         """Write a checkpoint that names the classifier. An adapter that is saved nowhere else goes in it.

@@ -7,15 +7,19 @@ import shutil
 import tempfile
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
 PENDING = ".saving"  # holds a whole new save for as long as its files are being put in place
 _SCRATCH, _LOCK = ".unsaved-", ".unsaved.lock"
 _READ_FIRST = ("config.json", "adapter_config.json")
+_MOST_READS = 5
+
+Loaded = TypeVar("Loaded")
 
 
 @contextmanager
@@ -75,6 +79,34 @@ def whole(name: str | os.PathLike[str], subfolder: str = "") -> str:
     return Path(subfolder, PENDING).as_posix()
 
 
+def between_saves(folder: Path, load: Callable[[], Loaded]) -> Loaded:
+    """What `load` reads of one save. If another lands in `folder` meanwhile, it is run again.
+
+    No lock is taken, so this works in a folder that is read-only, and on any platform.
+    """
+    for _ in range(_MOST_READS):
+        before = _stamp(folder)
+        try:
+            loaded = load()
+        except Exception:
+            if _stamp(folder) == before:
+                raise
+        else:
+            if _stamp(folder) == before:
+                return loaded
+    raise OSError(f"{folder} was saved to each time that it was read. Load it when the saves have finished.")
+
+
+def _stamp(folder: Path) -> list[tuple[str, int, int]]:
+    """What changes when a save begins to replace files, and again when it has finished."""
+    stamp = []
+    for name in (*_READ_FIRST, PENDING):
+        with suppress(OSError):
+            status = (folder / name).stat()
+            stamp.append((name, status.st_ino, status.st_mtime_ns))
+    return stamp
+
+
 def _files(folder: Path) -> list[Path]:
     """The files under a folder, led by the one that loaders open first."""
     names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
@@ -94,7 +126,7 @@ def _settle(target: Path, stale: Sequence[str]) -> None:
         names = _files(target / PENDING)
         _put_in_place(target, names[1:])
         for old in [path for pattern in stale for path in target.glob(pattern)]:
-            if old.relative_to(target) not in names:
+            if old.relative_to(target) not in names and not old.is_dir():
                 old.unlink(missing_ok=True)
     if (target / PENDING).exists():
         (target / PENDING).rename(_scratch(target))  # in one step, so that it is never seen half deleted

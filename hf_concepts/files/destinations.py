@@ -32,13 +32,19 @@ def check_folder(folder: str | os.PathLike[str], kind: Kind, written: Collection
     """`check_kind` for a folder. Unless it holds a `kind`, its files with a name in `written` are someone else's."""
     path = Path(folder)
     names = os.listdir(path) if path.is_dir() else []
-    held = check_kind(folder, kind, names, (path / CONFIG).read_bytes() if CONFIG in names else None)
+    held = check_kind(folder, kind, names, read_file(path, CONFIG))
     if not held and (taken := [name for name in written if (path / name).exists()]):
         raise FileExistsError(
             f"{folder} holds a {taken[0]} that is not part of {kind}, and would be overwritten. "
             "Choose another folder, or move it."
         )
     return held
+
+
+def read_file(folder: str | os.PathLike[str], name: str) -> bytes | None:
+    """A file of a folder, or None."""
+    path = Path(folder, name)
+    return path.read_bytes() if path.is_file() else None
 
 
 def _described(config: bytes) -> tuple[Kind | None, str]:

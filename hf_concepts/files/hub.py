@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -75,13 +76,32 @@ def optional_file(name: str, file: str, subfolder: str = "", **hub: Any) -> str 
     return None
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a push goes. `names` are the files that are there, relative to `prefix`, in the commit `sha`."""
+
+    api: HfApi
+    repo_id: str
+    prefix: str
+    sha: str | None
+    names: list[str]
+
+    def read(self, name: str) -> bytes | None:
+        """A file that is there, or None."""
+        if name not in self.names:
+            return None
+        with _explained(self.repo_id), tempfile.TemporaryDirectory() as cache:
+            path = self.api.hf_hub_download(self.repo_id, self.prefix + name, revision=self.sha, cache_dir=cache)
+            return Path(path).read_bytes()
+
+
 def upload(
     repo_id: str,
-    write: Callable[[Path, str], None],
+    write: Callable[[Path, Place], None],
     *,
     commit_message: str,
     commit_description: str | None = None,
-    private: bool | None = None,
+    private: bool | None = True,
     token: str | bool | None = None,
     revision: str | None = None,
     create_pr: bool = False,
@@ -90,12 +110,12 @@ def upload(
     kind: Kind | None = None,
     stale: Sequence[str] = (),
 ) -> str:
-    """Commit the files that `write(folder, full_repo_id)` makes, and leave the repo's others alone.
+    """Commit the files that `write(folder, place)` makes, and leave the repo's others alone.
 
-    The repo and the branch are created if need be. With `space_sdk` the repo is a Space. The result is
-    huggingface_hub's `CommitInfo`: the commit's address, with `oid` and `pr_url` as attributes.
-    A place that holds something other than a `kind` is refused; in one that holds a `kind`, old files that
-    match a pattern in `stale` are deleted.
+    The repo and the branch are created if need be. Only `private=False` creates a public repo or writes to one.
+    With `space_sdk` the repo is a Space. The result is huggingface_hub's `CommitInfo`: the commit's address, with
+    `oid` and `pr_url` as attributes. A place that holds something other than a `kind` is refused; in one that
+    holds a `kind`, old files that match a glob in `stale` are deleted.
     """
     if not is_hub_id(repo_id):
         raise ValueError(f"{repo_id!r} is not a repo id. Give one such as 'your-name/your-concepts'.")
@@ -103,21 +123,17 @@ def upload(
         raise ValueError(f"subfolder is {subfolder!r}. Give a path inside the repo, such as 'layer-5'.")
     api, repo_type = HfApi(token=token), "space" if space_sdk else "model"
     with _explained(repo_id):
-        repo_id = api.create_repo(
-            repo_id, private=private, repo_type=repo_type, space_sdk=space_sdk, exist_ok=True
-        ).repo_id
-        exposed = private and not api.repo_info(repo_id, repo_type=repo_type).private
-    if exposed:  # the Hub ignores `private` for a repo that exists
-        raise ValueError(f"{repo_id} exists and is public, so nothing was pushed. Make it private, or choose another.")
+        repo_id = _created(api, repo_id, repo_type, space_sdk, private is not False)
+        place = _place(api, repo_id, repo_type, revision, f"{subfolder}/" if subfolder else "")
     with tempfile.TemporaryDirectory() as name:
-        write(Path(name), repo_id)
-        prefix = f"{subfolder}/" if subfolder else ""
+        write(Path(name), place)
         new = {path.relative_to(name).as_posix(): path for path in sorted(Path(name).rglob("*")) if path.is_file()}
-        files: list[Any] = [CommitOperationAdd(prefix + file, path) for file, path in new.items()]
+        files: list[Any] = [CommitOperationAdd(place.prefix + file, path) for file, path in new.items()]
+        if kind and check_kind(f"{repo_id}/{subfolder}".rstrip("/"), kind, place.names, place.read(CONFIG)):
+            for file in place.names:
+                if file not in new and any(_matches(file, pattern) for pattern in stale):
+                    files.append(CommitOperationDelete(place.prefix + file))
         with _explained(repo_id):
-            for file in _replaced(api, repo_id, revision, prefix, kind) if kind else ():
-                if file not in new and any(fnmatch(file, pattern) for pattern in stale):
-                    files.append(CommitOperationDelete(prefix + file))
             if revision not in (None, "main") and not create_pr and not revision.startswith("refs/"):
                 api.create_branch(repo_id, branch=revision, repo_type=repo_type, exist_ok=True)
             return api.create_commit(
@@ -131,20 +147,31 @@ def upload(
             )
 
 
-def _replaced(api: HfApi, repo_id: str, revision: str | None, prefix: str, kind: Kind) -> list[str]:
-    """The files of the earlier `kind` at this place in a repo, if there is one."""
+def _created(api: HfApi, repo_id: str, repo_type: str, space_sdk: str | None, private: bool) -> str:
+    """The repo's full id. The Hub ignores `private` for a repo that exists, so that is checked here."""
+    repo_id = api.create_repo(repo_id, private=private, repo_type=repo_type, space_sdk=space_sdk, exist_ok=True).repo_id
+    if private and not api.repo_info(repo_id, repo_type=repo_type).private:
+        raise ValueError(
+            f"{repo_id} exists and is public, so nothing was pushed. To publish there, pass private=False "
+            "(--public). Otherwise make it private, or choose another."
+        )
+    return repo_id
+
+
+def _place(api: HfApi, repo_id: str, repo_type: str, revision: str | None, prefix: str) -> Place:
     try:
-        info = api.model_info(repo_id, revision=revision)
+        info: Any = api.repo_info(repo_id, repo_type=repo_type, revision=revision)
     except errors.RevisionNotFoundError:  # a new branch starts from main
-        info = api.model_info(repo_id)
+        info = api.repo_info(repo_id, repo_type=repo_type)
     names = [file.rfilename[len(prefix) :] for file in info.siblings or [] if file.rfilename.startswith(prefix)]
-    config = None
-    if CONFIG in names:
-        with tempfile.TemporaryDirectory() as cache:
-            config = Path(
-                api.hf_hub_download(repo_id, prefix + CONFIG, revision=info.sha, cache_dir=cache)
-            ).read_bytes()
-    return names if check_kind(f"{repo_id}/{prefix}".rstrip("/"), kind, names, config) else []
+    return Place(api, repo_id, prefix, info.sha, names)
+
+
+def _matches(file: str, pattern: str) -> bool:
+    """As `Path.glob` would have it: only "**/" stands for folders."""
+    if "**/" in pattern:
+        return fnmatch(file, pattern.replace("**/", ""))
+    return fnmatch(file, pattern) and file.count("/") == pattern.count("/")
 
 
 @contextmanager

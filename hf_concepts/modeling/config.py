@@ -3,7 +3,7 @@
 import difflib
 import math
 from dataclasses import MISSING, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from huggingface_hub.dataclasses import type_validator
@@ -14,7 +14,7 @@ from ..data.task import Task
 from ..files.destinations import Kind, check_folder
 from .records import Concept
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_CONCEPTS = 4096
 MAX_WIDTH = 65_536
 MAX_WEIGHTS = 2**31  # in one matrix
@@ -142,10 +142,14 @@ class ConceptConfig(PreTrainedConfig):
         known = {f.name for f in fields(cls)}
         return super().from_dict({key: value for key, value in config_dict.items() if key in known}, **kwargs)
 
-    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
-        """As in transformers, but never over a config.json of another kind."""
+    def save_pretrained(self, save_directory: Any) -> None:
+        """Write config.json, but never over one of another kind."""
         check_folder(save_directory, Kind.CONCEPTS)
-        super().save_pretrained(save_directory, *args, **kwargs)
+        super().save_pretrained(save_directory)
+
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refused: that of transformers would publish local paths and keywords, in a public repo."""
+        raise TypeError("A config is not pushed by itself. Call push_to_hub on the concept model or the explainer.")
 
     def _check_fields(self) -> None:
         for spec in self.own_fields():

@@ -1,7 +1,7 @@
 """The contract that every concept method fulfils."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self, cast
 
@@ -235,7 +235,8 @@ class ConceptModel(PreTrainedModel):
         self,
         repo_id: str,
         *,
-        private: bool | None = None,
+        private: bool = True,
+        include: str | Sequence[str] = (),
         token: str | bool | None = None,
         revision: str | None = None,
         create_pr: bool = False,
@@ -249,13 +250,16 @@ class ConceptModel(PreTrainedModel):
         Names and keywords are words from your texts. No whole text and no local path is uploaded.
 
         Args:
-            private: For a new repo. True is refused if the repo exists and is public.
+            private: Only False creates a public repo, or pushes to one.
+            include: "vocabulary" lets a public push hold that of a tokenizer which is not public itself.
             revision: A branch, which is created if need be.
             subfolder: A folder in the repo, so that it can hold several checkpoints.
         """
         where = {"private": private, "token": token, "revision": revision, "create_pr": create_pr}
         commit = {"subfolder": subfolder, "commit_message": commit_message, "commit_description": commit_description}
-        return publishing.push(self, repo_id, self.config.source, None, **where, **commit, **card)
+        return publishing.push(
+            self, repo_id, self.config.source, None, None, include=include, **where, **commit, **card
+        )
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, config: Any = None, **kwargs: Any) -> Self:

@@ -32,10 +32,22 @@ include = ["hf_concepts*"]
 """
 
 
-def publish(owner: str | None = None, *, private: bool | None = None, token: str | None = None) -> dict[str, str]:
-    """Push each metric's Space under `owner`, by default the token's user. Returns the commits by metric."""
-    options = {"private": private, "token": token, "space_sdk": "gradio", "commit_message": "Publish the metric"}
-    return {name: hub.upload(f"{owner}/{name}" if owner else name, write, **options) for name in NAMES}  # type: ignore[arg-type]
+def publish(owner: str | None = None, *, private: bool = False, token: str | None = None) -> dict[str, str]:
+    """Push each metric's Space under `owner`, by default the token's user. Returns the commits by metric.
+
+    A Space holds this package and nothing of the user's, and is there for others to load, so it is public by default.
+    """
+    commits = {}
+    for name in NAMES:
+        commits[name] = hub.upload(
+            f"{owner}/{name}" if owner else name,
+            lambda folder, place: write(folder, place.repo_id),
+            commit_message="Publish the metric",
+            private=private,
+            token=token,
+            space_sdk="gradio",
+        )
+    return commits
 
 
 def write(folder: Path, repo_id: str) -> None:

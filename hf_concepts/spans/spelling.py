@@ -8,6 +8,9 @@ from itertools import accumulate, groupby, islice
 from typing import Any
 
 import regex
+import torch
+import xxhash
+from torch import Tensor
 
 from ..classifier.tokens import n_shared, token_places, words_of
 from ..network.runner import Runner
@@ -17,6 +20,8 @@ from ..text.pairs import Text, joined, sides, with_sides
 from ..text.words import UNSPACED, pieces
 
 SEPARATOR = "\0"  # between the pieces of a stored vocabulary
+_WITHHELD = b"withheld:"  # begins a stored vocabulary that holds only its own hash
+_UNKNOWN_PAUSE, _UNKNOWN_WORD = ";", " \U0001f532"
 _PROBES = ["cat", "tree", "7", "go"]  # for a vocabulary with no whole words
 _WIDE, _UNSPACED = {sign: chr(ord(sign) + 0xFEE0) for sign in ",;!?"}, regex.compile(UNSPACED)
 _PAUSE = regex.compile(r"\p{Terminal_Punctuation}+")
@@ -52,6 +57,13 @@ class Spelling:
 
     vocabulary: list[str]
     frame: list[list[int]]
+
+    def __post_init__(self) -> None:
+        if self.vocabulary[0].startswith(_WITHHELD.decode()):
+            raise ValueError(
+                "These concepts were published without their tokenizer's vocabulary, which they need to read spans. "
+                "Load them with hc.Explainer.from_pretrained(name, classifier=...), and use that explainer's model."
+            )
 
     @classmethod
     def of(cls, runner: Runner, texts: list[Text]) -> "Spelling":
@@ -101,6 +113,52 @@ class Spelling:
         return Side(tokens, spelt, own([piece for piece in pieces(text) if piece.kind != "sign"]), own(clauses(text)))
 
 
+def withhold(stored: Tensor) -> None:
+    """Replace the bytes of a stored vocabulary by their hash, in place."""
+    if not _bytes(stored).startswith(_WITHHELD):
+        _fill(stored, _withheld(_bytes(stored)))
+
+
+def restore(stored: Tensor, tokenizer: Any) -> None:
+    """Undo `withhold`, by the tokenizer that the vocabulary was made from. Any other vocabulary is left as it is."""
+    if not _bytes(stored).startswith(_WITHHELD):
+        return
+    for spelt in _as_stored(tokenizer):
+        if _withheld(spelt) == _bytes(stored):
+            _fill(stored, spelt)
+            return
+    raise ValueError(
+        "These concepts take their vocabulary from the classifier's tokenizer, and this is not the one that they were "
+        "fitted with. Pass the classifier with that tokenizer."
+    )
+
+
+def is_spelt_by(stored: Tensor, tokenizer: Any) -> bool:
+    """Whether a stored vocabulary is this tokenizer's, with nothing added."""
+    return _bytes(stored) in _as_stored(tokenizer)
+
+
+def _as_stored(tokenizer: Any) -> list[bytes]:
+    """A tokenizer's vocabulary as a fit stores it, with each spelling that the unknown token may have got."""
+    vocabulary, unknown = _vocabulary(tokenizer), tokenizer.unk_token_id
+    forms = [vocabulary]
+    if unknown is not None:
+        forms += [[*vocabulary[:unknown], own, *vocabulary[unknown + 1 :]] for own in (_UNKNOWN_PAUSE, _UNKNOWN_WORD)]
+    return [SEPARATOR.join(form).encode(errors="replace") for form in forms]
+
+
+def _withheld(spelt: bytes) -> bytes:
+    return (_WITHHELD + xxhash.xxh3_64_hexdigest(spelt).encode()).ljust(len(spelt), b"\0")[: len(spelt)]
+
+
+def _bytes(stored: Tensor) -> bytes:
+    return stored.cpu().numpy().tobytes()
+
+
+def _fill(stored: Tensor, spelt: bytes) -> None:
+    stored.copy_(torch.frombuffer(bytearray(spelt), dtype=torch.uint8))
+
+
 @lru_cache(2**16)
 def _is_glued(around: str) -> bool:
     return bool(_GLUED.fullmatch(around) or _GLUED.fullmatch(around[1:]))
@@ -125,7 +183,7 @@ def _unknown(runner: Runner, texts: list[Text], unknown: int) -> str:
             words = words_of(runner, text)
             own = (word for word, token in zip(words.of_token, tokens["input_ids"], strict=True) if token == unknown)
             ends += [bool(_PAUSE.fullmatch(joined(text), *words.spans[word])) for word in own if word >= 0]
-    return ";" if 2 * sum(ends) > len(ends) else " \U0001f532"
+    return _UNKNOWN_PAUSE if 2 * sum(ends) > len(ends) else _UNKNOWN_WORD
 
 
 def _chat_marks(runner: Runner, texts: list[Text], word: str, vocabulary: list[str]) -> list[list[int]]:

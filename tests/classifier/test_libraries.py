@@ -137,15 +137,6 @@ def test_a_save_removes_an_older_tokenizers_files(tmp_path):
     assert (tokenizer.pad_token, len(tokenizer), tokenizer.chat_template) == ("<pad>", len(tiny.WORDS), None)
 
 
-def test_a_save_names_the_older_models_exports_and_keeps_them(tmp_path):
-    saved(tmp_path, seed=1)
-    (tmp_path / "onnx").mkdir()
-    (tmp_path / "pytorch_model.bin").write_bytes(b"old")
-    with pytest.warns(UserWarning, match="still holds onnx, pytorch_model.bin of the model"):
-        hc.Classifier(tiny.model(), tiny.tokenizer()).save_pretrained(tmp_path)
-    assert (tmp_path / "pytorch_model.bin").read_bytes() == b"old"
-
-
 def pushed():
     classifier = hc.Classifier(tiny.model(num_labels=3), tiny.tokenizer(), task="multi_label", max_length=8)
     classifier.push_to_hub("me/model")

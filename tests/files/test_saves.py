@@ -16,7 +16,7 @@ import transformers
 
 import hf_concepts as hc
 from hf_concepts.classifier.identity import fingerprint
-from hf_concepts.files.atomic import staged_folder
+from hf_concepts.files.atomic import between_saves, staged_folder
 
 
 def concepts(seed):
@@ -210,3 +210,48 @@ def test_saving_a_classifier_under_an_edit_says_so(explainer, tmp_path):
             saver.save_pretrained(tmp_path)
     with warnings.catch_warnings(action="error", category=UserWarning):
         explainer.classifier.save_pretrained(tmp_path)
+
+
+def test_exports_go_with_the_weights_that_they_were_made_from(classifier, tmp_path):
+    classifier.save_pretrained(tmp_path)
+    exports = {"model.onnx", "pytorch_model.bin", "model.fp16.safetensors", "onnx/model.onnx", "openvino/a/model.xml"}
+    others = {"training_args.bin", "onnx/export.py", "older/model.onnx"}
+    for name in exports | others:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(b"old")
+    (tmp_path / "model.fp16.safetensors").write_bytes((tmp_path / "model.safetensors").read_bytes())
+    classifier.save_pretrained(tmp_path)
+    assert exports | others < set(contents(tmp_path))
+    hc.Classifier(tiny.model(seed=1), tiny.tokenizer()).save_pretrained(tmp_path)
+    assert (exports | others) & set(contents(tmp_path)) == others
+
+
+def test_an_adapter_is_not_put_on_the_model_that_it_replaced(classifier_folder, tmp_path):
+    hc.Classifier(tiny.model(seed=1), tiny.tokenizer()).save_pretrained(tmp_path)
+    adapter(classifier_folder).save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path)
+    assert loaded.get_input_embeddings().weight.equal(tiny.trained_model().get_input_embeddings().weight)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_checkpoint_and_its_adapter_come_from_one_save(classifier_folder, tmp_path, monkeypatch):
+    def explainer_of(n_concepts):
+        tuned = adapter(classifier_folder)
+        config = hc.ClassifSAEConfig(hidden_size=32, n_concepts=n_concepts, source=tuned.source)
+        return hc.Explainer(hc.ClassifSAE(config), tuned)
+
+    def load_after_a_save(*args, **options):
+        monkeypatch.undo()
+        explainer_of(6).save_pretrained(tmp_path)
+        return hc.Classifier.from_pretrained(*args, **options)
+
+    explainer_of(4).save_pretrained(tmp_path)
+    monkeypatch.setattr(hc.Classifier, "from_pretrained", load_after_a_save)
+    assert hc.Explainer.from_pretrained(tmp_path).model.config.n_concepts == 6
+
+
+def test_a_load_gives_up_if_every_read_meets_a_save_and_hides_no_other_error(tmp_path):
+    with pytest.raises(OSError, match="saved to each time"):
+        between_saves(tmp_path, lambda: concepts(0).save_pretrained(tmp_path))
+    with pytest.raises(FileNotFoundError):
+        between_saves(tmp_path, (tmp_path / "missing").read_bytes)

@@ -101,10 +101,10 @@ def test_loading_takes_the_usual_options_and_leaves_the_random_state(folder):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    change_config(folder, format_version=3, n_concepts="a new meaning")
-    assert_refused(folder, ValueError, "format version 3.*Upgrade")
+    change_config(folder, format_version=4, n_concepts="a new meaning")
+    assert_refused(folder, ValueError, "format version 4.*Upgrade")
     change_config(folder, model_type="a_new_method")
-    with pytest.raises(ValueError, match="format version 3"):
+    with pytest.raises(ValueError, match="format version 4"):
         hc.AutoConceptModel.from_pretrained(folder)
 
 

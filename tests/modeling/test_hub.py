@@ -131,10 +131,13 @@ def test_a_private_repo_needs_the_token_and_then_loads_from_the_cache(public, hu
 
 
 def test_pushes_that_would_expose_or_overwrite_are_refused(public, hub):
-    public.model.push_to_hub("me/open")
+    public.model.push_to_hub("me/open", private=False)
     for repo_id, options, message in [
         ("me/open", {"private": True}, "exists and is public"),
-        ("org/moods", {}, "holds the classifier"),
+        ("me/open", {}, "private=False"),
+        ("me/open", {"private": None, "create_pr": True}, "private=False"),
+        ("me/other", {"include": ["weights"]}, "Choose from 'adapter'"),
+        ("org/moods", {"private": False}, "holds the classifier"),
         ("me/open", {"subfolder": "../up"}, "inside the repo"),
         ("a/b/c", {}, "not a repo id"),
     ]:
@@ -202,13 +205,13 @@ def test_a_pushed_classifier_is_named_by_the_next_push(explainer, hub):
 
 def test_a_classifier_is_pushed_with_its_card_and_the_guards_of_any_push(classifier, hub, tmp_path):
     classifier.card = "# Moods\n"
-    classifier.push_to_hub("me/moods")
+    classifier.push_to_hub("me/moods", private=False)
     classifier.save_pretrained(tmp_path / "saved")
     assert hub.repos["me/moods"].files()["README.md"] == (tmp_path / "saved/README.md").read_bytes() == b"# Moods\n"
     with pytest.raises(ValueError, match="exists and is public"):
-        classifier.push_to_hub("me/moods", private=True)
+        classifier.push_to_hub("me/moods")
     with pytest.raises(OSError, match="hf auth login"):
-        classifier.push_to_hub("me/moods", token="hf_wrong")
+        classifier.push_to_hub("me/moods", private=False, token="hf_wrong")
     assert len(hub.repos["me/moods"].commits) == 2
 
 
@@ -253,7 +256,8 @@ def test_the_push_command_uploads_the_checkpoint_and_not_the_report(explainer, h
     out = tmp_path / "out"
     explainer.save_pretrained(out, examples=2)
     (out / "report.html").write_text("private texts")
-    status, printed, said = run("push", out, "concepts", "--private", "--dataset", "org/reviews", "--json")
+    (out / "findings.json").write_text("private texts")
+    status, printed, said = run("push", out, "concepts", "--dataset", "org/reviews", "--json")
     repo = hub.repos["me/concepts"]
     assert status == 0 and json.loads(printed)["commit"].endswith(repo.refs["main"]) and "not on the Hub" in said
     assert repo.private and set(repo.files()) == FILES | {"reliance.svg"}
@@ -275,6 +279,7 @@ def test_the_push_command_uploads_the_checkpoint_and_not_the_report(explainer, h
 def test_one_command_publishes_two_spaces_that_evaluate_loads(hub, run, tmp_path):
     status, printed, _ = run("publish-metrics", "--json")
     assert status == 0 and list(json.loads(printed)) == ["conceptsim", "sentencesim"]
+    assert not any(repo.private for repo in hub.repos.values())
     inputs = {"activations": [[1, 0], [1, 0], [0, 1]], "embeddings": [[1, 0], [3, 4], [0, 1]]}
     for name in ("conceptsim", "sentencesim"):
         files = hub.repos[f"spaces/me/{name}"].files()
@@ -329,3 +334,117 @@ def test_a_bundled_adapter_loads_offline(public, hub, monkeypatch, options):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", not options)
     torch.testing.assert_close(logits(hc.Explainer.from_pretrained("me/tuned", **options)), logits(explainer))
     assert not hub.requests
+
+
+def holders(repo, *words):
+    return [name for name, data in repo.files().items() if any(word.encode() in data for word in words)]
+
+
+def test_a_new_repo_is_private_unless_asked(public, hub, run, tmp_path):
+    public.save_pretrained(tmp_path / "saved")
+    for name, pusher in {"explainer": public, "model": public.model, "classifier": public.classifier}.items():
+        pusher.push_to_hub(f"me/{name}")
+        pusher.push_to_hub(f"me/open-{name}", private=False)
+    assert run("push", tmp_path / "saved", "me/open-command", "--public")[0] == 0
+    status, _, said = run("push", tmp_path / "saved", "me/open-command")
+    assert status == 1 and "--public" in said
+    assert [name for name, repo in hub.repos.items() if repo.private] == ["me/explainer", "me/model", "me/classifier"]
+    with pytest.raises(TypeError, match="not pushed by itself"):
+        public.model.config.push_to_hub("me/config")
+
+
+@pytest.mark.filterwarnings("ignore:The classifier is not on the Hub")
+@pytest.mark.parametrize("merge", [False, True])
+def test_an_unpublished_vocabulary_is_left_out_and_comes_back_from_the_classifier(explainer, hub, merge, tmp_path):
+    explainer = explainer.merge([0, 1]) if merge else explainer
+    stored = " soup\0"
+    with pytest.warns(UserWarning, match="vocabulary is left out"):
+        explainer.push_to_hub("me/open", private=False)
+    explainer.push_to_hub("me/asked", private=False, include="vocabulary")
+    explainer.push_to_hub("me/closed")
+    assert [name for name, repo in hub.repos.items() if holders(repo, stored)] == ["me/asked", "me/closed"]
+
+    assert_same(hc.Explainer.from_pretrained("me/open", explainer.classifier).model, explainer.model)
+    bare = hc.AutoConceptModel.from_pretrained("me/open")
+    with bare.attach(explainer.classifier) as trace:
+        explainer.classifier.model(**tiny.tokenizer()(TEXTS[0], return_tensors="pt"))
+    with pytest.raises(ValueError, match="without their tokenizer's vocabulary"):
+        trace.reasons.sum()
+    (other := tiny.tokenizer()).add_tokens(["zebra"])
+    with pytest.raises(ValueError, match="not the one that they were fitted with"):
+        hc.Explainer.from_pretrained("me/open", hc.Classifier(explainer.classifier.model, other))
+
+
+def test_a_vocabulary_is_published_only_if_anyone_can_download_that_very_one(public, hub):
+    stored = " soup\0"
+    public.push_to_hub("me/same", private=False)
+    hub.repos["org/moods"].private = True
+    with pytest.warns(UserWarning, match="vocabulary is left out"):
+        public.push_to_hub("me/hidden", private=False)
+    assert_same(hc.Explainer.from_pretrained("me/hidden").model, public.model)
+    hub.repos["org/moods"].private = False
+    public.model.span_finder.vocabulary[-1] += 1
+    with pytest.warns(UserWarning, match="vocabulary is left out"):
+        public.push_to_hub("me/changed", private=False)
+    assert [name for name, repo in hub.repos.items() if holders(repo, stored)] == ["me/same"]
+
+
+def test_an_unpublished_adapter_goes_public_only_by_name(public, hub, run, tmp_path):
+    explainer = adapted("org/moods")
+    with pytest.warns(UserWarning, match="others cannot load it"):
+        explainer.push_to_hub("me/open", private=False)
+    assert set(hub.repos["me/open"].files()) == FILES
+    explainer.save_pretrained(tmp_path / "saved")
+    assert run("push", tmp_path / "saved", "me/command", "--public")[0] == 0
+    assert set(hub.repos["me/command"].files()) == FILES
+    assert run("push", tmp_path / "saved", "me/asked", "--public", "--include", "adapter")[0] == 0
+    torch.testing.assert_close(logits(hc.Explainer.from_pretrained("me/asked")), logits(explainer))
+
+
+def test_a_public_push_masks_what_a_stored_checkpoint_took_from_single_texts(public, hub):
+    config, secrets = public.model.config, ["jdoe1984x", "99120045", "jo@x.org", "marjorie"]
+    config.format_version = 2
+    config.concepts[0] |= {"name": "acct-99120045, soup", "keywords": [*secrets[:3], "soup"]}
+    config.concepts[0]["keyword_weights"] = [1.0, 0.9, 0.8, 0.7]
+    config.concepts[1] |= {"name": "ask marjorie", "by_example": True}
+    config.concepts[2] |= {"name": "5 stars", "named_by": "user"}
+    for row in config.scores["per_concept"]:
+        row["name"] = config.concepts[row["index"]]["name"]
+    public.push_to_hub("me/open", private=False)
+    assert holders(hub.repos["me/open"], *secrets) == []
+    concepts = hc.AutoConceptModel.from_pretrained("me/open").concepts
+    assert concepts.names[:3] == ["acct-<number>, soup", "concept 1", "5 stars"]
+    assert (concepts[0].keywords, concepts[0].keyword_weights) == (["soup"], [0.7])
+    assert public.concepts[1].name == "ask marjorie"
+
+
+def test_a_push_keeps_what_a_person_wrote_in_the_readme(public, hub):
+    public.push_to_hub("me/concepts", license="mit")
+    repo = hub.repos["me/concepts"]
+    repo.commit("main", {"README.md": repo.files()["README.md"] + b"\nAsk the data team.\n"})
+    public.rename({0: "my own name"})
+    public.push_to_hub("me/concepts")
+    card = ModelCard(repo.files()["README.md"].decode())
+    assert card.data.license == "mit" and card.text.count("# Concepts of") == 1
+    assert "my own name" in card.text and "Ask the data team." in card.text
+
+
+def test_a_repair_pushed_over_its_original_keeps_its_card_and_drops_its_exports(hub, classifier_folder, tmp_path):
+    hub.seed("me/guard", classifier_folder)
+    own = b"---\nlicense: cc-by-nc-4.0\n---\nWritten by hand.\n"
+    exports = {"pytorch_model.bin", "model.onnx", "onnx/model_int8.onnx", "coreml/a/b/weight.bin"}
+    others = {"LICENSE", "older/model.onnx", "onnx/export.py"}
+    hub.repos["me/guard"].commit("main", {"README.md": own} | dict.fromkeys(exports | others, b"old"))
+    with warnings.catch_warnings(action="ignore"):
+        fixed = hc.repair("me/guard", tiny.reviews(120)[0], ignore=["very"], n_examples=50, method="head")
+    fixed.save_pretrained(tmp_path / "new")
+    card = ModelCard.load(tmp_path / "new/README.md")
+    assert (card.data.license, card.data.base_model) == ("cc-by-nc-4.0", "me/guard")
+    assert (tmp_path / "new/LICENSE").read_bytes() == b"old"
+
+    fixed.push_to_hub("me/guard", private=False)
+    files = hub.repos["me/guard"].files()
+    assert (exports | others) & set(files) == others
+    card = ModelCard(files["README.md"].decode())
+    assert (card.data.license, card.data.base_model) == ("cc-by-nc-4.0", None)
+    assert "Written by hand." in card.text and "repaired" in card.data.tags

@@ -10,13 +10,14 @@ import jinja2
 import regex
 from huggingface_hub import EvalResult, ModelCardData
 
+from ...files import readme
 from ...files.hub import is_hub_id
 from ...network.frames import caveat
 from ...text.texts import FILE
 from ..records import Concepts
 from .headline import HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE
 
-README, FIGURE = "README.md", "reliance.svg"
+FIGURE = "reliance.svg"
 _SCORES = {name: about for name, about in HEADLINE.items() if name != "activation_rate"}  # that is given by concept
 MAX_EXAMPLE = 300  # characters shown of a text
 
@@ -61,14 +62,17 @@ class Card:
             if not is_hub_id(name):
                 raise ValueError(f"datasets holds {name!r}. Give Hub ids such as 'stanfordnlp/imdb', or leave it out.")
 
-    def write(self, folder: Path, config: Any, name: str, **where: str | None) -> None:
-        """Write the card of a checkpoint that `from_pretrained(name, **where)` will load."""
+    def write(self, folder: Path, config: Any, name: str, earlier: bytes | None, **where: str | None) -> None:
+        """Write the card of a checkpoint that `from_pretrained(name, **where)` will load, into the README `earlier`."""
         if self.figure is not None:
             (folder / FIGURE).write_text(self.figure, encoding="utf-8")
-        text = self.card
-        if text is None:
-            text = f"---\n{self._metadata(config, name).to_yaml()}\n---\n\n{self._body(config, name, where)}"
-        (folder / README).write_text(str(text), encoding="utf-8")
+        if self.card is not None:
+            (folder / readme.README).write_text(str(self.card), encoding="utf-8")
+            return
+        metadata = self._metadata(config, name)
+        text = f"---\n{metadata.to_yaml()}\n---\n\n{self._body(config, name, where)}"
+        replaces = {"model-index", "base_model", "base_model_relation", *metadata.to_dict()}
+        (folder / readme.README).write_bytes(readme.updated(earlier, text, replaces))
 
     def _datasets(self, config: Any) -> list[str]:
         named = (config.scores or {}).get("dataset")

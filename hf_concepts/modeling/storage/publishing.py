@@ -5,17 +5,18 @@ import logging
 import os
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from ...data.activations import Source
 from ...files import hub
 from ...files.atomic import staged_folder
-from ...files.destinations import Kind, check_folder
+from ...files.destinations import Kind, check_folder, read_file
+from ...files.readme import README
 from ...text.texts import FILE
-from . import weights
-from .card import FIGURE, README, Card
+from . import privacy, weights
+from .card import FIGURE, Card
 
 logger = logging.getLogger(__name__)
 
@@ -51,32 +52,54 @@ def save(
         if in_place and adapter is None:
             shutil.copytree(Path(folder, ADAPTER_FOLDER), stage / ADAPTER_FOLDER)
         written = _write(model, stage, source, adapter)
-        card.write(stage, written, os.fspath(folder))
+        card.write(stage, written, os.fspath(folder), read_file(folder, README))
         if extra is not None:
             extra(stage)
     for name in ("source", "checksum", "dtype", "architectures"):
         setattr(model.config, name, getattr(written, name))
 
 
-def push(model: Any, repo_id: str, source: Source | None, adapter: Writer | None = None, **options: Any) -> str:
-    """`save`, to the Hub and with no local path. `options` are those of `hub.upload` and of `Card`."""
+def push(
+    model: Any,
+    repo_id: str,
+    source: Source | None,
+    adapter: Writer | None = None,
+    draw: Callable[[Any], str | None] | None = None,
+    *,
+    include: str | Collection[str] = (),
+    **options: Any,
+) -> str:
+    """`save`, to the Hub and with no local path. `options` are those of `hub.upload` and of `Card`.
+
+    `draw` gives the figure of the model as it is pushed. A public push holds only the private parts in `include`.
+    """
     upload = {key: value for key in _UPLOAD if (value := options.pop(key, None)) is not None}
     subfolder = upload["subfolder"] = str(upload.get("subfolder", "")).rstrip("/")
-    card = Card(**options)
-    public = _public(source, bundled=adapter is not None)
-    if str((scores := model.config.scores or {}).get("dataset")).startswith(FILE):
-        model = copy.deepcopy(model)
-        model.config.scores = scores | {"dataset": None}  # a file's name may be private, and serves nobody else
+    include, is_public = privacy.included(include), upload.get("private") is False
+    if is_public and adapter is not None and privacy.ADAPTER not in include:
+        adapter = None
+        logger.warning("The adapter is not on the Hub, and stays here. To publish it, pass include='adapter'.")
+    source = _without_paths(source, bundled=adapter is not None)
+    model = copy.deepcopy(model)
+    if str((model.config.scores or {}).get("dataset")).startswith(FILE):
+        model.config.scores["dataset"] = None  # a file's name may be private, and serves nobody else
+    if is_public:
+        privacy.mask_names(model)
+    if is_public and privacy.VOCABULARY not in include:
+        privacy.withhold_vocabulary(model, source)
+    card = Card(figure=None if draw is None else draw(model), **options)
     if any(concept.keywords for concept in model.concepts):
         logger.warning(
             "The concepts' names and keywords are words from your texts. Whoever can read the repo sees them."
         )
 
-    def write(stage: Path, full_id: str) -> None:
-        if public and (public.get("id"), public.get("subfolder") or "") == (full_id, subfolder):
-            raise ValueError(f"{full_id} holds the classifier, which this would overwrite. Pass subfolder='concepts'.")
+    def write(stage: Path, place: hub.Place) -> None:
+        name = place.repo_id
+        if source and (source.get("id"), source.get("subfolder") or "") == (name, subfolder):
+            raise ValueError(f"{name} holds the classifier, which this would overwrite. Pass subfolder='concepts'.")
         revision = None if upload.get("create_pr") else upload.get("revision")
-        card.write(stage, _write(model, stage, public, adapter), full_id, subfolder=subfolder, revision=revision)
+        written = _write(model, stage, source, adapter)
+        card.write(stage, written, name, place.read(README), subfolder=subfolder, revision=revision)
 
     upload.setdefault("commit_message", "Upload concepts")
     return hub.upload(repo_id, write, kind=Kind.CONCEPTS, stale=_STALE if adapter else (), **upload)
@@ -97,7 +120,7 @@ def _marked(source: Source | None, bundled: bool) -> Source | None:
     return rest | {"id": None, "revision": None, "subfolder": "", "bundled": True} if bundled else rest
 
 
-def _public(source: Source | None, bundled: bool) -> Source | None:
+def _without_paths(source: Source | None, bundled: bool) -> Source | None:
     """`source` without the paths of this machine. The fingerprint stays, so a wrong classifier is noticed."""
     if (public := _marked(source, bundled)) is None:
         return None
