@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..data.activations import Activations
 from ..data.arrays import Array
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 from ..modeling.model import ACTIVE, ConceptModel
 from ..modeling.records import Concept
 from .style import NEUTRAL, columns, fitted
@@ -74,7 +74,7 @@ def project(
     member = _true_membership(data) if by_true_labels else data.task.membership(data.logits)
     centres = zip(data.classes, _means(points, member.float()).numpy(), member.any(0), strict=True)
     drawn, sizes = torch.arange(len(data)) if whole else rows[:_DRAWN], codes.abs().mean(0)
-    likeliest = data.task.class_logits(data.logits[drawn]).argmax(1).tolist()
+    likeliest = data.task.decision_logits(data.logits[drawn]).argmax(1).tolist()
     decided = data.task.membership(data.logits[drawn]).any(1).tolist()
     return Projection(
         texts=points[drawn].numpy(),
@@ -119,7 +119,7 @@ def _directions(model: ConceptModel, norm: Tensor) -> Tensor:
 
 def _true_membership(data: Activations) -> Tensor:
     assert data.labels is not None
-    return data.labels > 0 if data.task is Task.MULTI_LABEL else data.labels[:, None] == torch.arange(len(data.classes))
+    return data.labels > 0 if data.task.is_multi_label else data.labels[:, None] == torch.arange(len(data.classes))
 
 
 @dataclass(frozen=True)

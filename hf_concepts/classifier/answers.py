@@ -198,7 +198,7 @@ def _by_name(given: Any, classes: list[str], task: Task) -> Any:
     names = [name if name in classes else _AFFIX.sub("", name) for name in table.columns]
     if sorted(names) == sorted(classes):
         return table.iloc[:, [names.index(name) for name in classes]]
-    is_second = len(names) == 1 and len(classes) == 2 and task is Task.SINGLE_LABEL
+    is_second = len(names) == 1 and len(classes) == 2 and task == Task.SINGLE_LABEL
     check_order(classes, ["(the rest)", *names] if is_second else names, "the function's columns")
     return given
 
@@ -212,7 +212,7 @@ def _checked(given: Any, texts: list[Text], classes: list[str], task: Task) -> n
     except (TypeError, ValueError):
         raise TypeError(f"predict gave {given!r:.100}. It must give numbers, a row for each text.") from None
     values = values[:, None] if values.ndim == 1 else values
-    if values.shape[1:] == (1,) and width == 2 and task is Task.SINGLE_LABEL:
+    if values.shape[1:] == (1,) and width == 2 and task == Task.SINGLE_LABEL:
         values = np.hstack([1 - values, values])
     if values.shape != (len(texts), width):
         raise ValueError(
@@ -230,6 +230,6 @@ def _fault(answer: np.ndarray, task: Task) -> str | None:
         return "which is not finite. If a call failed, have the function try again or raise."
     if not task.is_score and (answer.min() < -1e-4 or answer.max() > 1 + 1e-4):
         return "which is no probability. Apply a softmax to logits, or pass task='regression' for a score."
-    if task is Task.SINGLE_LABEL and abs(answer.sum() - 1) > 0.05:
+    if task == Task.SINGLE_LABEL and abs(answer.sum() - 1) > 0.05:
         return "which does not add up to 1. If a text may have several labels or none, pass task='multi_label'."
     return None

@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.activations import Activations, Source
 from ..data.labels import Labels
-from ..data.task import SCORE_CLASSES, Task
+from ..data.task import SCORE_CLASSES, Task, Threshold
 from ..network import anatomy
 from ..network.frames import Function
 from ..network.locating import locate
@@ -56,6 +56,8 @@ class Classifier(Metered):
             `template` is the zero-shot hypothesis, as in "This example is {}.".
         special_tokens: Whether the tokenizer adds its start and end tokens to a text. A chat has its template's.
         task: "single_label", "binary", "multi_label" or "regression", where the model's config does not say.
+        threshold: The probability from which a class is given: a number for the second of two classes or for every
+            label of a multi-label head, or a dict by class. For a score, the value above which it is high.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
         batch_tokens: The most tokens in a batch.
         precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. Close calls are read again
@@ -78,6 +80,7 @@ class Classifier(Metered):
         chat: bool = False,
         special_tokens: bool = True,
         task: str | None = None,
+        threshold: Threshold | None = None,
         max_length: int | None = None,
         batch_tokens: int | None = None,
         precision: str | None = None,
@@ -89,6 +92,8 @@ class Classifier(Metered):
         model = self.model = given.model
         self.tokenizer, self.cross_encoder = given.tokenizer, given.cross_encoder
         frame, self.n_outputs, self.task, self.classes = kinds.head_of(given, label_tokens is not None or chat)
+        if threshold is not None:
+            self.task = self.task.at(threshold, self.classes)
         site, prompt = locate(model, layer), None
         own = copy.deepcopy(self.tokenizer)  # a call changes a fast tokenizer's truncation and padding
         if anatomy.is_language_model(model):
@@ -168,6 +173,7 @@ class Classifier(Metered):
         encoder: Folder | nn.Module | None = None,
         *,
         task: str | None = None,
+        threshold: Threshold | None = None,
         batch_size: int = 32,
         cache: Folder | None = None,
         max_texts: int | None = None,
@@ -183,6 +189,7 @@ class Classifier(Metered):
                 second of two classes `[n]`. With `task="regression"` and no `classes`, to scores `[n]`.
             encoder: As in `from_embeddings`; by default all-MiniLM-L6-v2, which reads English.
             task: "single_label", "multi_label" or "regression".
+            threshold: As in the constructor.
             cache: A folder that keeps each answer as it arrives, so that a later run does not ask again. Nothing
                 tells whether a function has changed: name another folder when it has.
             max_texts: The most texts that this classifier may send. See `texts_left`.
@@ -194,12 +201,17 @@ class Classifier(Metered):
         classifier.n_outputs, classifier.task, classifier.classes = answers.width, answers.task, answers.classes
         classifier.answers = answers
         classifier.site = classifier._framed(classifier.site)
-        return classifier
+        return classifier if threshold is None else classifier.with_threshold(threshold)
 
     @property
     def layer(self) -> int | str:
         """The block that is read, counted from 0, or the module path."""
         return self.site.layer
+
+    @property
+    def threshold(self) -> float | dict[str, float] | None:
+        """The threshold of each class that has one, or that of a score; None if none was given."""
+        return self.task.threshold(self.classes)
 
     @property
     def device(self) -> torch.device:
@@ -219,7 +231,7 @@ class Classifier(Metered):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The constructor's arguments that decide the logits."""
+        """The constructor's arguments that decide the logits and the decisions."""
         return settings_of(self)
 
     def identity(self) -> dict[str, Any]:
@@ -240,13 +252,28 @@ class Classifier(Metered):
         sibling.site, sibling._tail = self._framed(locate(self.model, layer)), None
         return sibling
 
-    def judged_as(self, task: Task) -> "Classifier":
-        """The same classifier, with its one output as a score if `task` is one. Other heads stay as they are."""
-        if not (self.task.has_one_output and task.is_score):
-            return self
+    def with_threshold(self, threshold: Threshold | None) -> "Classifier":
+        """The same classifier, deciding at another `threshold`; with None, at none."""
         sibling = copy.copy(self)
-        sibling.task, sibling.classes = task, SCORE_CLASSES
+        sibling.task = self.task.at(threshold, self.classes)
+        if self.runner.rounding is not None:  # which reads the close calls again
+            sibling.runner = copy.copy(self.runner)
+            sibling.runner.rounding = Rounding(self.model, self.runner.rounding.precision, sibling.task)
         return sibling
+
+    def judged_as(self, task: Task) -> "Classifier":
+        """The same classifier, with the threshold or the pivot of `task` unless it has a threshold of its own.
+
+        Its one output counts as a score if `task` is one.
+        """
+        if self.task.thresholds:
+            return self
+        if task.is_score and self.task.has_one_output:
+            sibling = copy.copy(self)
+            sibling.task, sibling.classes = task, SCORE_CLASSES
+            return sibling
+        fits = task == self.task and len(task.thresholds) == len(self.classes)
+        return self.with_threshold(task.threshold(self.classes)) if fits else self
 
     def as_texts(self, texts: Texts) -> list[Text]:
         """Texts, pairs, chats or a table of them, as a list of the texts that this classifier reads.
@@ -335,7 +362,8 @@ class Classifier(Metered):
         core = anatomy.core_of(self.model)
         name = self.origin["id"] or self.runner.frame.kind or type(getattr(core, "module", core)).__name__
         rounding = "" if self.runner.rounding is None else f", read in {self.runner.rounding}"
-        return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes}{rounding})"
+        threshold = "" if self.threshold is None else f", threshold={self.threshold}"
+        return f"Classifier({name!r}, layer={self.layer!r}, classes={self.classes}{threshold}{rounding})"
 
 
 ClassifierLike = Classifier | Folder | Pipeline  # a string is a Hub id or a folder

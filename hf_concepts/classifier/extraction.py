@@ -14,7 +14,6 @@ from ..data.activations import Activations
 from ..data.agreement import warn_of_mixed_up_labels
 from ..data.labels import match_labels
 from ..data.progress import Progress, progress
-from ..data.task import Task
 from ..files.cache import DiskStore, MemoryStore, cache_key, shard_rows
 from ..network import anatomy
 from ..network.batches import in_batches, in_order, read_batch
@@ -83,7 +82,7 @@ def checked_labels(classifier: Any, texts: Sequence[Text], labels: Any) -> Any:
     if classifier.task.is_score:
         warnings.warn("This model gives a score and no class, so the labels are left out.", stacklevel=4)
         return None
-    matched = match_labels(labels, classifier.classes, classifier.task is Task.MULTI_LABEL)
+    matched = match_labels(labels, classifier.classes, classifier.task.is_multi_label)
     if len(matched) != len(texts):
         raise ValueError(f"There are {len(matched)} labels for {len(texts)} texts. Give one for each, or none.")
     return matched

@@ -60,7 +60,7 @@ class Estimator(nn.Module):
 
     @property
     def classes(self) -> list[str] | None:
-        names = self._own if self.task is Task.SINGLE_LABEL else None
+        names = self._own if self.task == Task.SINGLE_LABEL else None
         return None if names is None else [str(name) for name in names]
 
     def logits(self, states: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ class Estimator(nn.Module):
         if self.task.is_score:
             return torch.as_tensor(self.estimator.predict(states.numpy())).double().reshape(len(states), -1)
         logits, given = self._scores(self._method, states) - self._offsets, self._decisions(states)
-        if self.task is Task.MULTI_LABEL:
+        if self.task.is_multi_label:
             return logits.where((logits > 0) == given, _NARROW * (2 * given - 1))
         return logits.where(~given | self.task.membership(logits), logits.amax(1, keepdim=True) + _NARROW)
 
@@ -76,7 +76,7 @@ class Estimator(nn.Module):
         """Whether `predict` gives each class or label, `[n, outputs]`."""
         said, own = self.estimator.predict(states.numpy()), self._own
         said = said.toarray() if sparse.issparse(said) else np.asarray(said)
-        if self.task is Task.SINGLE_LABEL:
+        if self.task == Task.SINGLE_LABEL:
             if own is None:
                 method = next(name for name in _SCORES if hasattr(self.estimator, name))
                 own = range(self._scores(method, states[:1]).shape[1])
@@ -114,7 +114,7 @@ class Estimator(nn.Module):
 
     def _choose(self, points: Tensor) -> None:
         """Take the scores that give most of `predict`'s decisions, as they are or less a threshold."""
-        given, is_single = self._decisions(points), self.task is Task.SINGLE_LABEL
+        given, is_single = self._decisions(points), self.task == Task.SINGLE_LABEL
         scores = {name: self._scores(name, points) for name in _SCORES if hasattr(self.estimator, name)}
         scores = {name: values for name, values in scores.items() if values.shape == given.shape}
         chances = [self.task.probabilities(values) for values in scores.values()]

@@ -143,7 +143,7 @@ def head_of(given: Given, is_prompted: bool) -> tuple[Frame, int, Task, list[str
         )
     kind, own = Task.of(width, task), [config.id2label[index] for index in range(width)]
     if classes is None and not kind.is_score:
-        classes = own if kind is not Task.BINARY else None if own == ["LABEL_0"] else [f"not {own[0]}", own[0]]
+        classes = own if kind != Task.BINARY else None if own == ["LABEL_0"] else [f"not {own[0]}", own[0]]
     names = named(classes, kind, width)
     try:
         check_order(names[-width:], own, "the model's id2label")
@@ -174,7 +174,7 @@ def answers_of(
     width = 1 if task == Task.REGRESSION else len(classes or ())
     kind = Task.of(width, task)
     names = named(classes, kind, width)
-    if kind is Task.SINGLE_LABEL:  # as for a fitted estimator's `predict_proba`
+    if kind == Task.SINGLE_LABEL:  # as for a fitted estimator's `predict_proba`
         check_order(names, getattr(getattr(predict, "__self__", None), "classes_", ()), "the estimator's classes_")
     most = math.inf if limit is None else whole_number("max_texts", limit, 0)
     return Answers(predict, names, kind, whole_number("batch_size", size), cache, most)
@@ -191,7 +191,7 @@ def _own_task(config: Any, cross_encoder: dict[str, Any] | None) -> Task | None:
             "logits, as with task='regression'."
         )
     said = {"regression": Task.REGRESSION, "multi_label_classification": Task.MULTI_LABEL}.get(config.problem_type)
-    return _task_of(name, config.num_labels) or (None if said is Task.MULTI_LABEL and config.num_labels == 1 else said)
+    return _task_of(name, config.num_labels) or (None if said == Task.MULTI_LABEL and config.num_labels == 1 else said)
 
 
 def _zero_shot(given: Given, template: str) -> tuple[Frame, int, Task, list[str]]:

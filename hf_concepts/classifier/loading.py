@@ -17,7 +17,7 @@ from ..network.processes import default_device
 
 SETTINGS_FILE = "classifier.json"
 FORMAT_VERSION = 1
-SETTINGS = ("classes", "task", "template", "label_tokens", "special_tokens", "max_length", "cross_encoder")
+SETTINGS = ("classes", "task", "threshold", "template", "label_tokens", "special_tokens", "max_length", "cross_encoder")
 CROSS_ENCODER_FILE, IN_CONFIG = "config_sentence_transformers.json", "hf_concepts"
 
 

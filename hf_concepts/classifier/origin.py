@@ -50,6 +50,8 @@ def stored_at(classifier: Any, name: str, revision: str | None = None, subfolder
 
 def settings_of(classifier: Any) -> dict[str, Any]:
     settings = {"classes": classifier.classes, "task": str(classifier.task), "max_length": classifier.runner.max_length}
+    if classifier.threshold is not None:
+        settings["threshold"] = classifier.threshold
     if (prompt := classifier.runner.prompt) is not None:
         settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
     elif not classifier.runner.special_tokens:
@@ -86,9 +88,10 @@ def identity_of(classifier: Any) -> dict[str, Any]:
     if runner.chats.exists:  # what it writes may hold today's date
         design[CHAT_SETTINGS] = [runner.tokenizer.chat_template, runner.chats.written]
     design |= {} if answers is None else {"answers": [answers.token]}
-    return dict(
-        exact_identity(classifier.model, runner.tokenizer) | classifier.settings | design | _precision(classifier)
-    )
+    settings = classifier.settings
+    if runner.rounding is None:  # with which the threshold says what texts are read again exactly
+        settings.pop("threshold", None)
+    return dict(exact_identity(classifier.model, runner.tokenizer) | settings | design | _precision(classifier))
 
 
 def _precision(classifier: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -87,6 +87,8 @@ def classifier_options(ctx: typer.Context) -> dict[str, Any]:
         given["layer"] = int(given["layer"])
     if "classes" in given:
         given["classes"] = [name.strip() for name in given["classes"].split(",")]
+    if (threshold := parse_threshold(given.pop("threshold", None))) is not None:
+        given["threshold"] = threshold
     if "template" in given:
         given["template"] = given["template"].replace(r"\n", "\n")
     return given
@@ -97,7 +99,28 @@ def load_classifier(model: str, ctx: typer.Context) -> Any:
 
 
 def load_explainer(checkpoint: str, ctx: typer.Context) -> Any:
-    return hc.Explainer.from_pretrained(checkpoint, **_given(ctx, options.CHECKPOINT))
+    given = _given(ctx, options.CHECKPOINT)
+    threshold = parse_threshold(given.pop("threshold", None))
+    explainer = hc.Explainer.from_pretrained(checkpoint, **given)
+    if threshold is not None:
+        explainer.classifier = explainer.classifier.with_threshold(threshold)
+    return explainer
+
+
+def parse_threshold(values: Sequence[str] | None) -> float | dict[str, float] | None:
+    """`--threshold` values as the `threshold` of a classifier."""
+    if not values:
+        return None
+    named = {}
+    for value in values:
+        name, _, number = value.rpartition("=")
+        try:
+            named[name.strip()] = float(number)
+        except ValueError:
+            raise ValueError(f"--threshold {value} holds no number. Write it as 0.3, or as LABEL=0.3.") from None
+    if len(named) < len(values) or ("" in named and len(named) > 1):
+        raise ValueError(f"--threshold is given as {list(values)}. Give one number, or LABEL=0.3 once for each label.")
+    return named.get("", named)
 
 
 def _given(ctx: typer.Context, group: options.Group) -> dict[str, Any]:

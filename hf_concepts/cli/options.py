@@ -47,12 +47,15 @@ PROMPT = _group(
     chat=(bool, False, "Put the prompt in the chat format."),
     max_length=(int | None, None, "Tokens kept of each text."),
 )
+THRESHOLD = _group(
+    "Classifier",
+    threshold=(list[str] | None, None, "The probability from which a class is given: 0.3, or LABEL=0.3 for each."),
+)
 _TASK = _group("Classifier", task=(_TEXT, None, "binary, multi_label or regression, if the model does not say."))
 PRECISION = _group("Classifier", precision=(_TEXT, None, "int8 or bfloat16: faster on a CPU, and not exact."))
 _LAYER = _group("Classifier", layer=(_TEXT, None, "A block, from 0 or from the end, or a module path."))
 
-MODEL = PROMPT | _TASK | TRUST | PLACEMENT
+MODEL = PROMPT | _TASK | THRESHOLD | TRUST | PLACEMENT
 STATES = _LAYER | MODEL | PRECISION  # for the commands that fit concepts
-CHECKPOINT = (
-    _group("Classifier", classifier=(_TEXT, None, "Use this classifier, not the one named.")) | TRUST | PLACEMENT
-)
+_OTHER = _group("Classifier", classifier=(_TEXT, None, "Use this classifier, not the one named."))
+CHECKPOINT = _OTHER | THRESHOLD | TRUST | PLACEMENT

@@ -11,7 +11,7 @@ from . import common as c
 from . import options as o
 
 
-@c.command(o.LABELLED, o.PROMPT, o.PLACEMENT)
+@c.command(o.LABELLED, o.PROMPT, o.THRESHOLD, o.PLACEMENT)
 def tune(
     ctx: Context,
     model: Annotated[str, Argument(help="A pretrained model: a Hub id or a folder.")],

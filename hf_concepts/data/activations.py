@@ -37,6 +37,7 @@ class Source(TypedDict, total=False):
     layer: int | str
     classes: list[str]
     task: str
+    threshold: float | dict[str, float]
     max_length: int
     template: str
     label_tokens: list[str]
@@ -132,7 +133,7 @@ class Activations:
         classes = SCORE_CLASSES if classes is None and self.task.is_score else classes
         self.classes = checked_classes(classes, self.task.n_classes(self.logits.shape[1]))
         self.texts: list[Text] | None = None if texts is None else as_texts(texts)
-        multi_label = self.task is Task.MULTI_LABEL
+        multi_label = self.task.is_multi_label
         self.labels: Tensor | None = None if labels is None else match_labels(labels, self.classes, multi_label)
         self.source = source
         self.n_truncated = n_truncated

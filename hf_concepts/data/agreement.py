@@ -9,7 +9,7 @@ from scipy.sparse import csgraph, csr_array
 
 from .activations import Activations
 from .chance import mcnemar
-from .task import Task, is_labelled
+from .task import is_labelled
 
 _CHANCE = 1e-3
 
@@ -21,7 +21,7 @@ def warn_of_mixed_up_labels(*parts: Activations) -> None:
         return
     labels, predicted = (np.concatenate([pair[side][is_labelled(pair[0])] for pair in known]) for side in (0, 1))
     classes = parts[0].classes
-    if parts[0].task is Task.MULTI_LABEL:
+    if parts[0].task.is_multi_label:
         moves = _moved_columns(labels, predicted)
     else:
         moves = _moved_classes(labels, predicted, len(classes))

@@ -52,7 +52,7 @@ class _Case:
 
     def harm(self, logits: Tensor) -> Tensor:
         """How far each row has gone towards, and past, a change of the decision."""
-        logits = self.task.class_logits(logits)
+        logits = self.task.decision_logits(logits)
         lead = logits[:, self.label]
         if self.against is not None:
             lead = lead - logits.index_fill(1, torch.tensor(self.label), -torch.inf).amax(1)

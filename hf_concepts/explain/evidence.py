@@ -11,7 +11,6 @@ from ..classifier.gradients import word_gradients
 from ..classifier.rewriting import Rewriter, is_readable
 from ..classifier.tokens import unread_spans
 from ..data.counts import whole_number
-from ..data.task import Task
 from ..network.anatomy import UnsupportedModelError, borrowed
 from ..text.display import plain
 from ..text.edits import deleted
@@ -181,7 +180,7 @@ def evidence_of(search: Search, classes: list[str]) -> Evidence:
 
     def answer(read: Text) -> Answer:
         given = task.membership(search.seen[read][None])[0]
-        if task is Task.MULTI_LABEL:
+        if task.is_multi_label:
             return Answer(label if given[search.label] else f"not {label}", search.value(read))
         return Answer(classes[int(given.nonzero())], search.value(read))
 

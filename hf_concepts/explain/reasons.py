@@ -41,13 +41,13 @@ def contest(task: Task, logits: Tensor, label: int | None = None) -> tuple[int, 
     """
     if task.is_score:
         return 1, None
-    ranked = task.class_logits(logits).flatten().argsort(descending=True, stable=True).tolist()
+    ranked = task.decision_logits(logits).flatten().argsort(descending=True, stable=True).tolist()
     label = ranked[0] if label is None else label
-    return label, None if task is Task.MULTI_LABEL else next(other for other in ranked if other != label)
+    return label, None if task.is_multi_label else next(other for other in ranked if other != label)
 
 
 def margins(task: Task, logits: Tensor, label: int, against: int | None) -> Tensor:
-    logits = task.class_logits(logits).double()
+    logits = task.decision_logits(logits).double()
     return logits[:, label] - (0 if against is None else logits[:, against])
 
 

@@ -72,8 +72,8 @@ class Search:
         """How far these logits are from changing the decision. The first that it is given must be the text's own."""
         self.label = self.label if self.sign else contest(self.task, logits.detach()[None], self.asked)[0]
         self.sign = self.sign or (1 if self.task.membership(logits[None])[0, self.label] else -1)
-        own = self.task.class_logits(logits[None])[0]
-        if self.task is Task.MULTI_LABEL:
+        own = self.task.decision_logits(logits[None])[0]
+        if self.task.is_multi_label:
             return self.sign * own[self.label]
         return self.sign * (own[self.label] - own.index_fill(0, torch.tensor(self.label), -torch.inf).max())
 

@@ -11,7 +11,7 @@ from ..data.activations import Activations
 from ..data.arrays import Array
 from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
 from ..data.duplicates import distinct_rows
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 from ..modeling.reading import Reading
 from ..text.edits import deleted
 from ..text.pairs import Span, is_blank, joined
@@ -52,7 +52,7 @@ def confusions(reading: Reading) -> pd.DataFrame:
     truth, mended = _truth(data), []
     for label, trial in zip(frame["label"], trials, strict=True):
         given = data.task.membership(reader.logits(list(trial.values()))).numpy() if trial else truth[:0]
-        columns = [data.classes.index(label)] if data.task is Task.MULTI_LABEL else slice(None)
+        columns = [data.classes.index(label)] if data.task.is_multi_label else slice(None)
         mended.append(int((given == truth[list(trial)])[:, columns].all(1).sum()))
     return frame.assign(n_deleted=list(map(len, trials)), n_mended=mended, spans=shown, rows=frame.pop("rows"))
 
@@ -88,7 +88,7 @@ def _truth(data: Activations) -> Array:
     if data.labels is None or not is_labelled(data.labels).any():
         raise ValueError("Mistakes cannot be found without true labels. Pass labels with the texts.")
     labels = data.labels.numpy()
-    return np.asarray(labels == 1 if data.task is Task.MULTI_LABEL else labels[:, None] == np.arange(len(data.classes)))
+    return np.asarray(labels == 1 if data.task.is_multi_label else labels[:, None] == np.arange(len(data.classes)))
 
 
 def _cells(data: Activations) -> Iterator[_Cell]:
@@ -98,7 +98,7 @@ def _cells(data: Activations) -> Iterator[_Cell]:
     right = [np.flatnonzero(column) for column in (truth & given & counted).T]
     missed, false = truth & ~given & counted, given & ~truth & counted
     for column, name in enumerate(data.classes):
-        if data.task is Task.MULTI_LABEL:
+        if data.task.is_multi_label:
             if len(rows := np.flatnonzero(false[:, column])):
                 left_alone = np.flatnonzero((~truth & ~given & counted)[:, column])
                 yield _Cell(f"not {name}", name, "false positive", column, rows, left_alone)

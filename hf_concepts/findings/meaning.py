@@ -59,7 +59,7 @@ def flagged(classes: Sequence[str], task: Task) -> list[bool]:
     """Whether each class flags a text, as "attack" does beside "benign". Of two without names, the second does."""
     harmless = [bool(_HARMLESS.fullmatch(name)) for name in classes]
     harmless[0] |= len(classes) == 2 and classes[0].lower() in ("0", "label_0", "false")
-    return [not own and (any(harmless) or task is Task.MULTI_LABEL) for own in harmless]
+    return [not own and (any(harmless) or task.is_multi_label) for own in harmless]
 
 
 def unit(vectors: Array) -> Array:

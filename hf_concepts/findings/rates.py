@@ -10,7 +10,7 @@ from ..data.arrays import Array
 from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
 from ..data.duplicates import row_groups
 from ..data.intervals import change_interval, effective_counts, share_interval
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 from ..text.display import inert
 
 Groups = Iterable[object]  # a column with a value for each text
@@ -92,7 +92,7 @@ def true_classes(data: Activations) -> Array | None:
     if data.labels is None or not (labelled := labelled_rows(data)).any():
         return None
     labels = data.labels.numpy()
-    has = labels == 1 if data.task is Task.MULTI_LABEL else labels[:, None] == np.arange(len(data.classes))
+    has = labels == 1 if data.task.is_multi_label else labels[:, None] == np.arange(len(data.classes))
     return np.asarray(has & labelled[:, None])
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from ..data.activations import Activations
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 
 SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
 
@@ -16,7 +16,7 @@ def suspect_labels(data: Activations) -> pd.DataFrame:
         raise ValueError("There are no labels to check. Pass labels with the texts.")
     rows = (labelled & ~data.task.matches(data.logits, data.labels)).nonzero()[:, 0]
     logits, labels = data.logits[rows].double(), data.labels[rows]
-    if data.task is Task.MULTI_LABEL:  # a row is as suspect as its least likely label
+    if data.task.is_multi_label:  # a row is as suspect as its least likely label
         belief, columns = torch.where(labels == 1, logits, -logits).sigmoid().min(1)
         marks = zip(columns.tolist(), labels.gather(1, columns[:, None])[:, 0].tolist(), strict=True)
         pairs = [(f"not {data.classes[column]}", data.classes[column])[:: -1 if had else 1] for column, had in marks]

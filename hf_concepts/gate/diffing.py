@@ -36,7 +36,7 @@ _NAMED = 5
 
 def class_order(old: Classifier, new: Classifier) -> list[int]:
     """For each class of `old`, its column among those of `new`."""
-    if (old.task is Task.MULTI_LABEL) != (new.task is Task.MULTI_LABEL):
+    if old.task.is_multi_label != new.task.is_multi_label:
         raise ValueError("Only one of the two is multi-label, so their decisions cannot be compared. Check task=.")
     for spelling in (str, str.casefold):
         ours, theirs = ([spelling(name) for name in side.classes] for side in (old, new))
@@ -62,7 +62,7 @@ def differences(
     groups: pd.Categorical | None = None,
 ) -> Diff:
     """`old` and `new` hold the same texts, `old` with any labels, and `member` says which have each concept."""
-    task = Task.MULTI_LABEL if old.task is Task.MULTI_LABEL else Task.SINGLE_LABEL
+    task = Task.MULTI_LABEL if old.task.is_multi_label else Task.SINGLE_LABEL
     both = old.task.class_logits(old.logits), new.task.class_logits(new.logits)[:, order]
     before, after = (Activations(old.hidden, logits, old.texts, classes=old.classes, task=task) for logits in both)
     before.labels = after.labels = old.labels
@@ -208,7 +208,7 @@ def _terms(old: Swaps, new: Swaps, order: list[int], task: Task) -> list[tuple[A
     gap, moved = _further(before, after), (now - was).mean(1) * np.sign(after.mean(1))
     values = before.mean(1), after.mean(1), gap.mean, gap.low, gap.high, moved, gap.p_value
     own = was.mean(1), now.mean(1), _further(was, now).p_value
-    mirrored = task is not Task.MULTI_LABEL and len(order) == 2  # then the first class says nothing more
+    mirrored = not task.is_multi_label and len(order) == 2  # then the first class says nothing more
     return [
         (name, old.classes[column], *(float(value[index, column]) for value in (*values, *own)))
         for index, name in enumerate(old.names)

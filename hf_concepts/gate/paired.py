@@ -71,7 +71,7 @@ def is_lost(before: Array, after: Array) -> bool:
 def class_scores(task: Task, logits: Tensor, column: int) -> Tensor:
     """The log odds of one class, `[n]`, which unlike its probability does not round to 1."""
     logits = task.class_logits(logits).double()
-    if task is Task.MULTI_LABEL:
+    if task.is_multi_label:
         return logits[:, column]
     return logits[:, column] - logits.index_fill(1, torch.tensor(column), -torch.inf).logsumexp(1)
 
@@ -89,7 +89,7 @@ def by_group(old: Activations, new: Activations, groups: pd.Categorical) -> pd.D
     was, now = (side.task.membership(side.logits).numpy() for side in (old, new))
     # Only the side that a gap harms is tested. Of two classes, one's false positives are the other's misses.
     harms = {RATE: 1} if true_classes(old) is None else {TRUE_POSITIVE: -1, FALSE_POSITIVE: 1}
-    if old.task is not Task.MULTI_LABEL and len(old.classes) == 2:
+    if not old.task.is_multi_label and len(old.classes) == 2:
         harms.pop(FALSE_POSITIVE, None)
     once = first_in_group(old, groups)
     table["p_value"] = [

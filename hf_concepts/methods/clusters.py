@@ -15,10 +15,10 @@ _CHUNK = 2048
 
 def decision_groups(task: Task, logits: Tensor) -> Tensor:
     """Each text's predicted class `[n]`. With several labels that is its rarest, and no label is a class too."""
-    if task is not Task.MULTI_LABEL:
+    if not task.is_multi_label:
         return torch.cat([task.predict(chunk) for chunk in logits.split(_CHUNK)])
-    rarity = 1 / torch.stack([(chunk > 0).sum(0) for chunk in logits.split(_CHUNK)]).sum(0).clamp(min=1)
-    return torch.cat([F.pad((chunk > 0) * rarity, (1, 0)).argmax(1) for chunk in logits.split(_CHUNK)])
+    rarity = 1 / torch.stack([task.membership(chunk).sum(0) for chunk in logits.split(_CHUNK)]).sum(0).clamp(min=1)
+    return torch.cat([F.pad(task.membership(chunk) * rarity, (1, 0)).argmax(1) for chunk in logits.split(_CHUNK)])
 
 
 def typical_margin(task: Task, logits: Tensor) -> float:

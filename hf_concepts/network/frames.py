@@ -88,7 +88,7 @@ class ZeroShot(Frame):
         return self._by_class(tail(states.reshape(len(states) * self.fan, -1), places.flatten()))
 
     def _by_class(self, logits: Tensor) -> Tensor:
-        against = logits[:, -1 if self.entailment == 0 else 0] if self.task is Task.MULTI_LABEL else 0
+        against = logits[:, -1 if self.entailment == 0 else 0] if self.task.is_multi_label else 0
         return (logits[:, self.entailment] - against).reshape(-1, self.fan)
 
 

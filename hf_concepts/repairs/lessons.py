@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from ..classifier.rewriting import Rewriter
-from ..data.task import Task
 from ..text.groups import FIRST_NAMES, GENDER, GROUPS, mentions, swapped, written_as
 from ..text.pairs import Span, Text, is_blank, joined
 from ..text.places import Place, anywhere, like, spans_of
@@ -174,7 +173,7 @@ class Teacher:
             return having
         lacking = self._even(_without(texts, self._limited))
         evidence = self._task.probabilities(lacking)
-        if self._task is not Task.MULTI_LABEL:
+        if not self._task.is_multi_label:
             evidence = evidence.gather(1, (self._task.probabilities(having) - evidence).argmax(1, keepdim=True))
         low, high = _EVIDENCE
         return lacking.lerp(having, ((evidence - low) / (high - low)).clamp(0, 1))

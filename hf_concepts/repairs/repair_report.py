@@ -192,7 +192,7 @@ def _text_measures(data: Activations, after: Tensor, touched: Array) -> Measures
     measures["accuracy"] = "Accuracy", was[known], now[known]
     measures["accuracy: concerned"] = "Accuracy on the texts concerned", was[known & touched], now[known & touched]
     for column, name in enumerate(data.classes):
-        true = known & (data.labels[:, column] == 1 if task is Task.MULTI_LABEL else data.labels == column).numpy()
+        true = known & (data.labels[:, column] == 1 if task.is_multi_label else data.labels == column).numpy()
         measures[f"recall: {name}"] = f"Recall of {name}", old[true, column], new[true, column]
     return measures
 

@@ -246,7 +246,7 @@ def _membership(classifier: Classifier, labels: Tensor) -> Tensor:
 def _towards(task: Task, logits: Tensor, label: Tensor) -> Tensor:
     """Logits that give most of the probability to a true label."""
     wanted = task.probabilities(logits[None])
-    truth = label if task is Task.MULTI_LABEL else torch.eye(wanted.shape[1])[label]
+    truth = label if task.is_multi_label else torch.eye(wanted.shape[1])[label]
     mixed = logits_from(wanted.lerp(truth.to(wanted), _LABEL_SHARE), task)[0]
     return mixed.diff() if task.has_one_output else mixed
 

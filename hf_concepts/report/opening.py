@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..data.task import Task
 from ..modeling.reading import Reading
 from ..modeling.records import Concepts
 from ..scoring.deletions import SLIGHT
@@ -45,7 +44,7 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
         data = reading.data
         given = data.task.membership(data.logits).numpy()
         sizes = dict(zip(data.classes, given.sum(0).tolist(), strict=True))
-        bare = [name for name in sizes if sizes[name] and not listed.get(name) and data.task is not Task.MULTI_LABEL]
+        bare = [name for name in sizes if sizes[name] and not listed.get(name) and not data.task.is_multi_label]
         found["exempt"] = concepts.fallback or max(bare, key=sizes.__getitem__, default=None)
         given = given & [name != found["exempt"] for name in data.classes]
         own = ([row["concept"] for row in by_class.get(name, []) if row["concept"] in sound] for name in data.classes)

@@ -10,7 +10,6 @@ from torch import Tensor
 from ..data.activations import spans_of_rows
 from ..data.arrays import Array
 from ..data.duplicates import distinct_rows
-from ..data.task import Task
 from ..modeling.reading import Reading
 from ..text.edits import deleted
 from ..text.pairs import Span, Text, joined, parts
@@ -69,7 +68,7 @@ class Removals:
     def cases(self) -> Cases:
         """For each, how far the text, the spans that go and those that stay each lean to a class."""
         data, spans, task = self.reading.data, self.reading.spans, self.reading.data.task
-        leads, sizes = _leads(task, spans.logits), spans.places.diff().float().clamp(min=1)
+        leads, sizes = task.margins(spans.logits), spans.places.diff().float().clamp(min=1)
         span, case = spans_of_rows(spans.rows, self.rows)
         concepts = torch.tensor([removal.concept for removal in self.all])
         goes = spans.holds[span, concepts[case]]
@@ -79,7 +78,7 @@ class Removals:
             blank = values.new_zeros(len(self.all), values.shape[1])
             return blank.scatter_reduce(0, index, values[span[chosen]], how, include_self=False)
 
-        before = _leads(task, data.logits[self.rows])
+        before = task.margins(data.logits[self.rows])
         gone, left = (over(own, leads * sizes, "sum") / over(own, sizes, "sum").clamp(min=1) for own in (goes, ~goes))
         length = torch.tensor([[len(joined(self.reading.texts[removal.row]))] for removal in self.all])
         cut = torch.tensor([[sum(end - start for start, end in removal.places)] for removal in self.all])
@@ -93,16 +92,8 @@ class Removals:
         classes = torch.stack([before, gone, left]).amax(0).topk(min(_CLASSES, before.shape[1])).indices
         features = torch.stack([column.expand_as(before).gather(1, classes) for column in columns], 2)
         outcomes = task.outcomes(data.logits[self.rows].double()).gather(1, classes)
-        kinds = before.shape[1], task.is_score, task is not Task.MULTI_LABEL
+        kinds = before.shape[1], task.is_score, not task.is_multi_label
         return Cases(concepts.numpy(), classes.numpy(), features.numpy(), outcomes.numpy(), *kinds)
-
-
-def _leads(task: Task, logits: Tensor) -> Tensor:
-    """Each class's logit over the strongest other's, `[n, classes]`."""
-    if task is Task.MULTI_LABEL:
-        return logits
-    best = (logits := task.class_logits(logits)).topk(2).values
-    return logits - torch.where(logits < best[:, :1], best[:, :1], best[:, 1:])
 
 
 def _empties(text: Text, gone: list[Span]) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..data.activations import Activations
 from ..data.counts import whole_number
 from ..data.progress import progress
-from ..data.task import Task, is_labelled
+from ..data.task import is_labelled
 from ..modeling.model import ConceptModel
 from ..modeling.reading import check_states
 from ..modeling.scaling import BoundTail, Code, TailLike, bind_tail, rerun, rows_at_once
@@ -129,7 +129,7 @@ def _judged(code: Code, data: Activations, tail: BoundTail) -> tuple[Tensor, Jud
 
 
 def _above_chance(data: Activations, rows: Tensor) -> float:
-    chance = math.ldexp(1, -len(data.classes)) if data.task is Task.MULTI_LABEL else 1 / len(data.classes)
+    chance = math.ldexp(1, -len(data.classes)) if data.task.is_multi_label else 1 / len(data.classes)
     accuracy = float(data.task.matches(data.logits[rows], _labels(data)[rows]).double().mean())
     if accuracy <= chance:
         raise ValueError(

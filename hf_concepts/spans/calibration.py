@@ -14,7 +14,6 @@ from ..classifier.classifier import Classifier
 from ..classifier.gradients import rows_with_gradient, token_gradients
 from ..classifier.rewriting import Rewriter
 from ..data.progress import progress
-from ..data.task import Task
 from ..files.cache import TensorShelf, cache_key
 from ..network.anatomy import UnsupportedModelError
 from ..network.gathering import gathering
@@ -103,7 +102,7 @@ def probes(classifier: Classifier, spelling: Spelling, texts: list[Text]) -> lis
     tokens, _ = runner.tokenize(runner.frame.inputs(texts))
 
     def aim(logits: Tensor) -> Tensor:
-        if task is Task.MULTI_LABEL or logits.shape[1] == 1:
+        if task.is_multi_label or logits.shape[1] == 1:
             return logits.amax(1)
         return logits.topk(2).values.diff()
 

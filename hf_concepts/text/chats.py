@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import total_ordering
 from typing import Any, NamedTuple
 
-import numpy as np
 import regex
 
 from .words import encodable
@@ -80,9 +79,8 @@ class Chat:
 
 def is_chat(value: object) -> bool:
     """Whether this is a list of messages, as far as its first item tells."""
-    if not isinstance(value, list | tuple | np.ndarray) or not len(value):
-        return False
-    first = value[0]
+    items = _listed(value)
+    first = items[0] if isinstance(items, list | tuple) and items else None
     return isinstance(first, Mapping) and (first.keys() >= {"role", "content"} or first.keys() >= {"from", "value"})
 
 
@@ -134,16 +132,21 @@ def _turn(message: Any) -> Turn:
     if "role" not in rest and rest.keys() >= {"from", "value"}:
         speaker = rest.pop("from")
         rest["role"], rest["content"] = _SHAREGPT_ROLES.get(speaker, speaker), rest.pop("value")
-    role, content = rest.pop("role", None), rest.pop("content", None)
+    role, content = rest.pop("role", None), _listed(rest.pop("content", None))
     if content is None and rest.keys() & {"tool_calls", "function_call"}:
         content, rest["content"] = "", None
-    elif isinstance(content, list | np.ndarray) and len(content) == 1 and isinstance(content[0], Mapping):
+    elif isinstance(content, list) and len(content) == 1 and isinstance(content[0], Mapping):
         content, rest["content"] = content[0].get("text"), []
     if not isinstance(role, str) or not isinstance(content, str):
         raise TypeError(f"The message {message!r:.80} needs a 'role', and one string as its 'content'.")
-    return Turn(encodable(role), encodable(content), json.dumps(rest, default=_listed) if rest else "")
+    return Turn(encodable(role), encodable(content), json.dumps(rest, default=_written) if rest else "")
 
 
 def _listed(value: object) -> object:
     """pandas gives a message's lists as arrays."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _written(value: object) -> object:
+    """What JSON holds of a field that it cannot write, such as an array or a date."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

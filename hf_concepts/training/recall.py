@@ -21,7 +21,7 @@ def recall_shift(task: Task, old: Tensor, new: Tensor, truth: Tensor | None, may
     threshold can be told from. No class is raised at the cost of a greater fall in another.
     """
     was, new = task.membership(old), task.class_logits(new)
-    rivals = task is not Task.MULTI_LABEL
+    rivals = not task.is_multi_label
     judge, among = Task.SINGLE_LABEL if rivals else task, torch.ones_like(was) if truth is None else truth
     sizes, shift = (was if truth is None else truth).sum(0), torch.zeros(was.shape[1])
     kept = (sizes >= _FEWEST) & torch.tensor([column not in may_fall for column in range(len(sizes))])

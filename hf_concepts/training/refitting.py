@@ -144,6 +144,6 @@ def _divergence(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
     if task.is_score:
         return F.mse_loss(logits, targets)
     soft, wanted = logits / _TEMPERATURE, task.probabilities(targets / _TEMPERATURE)
-    if task is Task.MULTI_LABEL:
+    if task.is_multi_label:
         return F.binary_cross_entropy_with_logits(soft, wanted) * _TEMPERATURE**2
     return F.cross_entropy(task.class_logits(soft), wanted) * _TEMPERATURE**2

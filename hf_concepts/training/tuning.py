@@ -18,7 +18,7 @@ from ..text.texts import Texts, as_texts, split_rows
 from .trainer import has_bfloat16, own_randomness, train_classifier, training_arguments
 
 METHODS = ("prompt", "lora", "full")
-_SETTINGS = ("layer", "template", "label_tokens", "chat", "task", "max_length", "batch_tokens")
+_SETTINGS = ("layer", "template", "label_tokens", "chat", "task", "threshold", "max_length", "batch_tokens")
 
 
 def tune(
@@ -53,7 +53,7 @@ def tune(
         preset: "paper" selects the published schedule of full fine-tuning. Soft prompts follow it anyway.
         held_out: The share of the texts to measure on, and not to train on.
         token, model_kwargs: For loading the model, as of a gated repo, or with a `quantization_config`.
-        options: Settings of `Classifier`, such as `template`, `chat` and `max_length`, and fields of
+        options: Settings of `Classifier`, such as `template`, `threshold` and `max_length`, and fields of
             `TrainingArguments`, such as `learning_rate`, `max_steps`, `bf16` and `gradient_checkpointing`.
     """
     if method not in (*METHODS, None):
@@ -63,7 +63,7 @@ def tune(
     texts = as_texts(texts)
     classes = class_names(labels) if classes is None else checked_classes(classes, len(classes))
     settings = {key: options.pop(key) for key in _SETTINGS if key in options}
-    multi_label = Task.of(len(classes), settings.get("task")) is Task.MULTI_LABEL
+    multi_label = Task.of(len(classes), settings.get("task")).is_multi_label
     targets = match_labels(labels, classes, multi_label)
     if len(targets) != len(texts):
         raise ValueError(f"There are {len(targets)} labels for {len(texts)} texts. Give one for each.")

@@ -116,9 +116,7 @@ class DefinedModel(ConceptModel):
         return found
 
     def inputs(self, clauses: Clauses) -> Tensor:
-        verdicts = self.task.centred.probabilities(
-            (clauses.logits - self.task.pivot) * self.verdict_scale.float().cpu()
-        )
+        verdicts = self.task.centred.probabilities(self.task.centre(clauses.logits) * self.verdict_scale.float().cpu())
         return torch.cat([F.normalize(clauses.pooled), verdicts], 1)
 
     @cached_property

@@ -56,7 +56,7 @@ class SubjectReader(nn.Module):
     def __init__(self, width: int, n_outputs: int, task: Task, n_concepts: int) -> None:
         super().__init__()
         self.task, axes = task, n_axes(width, n_concepts)
-        n_verdicts = task.n_classes(n_outputs) + (task is Task.MULTI_LABEL)
+        n_verdicts = task.n_classes(n_outputs) + task.is_multi_label
         shapes = {
             "projection": (axes, width + n_outputs + n_verdicts + 3),
             "offset": (axes,),
@@ -81,8 +81,8 @@ class SubjectReader(nn.Module):
 
     def verdicts(self, logits: Tensor) -> Tensor:
         """Softened probabilities `[m, classes]`. A multi-label head gets "no label" as a first class."""
-        logits, bias = (logits - self.task.pivot) * self.verdict_scale.float().cpu(), self.verdict_bias.float().cpu()
-        if self.task is not Task.MULTI_LABEL:
+        logits, bias = self.task.centre(logits) * self.verdict_scale.float().cpu(), self.verdict_bias.float().cpu()
+        if not self.task.is_multi_label:
             return (self.task.centred.class_logits(logits) + bias).softmax(1)
         given = (logits + bias[1:]).sigmoid()
         return torch.cat([(1 - given).prod(1, keepdim=True), given], 1)
@@ -131,7 +131,9 @@ class SubjectReader(nn.Module):
 
     def _groups(self, verdicts: Tensor) -> Tensor:
         return (
-            decision_groups(self.task, verdicts[:, 1:] - 0.5) if self.task is Task.MULTI_LABEL else verdicts.argmax(1)
+            decision_groups(self.task.centred, verdicts[:, 1:] - 0.5)
+            if self.task.is_multi_label
+            else verdicts.argmax(1)
         )
 
     def _balance(self, logits: Tensor, of_texts: Tensor) -> None:

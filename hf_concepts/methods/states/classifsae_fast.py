@@ -115,7 +115,7 @@ def _closeness(squared_norms: Tensor) -> Tensor:
 def _label_loss(task: Task, logits: Tensor, real: Tensor) -> Tensor:
     """Cross-entropy against sharpened probabilities. Hard labels let the encoder memorise the close calls."""
     targets = task.probabilities(SHARPNESS * real)
-    if task is Task.MULTI_LABEL:
+    if task.is_multi_label:
         return F.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
     return F.cross_entropy(task.class_logits(logits), targets)
 
@@ -138,8 +138,8 @@ def learn(
         hidden = data.hidden[chosen]
         return F.normalize(hidden, eps=1e-12).mul_(math.sqrt(width)) if config.normalize else hidden
 
-    logits = data.logits[rows] - data.task.pivot
-    if data.task is Task.SINGLE_LABEL:
+    logits = data.task.centre(data.logits[rows])
+    if data.task == Task.SINGLE_LABEL:
         logits -= logits.mean(1, keepdim=True)  # what all classes share decides nothing
     logits *= MARGIN / typical_margin(data.task.centred, logits)
     few = 20_000 if width <= 4096 else 4096  # the Gram matrix is then never wider than 4,096
