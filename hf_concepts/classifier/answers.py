@@ -25,6 +25,7 @@ from ..text.pairs import Text, as_given
 from ..text.texts import Texts, as_texts
 
 N_REPEATED = 50  # texts that are asked twice, to measure the noise
+N_CHECKED = 8  # cached texts that are asked again, to see that the function is still the same
 _QUIET = 0.01  # in probability, or as a share of the scores' range: served models round differently by the batch
 _AFFIX = re.compile(r"(?i)^(p|prob\w*?|score|pred)[_ .]|[_ .](prob\w*|score)$")  # as in "p_spam"
 _FILE = "answers.sqlite"
@@ -55,6 +56,7 @@ class Answers:
         self.predict, self.classes, self.task, self.batch_size = predict, classes, task, batch_size
         self.width = 1 if task.is_score else len(classes)
         self.cache, self.limit, self.n_sent = None if cache is None else Path(cache).resolve(), limit, 0
+        self._n_checked, self._own = 0, set[bytes]()  # the keys of the answers known to be this function's
         self._open()
 
     def __call__(self, texts: Sequence[Text]) -> Tensor:
@@ -70,18 +72,21 @@ class Answers:
             return [text for text in dict.fromkeys(texts) if self._kept(text, table) is None]
 
     def check(self, texts: Sequence[Text]) -> None:
-        """Refuse these texts as a whole if the limit does not cover them."""
+        """Refuse these texts as a whole if the limit does not cover them, or another function answered them."""
         if len(texts) > (left := self.limit - self.n_sent) and (count := len(self.unanswered(texts))) > left:
             kept = "With cache=, no answer is asked for twice." if self.cache is None else "The answers are cached."
             raise ValueError(
                 f"This step would send {count:,} texts to the function, and {left:,} of max_texts={self.limit:,} are "
                 f"left, so none was sent. Raise max_texts, or pass fewer texts. {kept}"
             )
+        if self.cache is not None and self._n_checked < N_CHECKED:
+            with self._lock:
+                self._check_cached(texts)
 
     def noise(self, texts: Sequence[Text]) -> float:
         """See `Classifier.noise`."""
         with self._lock:
-            [(n_repeated,)] = self._db.execute("SELECT count(*) FROM repeats")
+            [(n_repeated,)] = self._select("SELECT count(*) FROM repeats")
             wanted = min(N_REPEATED, max(1, self.limit / 20)) - n_repeated
             if (count := int(min(wanted, (self.limit - self.n_sent) / 2))) > 0:
                 spread = self.unanswered(texts[:: max(1, len(texts) // (4 * count))], "repeats")
@@ -89,19 +94,53 @@ class Answers:
                 chosen = sorted(spread, key=lambda text: (text in unknown, _key(text)))[:count]
                 self._ask(self.unanswered(chosen), "answers")
                 self._ask(chosen, "repeats")
-            pairs = self._db.execute("SELECT a.answer, r.answer FROM repeats r JOIN answers a USING (text)").fetchall()
-        if not pairs:
+            first, second = self._repeats()
+        if not len(first):
             return math.nan
-        first, second = (self._values(column) for column in zip(*pairs, strict=True))
         noise = float((first - second).abs().amax(1).mean())
         if noise > _QUIET * (float(first.max() - first.min()) if self.task.is_score else 1):
             warnings.warn(
-                f"The function's answer to the same text varies: asked twice about {len(pairs)} texts, it moved by "
+                f"The function's answer to the same text varies: asked twice about {len(first)} texts, it moved by "
                 f"{noise:.2g} on average. An edit can seem to do as much by chance, so reasons and shortcuts may be "
                 "invented. Make it deterministic, as with a temperature of 0, or have it average several answers.",
                 stacklevel=3,
             )
         return noise
+
+    def _check_cached(self, texts: Sequence[Text]) -> None:
+        """Ask again about a few texts that an earlier run answered, as far as the limit leaves room."""
+        missing = set(self.unanswered(texts))
+        cached = [text for text in dict.fromkeys(texts) if text not in missing and _key(text) not in self._own]
+        if not cached:
+            return
+        spare = self.limit - self.n_sent - len(missing)
+        if (count := int(min(N_CHECKED - self._n_checked, len(cached), spare))) < 1:
+            warnings.warn(f"max_texts leaves no room to check that {self.cache} is this function's.", stacklevel=2)
+            return
+        stored = self._values([self._kept(text, "answers") for text in cached]).numpy()
+        by_answer = np.lexsort((stored.max(1), stored.argmax(1)))  # so that the sample holds a rare class too
+        rows = by_answer[np.linspace(0, len(cached) - 1, count).round().astype(int)]
+        sample = [cached[row] for row in rows]
+        tolerance = _QUIET * (np.ptp(stored) or np.abs(stored).max()) if self.task.is_score else _QUIET
+        if n_changed := self._n_changed(sample, stored[rows], tolerance, n_rounds=int(min(4, spare / count))):
+            raise ValueError(
+                f"The cache {self.cache} holds the answers of another function, or of another version of it: of "
+                f"{count} texts that were asked again, {n_changed} got another answer. Name another folder."
+            )
+        self._n_checked += count
+        self._own.update(map(_key, sample))
+
+    def _n_changed(self, texts: list[Text], stored: np.ndarray, tolerance: float, n_rounds: int) -> int:
+        """How many `stored` answers the function no longer gives. It is 0 if the function's noise explains them."""
+        fresh = [self._send(texts)]
+        if np.abs(fresh[0] - stored).max() <= tolerance:
+            return 0
+        fresh += [self._send(texts) for _ in range(n_rounds - 1)]
+        spread = np.ptp(fresh, axis=0)
+        n_changed = int((np.abs(np.mean(fresh, axis=0) - stored) > 2 * spread + tolerance).any(1).sum())
+        first, second = self._repeats()
+        is_noisy = (spread > tolerance).any() or ((first - second).abs() > tolerance).any()
+        return 0 if is_noisy and 2 * n_changed <= len(texts) else n_changed
 
     def _open(self) -> None:
         self._lock, outputs = threading.RLock(), json.dumps([str(self.task), self.classes], ensure_ascii=False)
@@ -114,7 +153,7 @@ class Answers:
                 self._db.execute("INSERT OR IGNORE INTO about VALUES (1, ?, ?)", (outputs, uuid.uuid4().hex))
             [(held, self.token)] = self._db.execute("SELECT outputs, token FROM about")
         except sqlite3.Error as error:
-            raise OSError(f"The cache {self.cache} cannot be opened ({error}). Name another folder.") from error
+            raise self._unreadable(error) from error
         if held != outputs:
             raise ValueError(f"The cache {self.cache} holds answers for {held}, not {outputs}. Name another folder.")
 
@@ -122,22 +161,50 @@ class Answers:
         with progress("Asking the function", len(texts), "text") as bar:
             for start in range(0, len(texts), self.batch_size):
                 batch = texts[start : start + self.batch_size]
-                self.n_sent += len(batch)
-                values = _checked(self.predict([as_given(text) for text in batch]), batch, self.classes, self.task)
+                values = self._send(batch)
                 rows = [(_key(text), row.astype("<f8").tobytes()) for text, row in zip(batch, values, strict=True)]
                 try:
                     with self._db:
                         self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
                 except sqlite3.Error as error:
-                    raise OSError(f"The function's answers cannot be kept ({error}), so no more were sent.") from error
+                    raise OSError(
+                        f"The answers cannot be kept in {self.cache or 'a temporary file'} ({error}), so no more "
+                        "texts were sent. Make room there, or name another folder as cache=."
+                    ) from error
+                if self.cache is not None and table == "answers":
+                    self._own.update(key for key, _ in rows)
                 bar.update(len(batch))
 
+    def _send(self, texts: list[Text]) -> np.ndarray:
+        answers = []
+        for start in range(0, len(texts), self.batch_size):
+            batch = texts[start : start + self.batch_size]
+            self.n_sent += len(batch)
+            answers.append(_checked(self.predict([as_given(text) for text in batch]), batch, self.classes, self.task))
+        return np.concatenate(answers)
+
+    def _select(self, query: str, *values: bytes) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._unreadable(error) from error
+
     def _kept(self, text: Text, table: str) -> Any:
-        found = self._db.execute(f"SELECT answer FROM {table} WHERE text = ?", (_key(text),)).fetchone()
-        return found and found[0]
+        found = self._select(f"SELECT answer FROM {table} WHERE text = ?", _key(text))
+        return found[0][0] if found else None
+
+    def _repeats(self) -> tuple[Tensor, Tensor]:
+        """The first and the second answers to the texts that were asked twice."""
+        pairs = self._select("SELECT a.answer, r.answer FROM repeats r JOIN answers a USING (text)")
+        return self._values([first for first, _ in pairs]), self._values([second for _, second in pairs])
 
     def _values(self, answers: Sequence[bytes]) -> Tensor:
+        if not all(isinstance(answer, bytes) and len(answer) == 8 * self.width for answer in answers):
+            raise self._unreadable("an answer is damaged")
         return torch.tensor(np.frombuffer(b"".join(answers), "<f8")).view(-1, self.width)
+
+    def _unreadable(self, reason: object) -> OSError:
+        return OSError(f"The cache {self.cache} cannot be read ({reason}). Restore it, or name another folder.")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Answers":
         return self  # copies of a classifier share its limit

@@ -4,8 +4,10 @@ import copy
 import math
 import pickle
 import random
+import sqlite3
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import kinds
 import pandas as pd
@@ -60,10 +62,12 @@ def test_a_run_that_broke_off_resumes(body, tmp_path):
         served(body, first, cache=tmp_path, batch_size=10).activations(TEXTS[:50])
     classifier = served(body, second, cache=tmp_path, max_texts=30)
     assert classifier.texts_to_send(TEXTS[:50] * 2) == 30
-    found = classifier.activations(TEXTS[:50])
+    with pytest.warns(UserWarning, match="no room to check"):
+        found = classifier.activations(TEXTS[:50])
     assert (first.sent, second.sent, classifier.texts_left) == (TEXTS[:20], TEXTS[20:50], 0)
     assert found.logits.softmax(1).numpy() == pytest.approx(kinds.count_moods(TEXTS[:50]), abs=1e-6)
-    assert pickle.loads(pickle.dumps(classifier)).activations(TEXTS[:50]).logits.equal(found.logits)
+    with pytest.warns(UserWarning, match="no room to check"):
+        assert pickle.loads(pickle.dumps(classifier)).activations(TEXTS[:50]).logits.equal(found.logits)
     assert b"soup" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
     with pytest.raises(ValueError, match="holds answers for"):
         hc.Classifier.from_function(second, tiny.CLASSES[::-1], body, cache=tmp_path)
@@ -176,3 +180,60 @@ def test_a_nan_is_named_with_its_text_and_not_kept(body):
         classifier.activations(list(chances))
     chances["pilot"] = 0.75
     assert classifier.activations(list(chances)).logits.softmax(1)[:, 1].tolist() == pytest.approx([0.5, 0.75])
+
+
+def cautious(texts):
+    """It finds one text positive."""
+    return [0.9 if text == TEXTS[17] else 0.1 for text in texts]
+
+
+@pytest.mark.parametrize("states", [False, True])
+@pytest.mark.parametrize("new", [lambda texts: [0.1] * len(texts), lambda texts: [1 - p for p in cautious(texts)]])
+def test_a_cache_answers_for_no_other_function(body, tmp_path, new, states):
+    before, after = (served(body, function, cache=tmp_path) for function in (cautious, new))
+    options = {"cache_dir": tmp_path / "states" if states else None}
+    before.activations(TEXTS[:60], **options)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="answers of another function"):
+            after.activations(TEXTS[:60], **options)
+    assert served(body, cautious, cache=tmp_path).activations(TEXTS[:60]).predictions.sum() == 1
+
+
+def test_the_check_of_a_cache_costs_eight_texts_once(body, tmp_path):
+    served(body, Service(), cache=tmp_path).activations(TEXTS[:60])
+    classifier = served(body, service := Service(), cache=tmp_path)
+    for texts in (TEXTS[:3], TEXTS[:3], TEXTS[:40], TEXTS[:60]):
+        classifier.activations(texts)
+    assert len(set(service.sent)) == len(service.sent) == 8
+    with pytest.warns(UserWarning, match="no room to check"):
+        served(body, service, cache=tmp_path, max_texts=0).activations(TEXTS[:60])
+    assert len(service.sent) == 8
+
+
+@pytest.mark.parametrize("task", [None, "regression"])
+def test_a_noisy_function_keeps_its_cache_and_its_opposite_does_not_get_it(body, tmp_path, task):
+    rng = random.Random(0)
+
+    def noisy(sign):
+        def predict(texts):
+            return [0.5 + sign * (0.3 if "great" in text else -0.3) + rng.uniform(-0.1, 0.1) for text in texts]
+
+        return hc.Classifier.from_function(predict, None if task else tiny.CLASSES, body, task=task, cache=tmp_path)
+
+    first = noisy(1).activations(TEXTS[:60]).logits
+    assert all(noisy(1).activations(TEXTS[:60]).logits.equal(first) for _ in range(5))
+    with pytest.raises(ValueError, match="answers of another function"):
+        noisy(-1).activations(TEXTS[:60])
+
+
+@pytest.mark.parametrize("damage", ["page", "answer"])
+def test_damage_inside_a_cache_names_the_folder(body, tmp_path, damage):
+    served(body, Service(), cache=tmp_path).activations(TEXTS[:9])
+    file = tmp_path / "answers.sqlite"
+    if damage == "page":
+        file.write_bytes(file.read_bytes()[:8192].ljust(file.stat().st_size, b"\0"))
+    else:
+        with closing(sqlite3.connect(file)) as database, database:
+            database.execute("UPDATE answers SET answer = substr(answer, 1, 8)")
+    with pytest.raises(OSError, match=f"{tmp_path.name}.*another folder"):
+        served(body, Service(), cache=tmp_path).activations(TEXTS[:9])
