@@ -139,6 +139,9 @@ class Estimator(nn.Module):
                 "are used: an effect shows only where it changes one.",
                 stacklevel=5,
             )
+        elif "predict_proba" in scores and not self._offsets.any():
+            # As in an SVC, whose probabilities are calibrated apart from the scores that it decides by.
+            self._method, self.agreement = "predict_proba", agreement("predict_proba", self._offsets)
 
     def forward(self, states: Tensor) -> Tensor:
         values = states.detach().cpu().double()

@@ -53,6 +53,16 @@ def test_an_estimator_decides_as_its_predict(body, embedded, name):
     assert classifier.task.predict(found.logits).tolist() == head.predict(found.hidden.double().numpy()).tolist()
 
 
+@pytest.mark.parametrize(("kernel", "labels"), [("rbf", TWO), ("linear", TWO), ("rbf", THREE)])
+def test_an_svc_shows_its_own_probabilities(body, embedded, kernel, labels):
+    head = SVC(kernel=kernel, probability=True, random_state=0).fit(embedded, labels)
+    found = hc.Classifier.from_embeddings(body, head).activations(PHRASES)
+    own = head.predict_proba(embedded)
+    agrees = own.argmax(1) == head.predict(embedded)
+    assert agrees.mean() > 0.5  # elsewhere predict contradicts them, and its decision is kept
+    assert found.logits.softmax(1).numpy()[agrees] == pytest.approx(own[agrees], abs=5e-3)
+
+
 def test_a_threshold_on_a_linear_head_is_saved(body, embedded, tmp_path):
     head = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(embedded, RARE)
     hc.Classifier.from_embeddings(body, head).save_pretrained(tmp_path)
