@@ -48,14 +48,12 @@ def class_names(labels: Any) -> list[str]:
     cells, names = _cells(labels)
     if names is not None:
         return names
-    rows = [
-        (_parse_set(cell) or []) if _is_list(cell) else [] if (one := parse_label(cell)) is None else [one]
-        for cell in cells
-    ]
+    rows = [(parse_list(cell) or []) if _is_list(cell) else [parse_label(cell)] for cell in cells]
+    rows = [row for row in rows if _without_gaps(row)]
     width = max(map(len, rows), default=0)
-    if width > 1 and _is_multi_hot([row for row in rows if row], width):
+    if width > 1 and _is_multi_hot(rows, width):
         return [str(column) for column in range(width)]
-    values = {value for row in rows for value in row}
+    values = {value for row in rows for value in row if value is not None}
     if values == {-1, 0, 1}:
         raise ValueError(
             "The labels are -1, 0 and 1, so -1 may be a class or mean unlabelled. "
@@ -98,7 +96,9 @@ def unwrapped(cell: Any) -> Any:
 def _only_label(cell: Any, classes: Collection[str]) -> Any:
     """The label in a list of one, which may be written as text, and None for an empty list."""
     if _is_list(cell) or (isinstance(cell, str) and cell.lstrip().startswith("[")):
-        listed = _parse_set(cell, classes) or []
+        listed = parse_list(cell, classes) or []
+        if not _is_multi_hot([listed], len(listed)):  # in a row of 0 and 1, a gap holds a class's place
+            listed = _without_gaps(listed)
         return next(iter(listed), None) if len(listed) < 2 else cell
     return cell
 
@@ -248,25 +248,32 @@ def _check_unlabelled(values: set[Label], seen: set[int], classes: Sequence[str]
     )
 
 
-def _parse_set(cell: Any, classes: Collection[str] = ()) -> list[Label] | None:
-    """A multi-label cell as a list, or None if unlabelled. Text is split as in "a, b" and "['a', 'b']"."""
+def parse_list(cell: Any, classes: Collection[str] = ()) -> list[Label | None] | None:
+    """A multi-label cell as a list with None for a gap, or None if unlabelled.
+
+    Text is split as in "a, b" and "['a', 'b']".
+    """
     if not _is_list(cell):
         value = parse_label(cell)
         if value is None:
             return None
         cell = [value]
         if isinstance(value, str) and _key(value) not in classes:
-            inner = value.removeprefix("[").removesuffix("]")
+            inner = value.removeprefix("[").removesuffix("]").strip()
             gap = r"\s+" if re.fullmatch(r"[\d.\s]+", inner) else "[,;|]"
-            cell = [part.strip().strip("'\"") for part in re.split(gap, inner) if part.strip()]
+            cell = [part.strip().strip("'\"") for part in re.split(gap, inner)] if inner else []
     parsed = [parse_label(item) for item in (cell.tolist() if hasattr(cell, "tolist") else cell)]
     if parsed and set(parsed) <= {None, UNLABELLED}:
         return None
-    return [value for value in parsed if value is not None]
+    return parsed
 
 
-def _is_multi_hot(rows: list[list[Label]], width: int) -> bool:
-    values = {value for row in rows for value in row}
+def _without_gaps(row: list[Label | None]) -> list[Any]:
+    return [value for value in row if value is not None]
+
+
+def _is_multi_hot(rows: Collection[list[Label | None]], width: int) -> bool:
+    values = {value for row in rows for value in _without_gaps(row)}
     return all(len(row) == width for row in rows) and all(_bit(value) is not None for value in values)
 
 
@@ -276,13 +283,21 @@ def _bit(value: Label) -> int | None:
 
 def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str]) -> torch.Tensor:
     keys = {_key(name) for name in classes}
-    rows = {i: row for i, cell in enumerate(cells) if (row := _parse_set(cell, keys)) is not None}
+    given = {i: row for i, cell in enumerate(cells) if (row := parse_list(cell, keys)) is not None}
+    rows = {i: _without_gaps(row) for i, row in given.items()}
     values = {value for row in rows.values() for value in row}
     result = np.full((len(cells), len(classes)), UNLABELLED, dtype=np.int64)
-    if names is None and _is_multi_hot(list(rows.values()), len(classes)):
+    if names is None and (_is_multi_hot(given.values(), len(classes)) or _is_multi_hot(rows.values(), len(classes))):
         bits = {value: _bit(value) or 0 for value in values}
-        for i, row in rows.items():
+        whole = {i: row for i, row in rows.items() if len(row) == len(classes)}
+        for i, row in whole.items():
             result[i] = [bits[value] for value in row]
+        if len(whole) < len(rows):
+            warnings.warn(
+                f"{len(rows) - len(whole):,} of {len(rows):,} rows of 0 and 1 have a missing value, so they are read "
+                "as unlabelled. If a gap means no, fill it with 0.",
+                stacklevel=2,
+            )
         return torch.from_numpy(result)
     for i, row in rows.items():
         numbers = [value for value in row if isinstance(value, int)]
@@ -292,9 +307,9 @@ def _match_sets(cells: list[Any], names: list[str] | None, classes: Sequence[str
                 f"give either a list of distinct classes, or {len(classes)} values that are each 0 or 1."
             )
     index = _index(values, names, classes)
-    for i, row in rows.items():
+    for i in rows:
         result[i] = 0
-        result[i, [index[value] for value in row]] = 1
+        result[i, [index[value] for value in rows[i]]] = 1
     return torch.from_numpy(result)
 
 

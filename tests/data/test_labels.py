@@ -210,3 +210,21 @@ def test_reading_texts_checks_their_labels(classifier):
     texts, labels = tiny.reviews(30)
     with pytest.warns(UserWarning, match="'negative' as 'positive'"):
         classifier.activations(texts, [1 - label for label in labels])
+
+
+@pytest.mark.parametrize("gapped", [[1, None, None], [None, 0, 1], [1.0, float("nan"), 0.0], "1,,0", [True, None, ""]])
+def test_a_multi_hot_row_with_a_gap_is_unlabelled(gapped):
+    with pytest.warns(UserWarning, match="1 of 1 rows of 0 and 1 have a missing value"):
+        assert match_labels([gapped], list("abc"), multi_label=True).tolist() == [[-1, -1, -1]]
+    with pytest.warns(UserWarning, match="1 of 2 rows"):
+        assert match_labels([[0, 1, 1], gapped], list("abc"), multi_label=True).tolist() == [[0, 1, 1], [-1, -1, -1]]
+
+
+def test_a_gap_keeps_its_place_only_in_a_row_of_0_and_1():
+    padded = [[2, None, None], [0, 1, None]]
+    assert match_labels(padded, list("abc"), multi_label=True).tolist() == [[0, 0, 1], [1, 1, 0]]
+    assert match_labels(["1,0,", "0,0,"], list("ab"), multi_label=True).tolist() == [[1, 0], [0, 0]]
+    assert match_labels([["b", None]], list("abc")).tolist() == [1]
+    assert class_names([[1, None, None], [None, 0, None]]) == ["0", "1", "2"]
+    with pytest.raises(ValueError, match="one label a text"):
+        match_labels([[None, None, 1]], list("abc"))

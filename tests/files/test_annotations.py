@@ -80,3 +80,30 @@ def test_fields_of_a_nested_record(tmp_path, name):
 def test_a_value_is_one_thing_in_any_case():
     things = known_things({"card": ["No", "Yes", "no", "yes", "YES ", "yes", "no", None]}, 8)
     assert things.sum().to_dict() == {"card=no": 3, "card=yes": 4}
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "folder/a.csv"])
+def test_only_a_submitted_response_is_a_label(tmp_path, name):
+    responses = [
+        (["good"], ["submitted"]),
+        (["good"], ["draft"]),
+        (["good"], ["discarded"]),
+        (["good", "bad"], ["discarded", "submitted"]),
+        (None, None),
+    ]
+    rows = [
+        {"text": f"soup {row}", "mood.responses": labels, "mood.responses.status": statuses}
+        | {"topic.responses.status": ["draft"]}
+        for row, (labels, statuses) in enumerate(responses)
+    ]
+    saved(rows, tmp_path / name)
+    with pytest.warns(UserWarning, match="3 of 5 rows"):
+        data = hc.load_texts(tmp_path / name.split("/")[0], label_column="mood.responses")
+    assert match_labels(data["label"], CLASSES).tolist() == [2, -1, -1, 0, -1]
+
+
+def test_a_discarded_or_edited_annotation_is_no_label(tmp_path):
+    rows = [{"text": status, "annotation": "good", "status": status} for status in ("Validated", "Discarded", "Edited")]
+    with pytest.warns(UserWarning, match="2 of 3 rows"):
+        data = hc.load_texts(saved(rows, tmp_path / "a.jsonl"), label_column="annotation")
+    assert data["label"][:] == ["good", None, None]
