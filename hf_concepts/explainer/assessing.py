@@ -15,6 +15,7 @@ from ..naming.describing import renamed_for_classes
 from ..naming.names import name_scores
 from ..scoring.deletions import deletions
 from ..scoring.scores import score
+from ..scoring.similarity import encoder_name
 from ..text.pairs import joined
 
 _EFFECTS_SHARE, _MOST_EDITS = 0.35, 60  # of a read of all the texts that the effects may cost, and for one concept
@@ -46,6 +47,8 @@ def assess(
     if model.of_spans is not None and not model.is_defined and held_out.task in (Task.BINARY, Task.SINGLE_LABEL):
         measured = measured.with_fallback(found, held_out.task.membership(every.data.logits).double().mean(0).numpy())
     model.config.effects = measured.to_dict()
+    if classifier.encoder_name and encoder_name(classifier.encoder_name) == (named or {}).get("encoder"):
+        encoder = False  # it would judge its own states, and `discover` has said so
     model.config.scores = score(model, held_out, classifier, encoder).to_dict() | (named or {})
     score_names(reading)
 

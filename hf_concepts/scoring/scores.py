@@ -31,6 +31,7 @@ from .match import matches
 from .similarity import Encoder, concept_sim, embed, encoder_name, pair_sums, sentence_sim, unit_rows
 
 _RESAMPLES = 200
+_SAME_SPACE = 0.9  # a mean cosine; that between the embeddings of unrelated encoders is about 0
 
 
 def score(
@@ -65,6 +66,13 @@ def score(
         return Evaluation(unmeasured, unmeasured, frame, len(activations)).with_matches(found)
     bound = bind_tail(tail, activations, context)
     embeddings = embeddings_for(activations, encoder, tail.device if isinstance(tail, Classifier) else None)
+    if embeddings is not None and _are_the_states(embeddings, activations.hidden):
+        warnings.warn(
+            "The sentence encoder also gives the classifier its states, so ConceptSim would be too high, and is left "
+            "out. Name another as `encoder`, such as 'sentence-transformers/all-mpnet-base-v2'.",
+            stacklevel=2,
+        )
+        embeddings = None
     codes = [
         Code.of(model, activations.hidden),
         random_split(activations, model.config.n_concepts, seed),
@@ -113,6 +121,13 @@ def embeddings_for(data: Activations, encoder: Any, device: Any = None) -> Array
     if isinstance(encoder, np.ndarray | Tensor | list):
         return unit_rows(encoder, len(data))
     return None if encoder is False or data.texts is None else embed(data.texts, encoder, device)
+
+
+def _are_the_states(embeddings: Array, hidden: Tensor) -> bool:
+    """Whether each text's embedding points where its state does. Either may be cut to fewer dimensions."""
+    width = min(embeddings.shape[1], hidden.shape[1])
+    ours, theirs = torch.tensor(embeddings[:256, :width]).float(), hidden[:256, :width].float().cpu()
+    return bool(torch.cosine_similarity(ours, theirs).mean() > _SAME_SPACE)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ import json
 import math
 import warnings
 
+import kinds
 import numpy as np
 import pytest
 import tiny
@@ -165,3 +166,18 @@ def test_the_wrong_tail_or_states_are_noticed(explainer):
     other = hc.Classifier(tiny.model(seed=5), tiny.tokenizer())
     with pytest.warns(UserWarning, match="other weights"):
         hc.score(explainer.model, other.activations(tiny.reviews(30)[0]), other, False)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_encoder_does_not_judge_its_own_states(classifier_folder, tmp_path):
+    encoder = kinds.encoder(classifier_folder)
+    classifier = hc.Classifier.from_function(kinds.count_moods, tiny.CLASSES, encoder)
+    texts = tiny.reviews(220)[0]
+    for same in (encoder, encoder.encode):
+        explainer = hc.discover(classifier, texts, method="kmeans", n_concepts=4, encoder=same)
+        explainer.save_pretrained(tmp_path)
+        assert explainer.scores.summary["conceptsim"] is None
+        assert "type: conceptsim" not in (tmp_path / "README.md").read_text()
+    with pytest.warns(UserWarning, match="too high, and is left out"):
+        assert explainer.score(texts, encoder=encoder).summary["conceptsim"] is None
+    assert explainer.score(texts, encoder=tiny.bag_of_words).summary["conceptsim"] > 0
