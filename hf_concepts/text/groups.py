@@ -9,6 +9,7 @@ import regex
 
 from .edits import Change, rewritten
 from .pairs import Text, joined, open_parts
+from .pronouns import owns
 from .words import pieces
 
 GENDER = "gender"
@@ -46,13 +47,6 @@ _PEOPLE = regex.compile(
     r"(?i)[ -](?:people|person|folks?|(?:wo)?m[ae]n|guys?|girls?|boys?|kids?|child(?:ren)?|lady|ladies|(?:fe)?males?"
     r"|couples?|famil(?:y|ies)|community|friends?|americans?|voters?|students?|patients?|workers?)\b"
 )
-# What follows "her" and "his" where they own nothing.
-_NO_NOUN = regex.compile(
-    r"(?i)\s*+(?:$|[^\w\s\"“'‘$#(\[]|(?:an?|the|this|that|these|those|my|your|his|her|our|their|some|any|to|in|on|at"
-    r"|of|for|from|with|by|about|into|over|up|down|out|off|away|as|and|or|but|if|so|because|when|while|what|how|why"
-    r"|is|was|are|were|has|had|be|do|go|get|feel|know|i|you|he|she|it|we|they|not|now|again|too|here|there|alone"
-    r"|today|yesterday|tomorrow|before|after|since|until|through|anymore)(?![\w-]))"
-)
 _BOTH = regex.compile(r"(?i)\b(?:s?he|hi[sm]|her)(?: or | ?/ ?)(?:s?he|hi[sm]|her)\b")
 _SAINT = regex.compile(r"(?r)\b(?:St\.?|Saint|San|Santa|Fort|Lake|Mount) ")
 _INSTITUTION = regex.compile(r"(?:['’]s)?(?: \p{Lu}[\w.]*){0,2} (?:University|College|School|Hospital|Medical|Center)")
@@ -79,7 +73,10 @@ def group_words(group: str) -> list[str]:
 
 
 def mentions(text: Text, group: str) -> list[Mention]:
-    """Where a text speaks of a group. "A black car", "I miss it" and "St. Mary's" do not."""
+    """Where a text speaks of a group. "A black car", "I miss it" and "St. Mary's" do not.
+
+    A text has none if it is not clear whether a "her" in it would be "him" or "his", since no swap would be safe.
+    """
     _members(group)
     whole, index, found = joined(text), _INDEX[group], []
     either = {place for match in _BOTH.finditer(whole) for place in range(*match.span())}
@@ -88,6 +85,8 @@ def mentions(text: Text, group: str) -> list[Mention]:
         word = _CLITIC.sub("", whole[start:end])
         end = start + len(word)
         if word.lower() in index and start not in either and _is_meant(whole, start, end, uncased):
+            if word.lower() in ("her", "his") and owns(whole, start, end) is None:
+                return []
             found.append(Mention(start, end, *index[word.lower()]))
     return found
 
@@ -134,7 +133,7 @@ def _changed(text: Text, group: str, becomes: Callable[[str], str]) -> Text:
         if (other := becomes(member)) == member:
             continue
         old, new = whole[start:end], _FORMS[group][other][form]
-        if old.lower() in ("her", "his") and not _NO_NOUN.match(whole, end):
+        if old.lower() in ("her", "his") and owns(whole, start, end):
             new = "his" if old.lower() == "her" else "her"
         if old.isupper():
             new = new.upper()
