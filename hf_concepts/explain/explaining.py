@@ -1,9 +1,10 @@
 """Putting explanations together: the evidence at once, and the rest when it is asked for."""
 
 import warnings
+from bisect import bisect_left, bisect_right
 from copy import copy
 from functools import cached_property, partial
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import torch
@@ -146,7 +147,10 @@ class _Batch:
     def _paid_for(self, row: int, marks: list[Mark]) -> list[Span]:
         """The clauses of these marks, as far as the calls that their search has left will pay for them."""
         text, seen = self.texts[row], self.seen[row]
-        held = dict.fromkeys((a, b) for mark in marks for a, b in clauses(text) if a < mark.end and mark.start < b)
+        own = clauses(text)
+        starts, ends = [start for start, _ in own], [end for _, end in own]
+        touched = (own[bisect_right(ends, mark.start) : bisect_left(starts, mark.end)] for mark in marks)
+        held = dict.fromkeys(chain.from_iterable(touched))
         new = [span for span in held if alone(text, span) not in seen]
         return sorted(set(held) - set(new[max(0, self.calls - len(seen)) :]))
 

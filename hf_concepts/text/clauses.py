@@ -19,7 +19,7 @@ _SHORTENED = rf"\b(?:\p{{Lu}}|\p{{L}}\.\p{{L}}|{_ABBREVIATIONS})\.|[#]\d+;|\b(?:
 _BREAK = regex.compile(
     rf"""(?V1x)
     (?! {_MARKUP}) (?:{URL_OR_TAG}) (*SKIP)(*FAIL)
-    | [\p{{Terminal_Punctuation}}…]++ (?<!{_SHORTENED}) ["'”’»)\]]* (?=\s|<)
+    | (?<![\p{{Terminal_Punctuation}}…]) [\p{{Terminal_Punctuation}}…]++ (?<!{_SHORTENED}) ["'”’»)\]]* (?=\s|<)
     | [。！？；，、]++ [」』）”]* | (?<=\p{{Ll}}{{2}}) (?:[.!?]++(?=\p{{Lu}}\p{{Ll}}) | ,(?=\p{{L}}{{2}}))
     | \.{{2,}}+ | … | \s[-–]++(?=\s) | -{{2,}}+ | — | \n | {_MARKUP}
     | (?<=[\p{{Thai}}\p{{Lao}}\p{{Khmer}}])\s
