@@ -125,7 +125,13 @@ def probes(classifier: Classifier, spelling: Spelling, texts: list[Text]) -> lis
 def _blank(classifier: Classifier, spelling: Spelling, width: int, grain: str) -> SpanFinder:
     spelt = bytearray(SEPARATOR.join(spelling.vocabulary).encode(errors="replace"))
     settings = FinderSettings(
-        width, len(classifier.site.upstream), len(spelt), spelling.frame, grain, classifier.task.is_score
+        width,
+        len(classifier.site.upstream),
+        len(spelt),
+        spelling.frame,
+        grain,
+        classifier.task.is_score,
+        spelling.all_emoji,
     )
     finder = SpanFinder(settings, classifier.n_outputs)
     finder.vocabulary.copy_(torch.frombuffer(spelt, dtype=torch.uint8))

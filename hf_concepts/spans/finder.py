@@ -34,6 +34,7 @@ class FinderSettings:
         n_bytes, frame: The size of the stored vocabulary, and the frame of its `Spelling`.
         grain: Whether a span is a "clause" or a "word".
         last_side: Whether only the second text of a pair has spans, as where it is scored against a query.
+        all_emoji: That of its `Spelling`. A checkpoint that does not say was fitted without.
     """
 
     width: int
@@ -42,6 +43,7 @@ class FinderSettings:
     frame: list[list[int]]
     grain: str
     last_side: bool
+    all_emoji: bool = False
 
 
 class Cut(NamedTuple):
@@ -82,12 +84,13 @@ class SpanFinder(nn.Module):
     @cached_property
     def spelling(self) -> Spelling:
         pieces = self.vocabulary.cpu().numpy().tobytes().decode(errors="replace").split(SEPARATOR)
-        return Spelling(pieces, self.settings.frame)
+        return Spelling(pieces, self.settings.frame, self.settings.all_emoji)
 
     @property
     def key(self) -> str:
         """What finders share that find the same spans."""
-        digest = xxhash.xxh3_128(json.dumps(vars(self.settings), sort_keys=True).encode())
+        settings = {name: value for name, value in vars(self.settings).items() if value or name != "all_emoji"}
+        digest = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())
         for values in (self.by_place, self.use, self.verdict, self.verdict_bias):
             digest.update(values.float().cpu().numpy().tobytes())
         return digest.hexdigest()

@@ -53,10 +53,12 @@ class Spelling:
     vocabulary: What each id adds to a text.
     frame: The ids before a text, between the two of a pair, and after: special tokens, and any template.
         For chats it has more than three parts: each run of ids that may stand between turns, with nothing at its ends.
+    all_emoji: As in `pieces`.
     """
 
     vocabulary: list[str]
     frame: list[list[int]]
+    all_emoji: bool = True
 
     def __post_init__(self) -> None:
         if self.vocabulary[0].startswith(_WITHHELD.decode()):
@@ -110,7 +112,8 @@ class Spelling:
             found = (range(*(tokens.start + bisect_left(places, at) for at in span[:2])) for span in spans)
             return [each for each in found if each]
 
-        return Side(tokens, spelt, own([piece for piece in pieces(text) if piece.kind != "sign"]), own(clauses(text)))
+        words = [piece for piece in pieces(text, all_emoji=self.all_emoji) if piece.kind != "sign"]
+        return Side(tokens, spelt, own(words), own(clauses(text)))
 
 
 def withhold(stored: Tensor) -> None:

@@ -12,23 +12,27 @@ Span = tuple[int, int]
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 _SPACED = rf"[\w--{UNSPACED}]"
-_EMOJI = r"\p{Emoji_Presentation}"
+_PICTURE = r"\p{Emoji_Presentation}"
+# Also those that are drawn as text unless a selector follows: a heart, a white flag, a keycap; but no bare © or ™.
+_EMOJI = rf"{_PICTURE}|[\p{{Extended_Pictographic}}--[\x00-\u25ff]]|\p{{Emoji}}[\ufe0f\u20e3]"
 URL_OR_TAG = r"""
     (?:https?://|www\.) (?:[[\x21-\x7e]--[<>"'`)\]}]]*[\w/=&&\p{ASCII}])
   | </?[A-Za-z][\w:-]*+ (?:\s(?=[^<>]{0,300}[=/])[^<>]{0,300}+ | /)? >
 """
-_PIECE = regex.compile(
-    rf"""(?V1x)
+_PIECE = rf"""(?V1x)
     (?P<markup> {URL_OR_TAG} | &\#?\w{{2,8}}; )
     | (?P<run>{UNSPACED}[{UNSPACED}ー\p{{M}}]*+)
-    | (?P<word> (?={_EMOJI})\X | [@\#]?(?![\p{{M}}\u200c\u200d]){_SPACED}++ (?:['’-]{_SPACED}++ | (?<=\d)[.,:]\d++)*+ )
+    | (?P<word> (?=EMOJI)\X | [@\#]?(?![\p{{M}}\u200c\u200d]){_SPACED}++ (?:['’-]{_SPACED}++ | (?<=\d)[.,:]\d++)*+ )
     | (?P<sign>(?=\S)(?P<same>[^\r\n]\p{{M}}*+)(?P=same)*+)
-    """
-)
+"""
+_PIECES = {
+    True: regex.compile(_PIECE.replace("EMOJI", _EMOJI)),
+    False: regex.compile(_PIECE.replace("EMOJI", _PICTURE)),
+}
 _UNSEEN = regex.compile(r"[\xad\u2060\ufeff\u200e\u200f]|(?<=i)\u0307")  # the last is what lower() leaves of İ
 _SURROGATE = regex.compile("[\ud800-\udfff]")
 # Stored checkpoints were fitted on clauses that were measured in these two ways, so neither may change.
-_ROUGH_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|[@#]?(?:{_SPACED}|['’-](?=\w))+|{_EMOJI}")
+_ROUGH_WORD = regex.compile(rf"(?V1){UNSPACED}{{1,2}}|[@#]?(?:{_SPACED}|['’-](?=\w))+|{_PICTURE}")
 _ROUGH_PIECE = regex.compile(r"\w+|\S")
 
 
@@ -40,10 +44,13 @@ class Piece(NamedTuple):
     kind: Literal["word", "markup", "sign"]
 
 
-def pieces(text: str, start: int = 0, end: int | None = None) -> list[Piece]:
-    """Everything but white space, in order. Scripts without spaces are cut by ICU's dictionaries."""
+def pieces(text: str, start: int = 0, end: int | None = None, all_emoji: bool = True) -> list[Piece]:
+    """Everything but white space, in order. Scripts without spaces are cut by ICU's dictionaries.
+
+    Some stored checkpoints were fitted without `all_emoji`, where one that needs a selector is a sign.
+    """
     found = []
-    for match in _PIECE.finditer(text, start, end):
+    for match in _PIECES[all_emoji].finditer(text, start, end):
         if match["run"]:  # ICU counts in UTF-16, so its words are measured here
             bounds = accumulate(map(len, WordBreaker(match[0], "und")), initial=match.start())
             found += [Piece(first, last, "word") for first, last in pairwise(bounds)]

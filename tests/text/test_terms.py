@@ -33,6 +33,35 @@ def test_an_accent_still_counts_and_an_expression_sees_the_text_itself():
     assert Terms(re.compile("’")).find("ﬁ ' ’") == [(4, 5, 0)]
 
 
+@pytest.mark.parametrize("n_others", [0, 30])
+@pytest.mark.parametrize(
+    ("term", "marked"),
+    [
+        ("มา", "อาหารอร่อยมาก เขา[มา]แล้ว"),
+        ("น้ำ", "ดื่ม[น้ำ]เย็น"),
+        ("スパ", "スパムです。[スパ]に行く"),
+        ("男", "長男です"),
+        ("acme", "[Acme]에서 و[Acme] 我用[ACME]的 acmes"),
+        ("삼성", "[삼성]은 [삼성]에서는 삼성전자"),
+        ("사", "사과"),
+        ("مصر", "و[مصر] ب[مصر] مصري عمصر"),
+        ("لد", "ولد"),
+        ("ישראל", "וב[ישראל]"),
+        ("❤", "a [❤️] b [❤] ❤️‍🔥"),
+        ("👩", "👨‍👩‍👧 👩🏽 [👩][👩]"),
+        ("🇹🇷", "🇦🇹🇷🇺 [🇹🇷]"),
+        ("Straße", "[STRASSE] İ [straße]"),
+        ("a a", "ba [a-a]"),
+        ("no <number>", "[No 42], [no 7]b, no x"),
+    ],
+)
+def test_a_term_is_a_whole_word_in_any_script(term, marked, n_others):
+    text = marked.replace("[", "").replace("]", "")
+    for start, end, _ in Terms([term, *(f"other{number}" for number in range(n_others))]).find(text)[::-1]:
+        text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+    assert text == marked
+
+
 def test_many_terms_draw_on_no_generator_of_the_callers():
     before = random.getstate()
     assert Terms([f"term{number}" for number in range(600)]).find("A term599.") == [(2, 9, 599)]

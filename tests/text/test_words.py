@@ -20,6 +20,16 @@ def test_words_markup_and_signs_stay_whole(parts):
     assert [text[start:end] for start, end, _ in pieces(text)] == parts.split("|")
 
 
+@pytest.mark.parametrize("emoji", ["❤️", "❤", "🏳️‍🌈", "❤️‍🔥", "☝🏽", "1️⃣", "#️⃣", "‼️"])
+def test_an_emoji_is_one_word(emoji):
+    assert [piece[:2] for piece in pieces(f"a {emoji}{emoji}™") if piece.kind == "word"] == [
+        (0, 1),
+        (2, 2 + len(emoji)),
+        (2 + len(emoji), 2 + 2 * len(emoji)),
+    ]
+    assert pieces(emoji, all_emoji=False) != [(0, len(emoji), "word")] or emoji == "1️⃣"
+
+
 @settings(derandomize=True, deadline=None, max_examples=500)
 @given(TEXTS)
 def test_pieces_lie_in_order_and_leave_out_only_space(text):
