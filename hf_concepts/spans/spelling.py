@@ -192,6 +192,8 @@ def _unknown(runner: Runner, texts: list[Text], unknown: int) -> str:
 def _chat_marks(runner: Runner, texts: list[Text], word: str, vocabulary: list[str]) -> list[list[int]]:
     """The runs of ids round the turns of chats like these, the longest first. They hold nothing that was said."""
     chats = [text for text in texts if isinstance(text, Chat) and not any(turn.rest for turn in text.turns)]
+    if not chats:
+        return []
     probes = runner.frame.inputs(sorted({with_sides(chat, [word] * len(chat.turns)) for chat in chats}))
     special, marks = set(runner.tokenizer.all_special_ids), set()
     for probe, tokens in zip(probes, runner.tokenize(probes)[0], strict=True):
