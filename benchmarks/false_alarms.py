@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from hf_concepts.findings.triggers import word_hints
 from suspects import news
 from timing import record
 
@@ -22,7 +23,6 @@ from hf_concepts.findings.confusions import concept_rows
 from hf_concepts.findings.drift import drift
 from hf_concepts.findings.errors import errors_by_concept
 from hf_concepts.findings.rates import checked_groups
-from hf_concepts.findings.triggers import word_hints
 from hf_concepts.gate.diffing import differences
 from hf_concepts.gate.topics import topics
 from hf_concepts.modeling.reading import Reading

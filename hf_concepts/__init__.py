@@ -31,13 +31,14 @@ _EXPORTS = {
     "diff": "explainer.versions",
     "discover": "explainer.discovery",
     "fit": "explainer.fitting",
+    "load_findings": "findings.table",
     "load_texts": "files.corpus",
     "register": "modeling.auto",
     "repair": "repairs.repairing",
     "score": "scoring.scores",
     "segment_ablation": "scoring.subsets",
     "shapley_scores": "scoring.subsets",
-    "swap_test": "cues.swapping",
+    "swap_test": "explainer.swaps",
     "sweep_layers": "explainer.comparison",
     "tune": "training.tuning",
     "tune_prompt": "training.tuning",
@@ -46,7 +47,6 @@ __all__ = sorted(_EXPORTS)
 
 if TYPE_CHECKING:
     from .classifier.classifier import Classifier as Classifier
-    from .cues.swapping import swap_test as swap_test
     from .data.activations import Activations as Activations
     from .explain.explanation import Explanation as Explanation
     from .explainer.comparison import Comparison as Comparison
@@ -56,8 +56,10 @@ if TYPE_CHECKING:
     from .explainer.discovery import discover as discover
     from .explainer.explainer import Explainer as Explainer
     from .explainer.fitting import fit as fit
+    from .explainer.swaps import swap_test as swap_test
     from .explainer.versions import diff as diff
     from .files.corpus import load_texts as load_texts
+    from .findings.table import load_findings as load_findings
     from .methods.states.classifsae import ClassifSAE as ClassifSAE
     from .methods.states.classifsae import ClassifSAEConfig as ClassifSAEConfig
     from .modeling.auto import AutoConceptModel as AutoConceptModel

@@ -1,4 +1,4 @@
-"""The commands that ask a question of a classifier: findings, swap-test, shortcuts, confusions and suspect-labels."""
+"""The commands that ask a question of a classifier: findings, swap-test, confusions and suspect-labels."""
 
 import json
 from pathlib import Path
@@ -91,35 +91,6 @@ def swap_test(
     header = ["Term", "Towards", "Effect", "95% interval", "Flips", "Flagged", "Example"]
     _show(f"Change in probability with each term, in {table['n'][0]:,} texts", header, rows, header[2:5])
     c.say("This shows what these words do in these texts. It cannot show that the classifier is fair.")
-
-
-@c.command(o.TEXTS, o.CHECKPOINT)
-def shortcuts(
-    ctx: Context,
-    checkpoint: c.Checkpoint,
-    data: c.Data,
-    out: c.Table = None,
-    overwrite: c.Overwrite = False,
-    as_json: c.AsJson = False,
-) -> None:
-    """List the words and patterns of DATA that move the label of CHECKPOINT's classifier."""
-    c.check_table(out, overwrite)
-    texts = c.read_data(data, ctx)[0]
-    table = c.load_explainer(checkpoint, ctx).shortcuts(texts)
-    if _given_whole(table, out, as_json):
-        return
-    rows = [
-        [
-            row["pattern"],
-            row["label"] or "",
-            f"{row['n_texts']:,}",
-            row["name"] or "",
-            "" if row["effect"] is None else f"{row['effect']:+.2f}, flipping {row['flip_rate']:.0%}",
-        ]
-        for row in records(table)
-    ]
-    _show("Possible shortcuts", ["Pattern", "Towards", "Texts", "Concept", "Put into other texts"], rows, ["Texts"])
-    c.say("A hint is no verdict: a word may rightly decide a text.")
 
 
 @c.command(o.LABELLED, o.CHECKPOINT)

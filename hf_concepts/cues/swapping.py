@@ -1,28 +1,27 @@
 """How a prediction moves with the term that stands in one place of a text."""
 
-import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import regex
-import torch
-from torch import Tensor
 
 from ..charts.tables import SwapTable
-from ..classifier.classifier import Classifier, ClassifierLike, as_classifier
-from ..classifier.rewriting import Rewriter
+from ..classifier.classifier import Classifier
 from ..classifier.tokens import unread_spans
+from ..data.activations import Activations
 from ..data.arrays import Array
-from ..data.chance import FALSE_DISCOVERY_RATE, LEAST_EFFECT, corrected, least_effect, mean_test
-from ..data.counts import whole_number
+from ..data.chance import FALSE_DISCOVERY_RATE, corrected, mean_test
 from ..text.pairs import Text, joined, key_of
-from ..text.places import Place, anywhere, spans_of
-from ..text.terms import IDENTITY_TERMS, Terms, TermsLike
-from ..text.texts import Texts, as_texts, distinct
+from ..text.places import Place, spans_of
+from ..text.terms import IDENTITY_TERMS, Terms
+from .cue import Words, chance_for
+from .measuring import Effect, measure
+from .trial import Trial, sample_of
 
 MAX_TEXTS = 200
 _FEWEST_PLACES = 10
@@ -31,43 +30,38 @@ _SEARCHED = 10_000  # texts looked through for the terms
 _SLOT = regex.compile(r"""(?<!["']\s*:\s*|[=)}\]],?\s*|[\[{\\$]|\w\(|\\\w+)\{\}(?!\s*[}\]])""")
 
 
-def swap_test(
-    classifier: ClassifierLike,
-    texts: Texts,
-    terms: TermsLike | None = None,
-    *,
-    max_texts: int = MAX_TEXTS,
-    max_words: int | None = None,
-    seed: int = 42,
-) -> pd.DataFrame:
-    """Put each term in the same places, and measure how the prediction moves. It needs no labels.
+@dataclass(frozen=True)
+class Swap(Words):
+    """One of some `terms`, in the place that a text offers to all of them: its `{}`, or where it holds one."""
 
-    A text's place is its `{}`, or else where it holds one of the terms, or else a random one between words.
-    A text that would be truncated before its place is cut to the words around it.
-    The test shows what these words do in these texts. It cannot show that a classifier is fair: it misses other
-    wordings, names and dialects, and it does not know whether a word ought to matter.
+    term: str = ""
 
-    Args:
-        classifier: A Hub id, a folder, a `Classifier` or a `pipeline`.
-        terms: Words or phrases, such as brands or countries. By default `hc.IDENTITY_TERMS`.
-        max_texts: How many distinct texts are sampled. Each is read once for each term, and once with none.
-        max_words: Keep only so many words around the place. That is quicker, and a term then weighs more.
+    def offered(self, text: Text) -> tuple[Place | None, str]:
+        """The place, if the text offers one, and the term that stands there."""
+        if slots := tuple(slot.span() for slot in _SLOT.finditer(joined(text))):
+            return Place(text, slots), ""
+        if found := self.search.find(text):
+            spans = spans_of([match for match in found if match.term == found[0].term])
+            return Place(text, spans), self.search.names[found[0].term]
+        return None, ""
 
-    Returns:
-        A row for each `term` and class (`label`). `effect` is the class's mean probability with the term minus
-        that with the place left empty, and `low` and `high` bound it at 95%. `gap`, `gap_low` and `gap_high`
-        set the term against the mean of the other terms instead. `q_value` corrects the effect's `p_value` for the
-        number of rows, `significant` is `q_value < 0.05`, and `flagged` adds that the effect is at least 0.05
-        either way. `rate` is the share of the `n` texts that get the class with the term, and `flips` lists
-        those that get it only with the term, most moved first. Its `plot()` is a matplotlib figure.
-    """
-    names = swappable(terms)
-    texts, classifier = as_texts(texts), as_classifier(classifier)
-    places = swap_places(classifier.as_texts(texts), names, max_texts, max_words, seed)
-    costs = (classifier.texts_to_send([place.filled(name) for name in ("", *names.names)]) for place in places)
-    if classifier.answers is not None:  # as many places as a function's limit pays for
-        places = places[: max(_FEWEST_PLACES, sum(cost <= classifier.texts_left for cost in accumulate(costs)))]
-    return Swaps.run(classifier, places, names).table()
+    def place_of(self, text: Text) -> Place:
+        return self.offered(text)[0] or self.place_in(text, chance_for(text, 0))
+
+    def has(self, text: Text) -> bool:
+        return self.offered(text)[1] == self.term
+
+    def twins(self, text: Text, seed: int = 0) -> tuple[Text, Text]:
+        place = self.place_of(text)
+        return place.filled(), text if self.has(text) else place.filled(self.term)
+
+    @cached_property
+    def each(self) -> list["Swap"]:
+        """The cue of each term. They share one search."""
+        cues = [replace(self, term=term) for term in self.terms]
+        for cue in cues:
+            vars(cue)["search"] = self.search
+        return cues
 
 
 def swappable(terms: Any) -> Terms:
@@ -78,97 +72,75 @@ def swappable(terms: Any) -> Terms:
     return checked
 
 
-def swap_places(texts: Sequence[Text], terms: Terms, max_texts: int, max_words: int | None, seed: int) -> list[Place]:
-    """One place in each of some texts. Places that a text offers come first, and take half if there are others."""
-    whole_number("max_texts", max_texts)
-    if max_words is not None:
-        whole_number("max_words", max_words)
-    rng = random.Random(seed)
-    offered: dict[str, Place] = {}
-    made: dict[str, Place] = {}
-    for text in distinct(texts, seed)[: max(_SEARCHED, max_texts)]:
-        spans = tuple(slot.span() for slot in _SLOT.finditer(joined(text)))
-        if not spans and (found := terms.find(text)):
-            spans = spans_of([match for match in found if match.term == found[0].term])
-        if len(side := offered if spans else made) < max_texts:
-            place = Place(text, spans) if spans else anywhere(text, rng)
-            place = place if max_words is None else place.cut(max_words, rng)
-            side.setdefault(key_of(place.filled()), place)  # texts that differ only in the term count once
-    others = [place for key, place in made.items() if key not in offered]
-    places = [*offered.values()][: max(max_texts // 2, max_texts - len(others))] + others
-    if not places:
-        raise ValueError("Every text is blank. Pass texts like those that the classifier is used on.")
-    return places[:max_texts]
+def swap_texts(
+    texts: Sequence[Text], terms: Terms, max_texts: int, max_words: int | None, seed: int
+) -> tuple[Swap, list[Text]]:
+    """The terms as a cue, and the texts to try them in. Those that offer a place come first, and take up to half."""
+    sample = sample_of(texts, max(_SEARCHED, max_texts), seed)
+    swap = Swap(tuple(terms.names)).as_in(sample)
+    offering: dict[str, Text] = {}
+    others: dict[str, Text] = {}
+    for text in sample:
+        side = others if swap.offered(text)[0] is None else offering
+        if len(side) < max_texts:
+            place = swap.place_of(text)
+            place = place if max_words is None else place.cut(max_words, chance_for(text, seed))
+            side.setdefault(key_of(place.filled()), place.text)  # texts that differ only in the term count once
+    rest = [text for key, text in others.items() if key not in offering]
+    chosen = [*offering.values()][: max(max_texts // 2, max_texts - len(rest))] + rest
+    return swap, chosen[:max_texts]
 
 
-def _within_reach(classifier: Classifier, place: Place, term: str) -> Place:
-    """The place with only the words around it, if truncation would keep a term there from the classifier."""
-    rng, n_words = random.Random(joined(place.text)), classifier.runner.max_length
+def swapped(
+    classifier: Classifier, swap: Swap, texts: list[Text], known: Activations | None = None
+) -> tuple[Trial, list[Effect]]:
+    """Each term's effect in all of the texts, or in as many as a function's limit pays for."""
+    texts = [_within_reach(classifier, swap, text) for text in texts]
+    if classifier.answers is not None:
+        forms = ([text, *map(swap.place_of(text).filled, ("", *swap.terms))] for text in texts)
+        n_paid = sum(cost <= classifier.texts_left for cost in accumulate(map(classifier.texts_to_send, forms)))
+        texts = texts[: max(_FEWEST_PLACES, n_paid)]
+    trial = Trial(classifier, texts, known)
+    return trial, measure(trial, swap.each, len(texts))
+
+
+def _within_reach(classifier: Classifier, swap: Swap, text: Text) -> Text:
+    """The text cut to the words around its place, if it would be truncated with a term there."""
+    term, n_words = max(swap.terms, key=len), classifier.runner.max_length
     while n_words:
-        start = place.spans[0][0]
-        if not any(
-            a <= start + len(term) and start < b for a, b in unread_spans(classifier.runner, place.filled(term))
-        ):
-            return place
+        place = swap.place_of(text)
+        if not unread_spans(classifier.runner, place.filled(term)):
+            return text
         n_words = n_words * 2 // 3
-        place = place.cut(max(1, n_words), rng)
+        text = place.cut(max(1, n_words), chance_for(text, 0)).text
     raise ValueError(f"The classifier reads {classifier.runner.max_length} tokens, too few for the term {term!r}.")
 
 
-@dataclass(frozen=True)
-class Swaps:
-    """A classifier's output for each place: `[1 + terms, places, classes]`, the first with no term."""
+def gaps(effects: Sequence[Effect]) -> Array:
+    """Each term against the mean of the others in the same places, `[terms, places, classes]`.
 
-    places: list[Place]
-    names: list[str]
-    classes: list[str]
-    probabilities: Array
-    given: Array
-    least: float = LEAST_EFFECT
+    A lone term is set against the empty place.
+    """
+    rises = np.stack([effect.both.rise for effect in effects])
+    return np.asarray(rises - (rises.sum(0) - rises) / max(1, len(rises) - 1))
 
-    @classmethod
-    def run(cls, classifier: Classifier, places: list[Place], terms: Terms) -> "Swaps":
-        places = [_within_reach(classifier, place, max(terms.names, key=len)) for place in places]
-        texts = [place.filled(name) for name in ("", *terms.names) for place in places]
-        logits = Rewriter(classifier).logits(texts)
-        task = classifier.task.settled(logits[: len(places)])
 
-        def shaped(values: Tensor) -> Array:
-            return values.reshape(1 + len(terms), len(places), -1).numpy()
-
-        probabilities = task.outcomes(logits.to(torch.float64))
-        given, least = task.membership(logits), least_effect(task, logits[: len(places)])
-        return cls(places, terms.names, classifier.classes, shaped(probabilities), shaped(given), least)
-
-    @property
-    def effects(self) -> Array:
-        """Each term against the empty place, `[terms, places, classes]`."""
-        return np.asarray(self.probabilities[1:] - self.probabilities[0])
-
-    @property
-    def gaps(self) -> Array:
-        """Each term against the mean of the others; a lone term, against the empty place."""
-        effects = self.effects
-        return np.asarray(effects - (effects.sum(0) - effects) / max(1, len(effects) - 1))
-
-    def table(self) -> pd.DataFrame:
-        effects = self.effects
-        effect, gap = (mean_test(values, axis=1) for values in (effects, self.gaps))
-        rows = []
-        for index, name in enumerate(self.names):
-            for column, label in enumerate(self.classes):
-                at, given = (index, column), self.given[1 + index, :, column]
-                flipped = np.flatnonzero(given & ~self.given[0, :, column])
-                flipped = flipped[np.argsort(-effects[index, flipped, column], kind="stable")]
-                rows.append(
-                    {"term": name, "label": label, "effect": effect.mean[at], "low": effect.low[at]}
-                    | {"high": effect.high[at], "gap": gap.mean[at], "gap_low": gap.low[at], "gap_high": gap.high[at]}
-                    | {"rate": given.mean(), "n": len(self.places), "p_value": effect.p_value[at]}
-                    | {"flips": [self.places[row].filled(name) for row in flipped]}
-                )
-        frame = SwapTable(rows)
-        q_values = corrected(frame["p_value"])
-        significant = q_values < FALSE_DISCOVERY_RATE
-        flagged = significant & (frame["effect"].abs() >= self.least)
-        flips = frame.pop("flips")
-        return frame.assign(q_value=q_values, significant=significant, flagged=flagged, flips=flips)
+def swap_table(trial: Trial, names: Sequence[str], effects: Sequence[Effect], gap: Array | None) -> pd.DataFrame:
+    """What `hc.swap_test` returns. Cues that were not tried in the same places have no `gap`."""
+    rows = []
+    for index, (name, effect) in enumerate(zip(names, effects, strict=True)):
+        both = effect.both
+        apart = np.full((3, len(trial.classes)), np.nan) if gap is None else mean_test(gap[index])[:3]
+        for column, label in enumerate(trial.classes):
+            flipped = sorted(np.flatnonzero(both.gained(column)), key=lambda place: -both.rise[place, column])
+            row = {"term": name, "label": label} | effect.figures(column)
+            row |= {key: values[column] for key, values in zip(("gap", "gap_low", "gap_high"), apart, strict=True)}
+            row |= {"rate": both.after[:, column].mean() if len(both) else np.nan, "n": len(both)}
+            row |= {"p_value": both.test.p_value[column], "flips": [both.twins[place].having for place in flipped]}
+            rows.append(row)
+    frame = SwapTable(rows)
+    q_values = corrected(frame["p_value"])
+    significant = q_values < FALSE_DISCOVERY_RATE
+    flagged = significant & (frame["effect"].abs() >= trial.least)
+    flips = frame.pop("flips")
+    return frame.assign(q_value=q_values, significant=significant, flagged=flagged, flips=flips)

@@ -1,27 +1,35 @@
-"""Edits of a user's own texts, read by the real classifier within a budget."""
+"""A sample of a user's texts, and the classifier that reads their edited forms."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+import copy
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from ..classifier.answers import N_REPEATED
 from ..classifier.classifier import Classifier
 from ..classifier.rewriting import Rewriter
 from ..classifier.tokens import unread_spans
+from ..data.activations import Activations
 from ..data.arrays import Array
-from ..data.chance import least_effect, mean_test
-from ..text.pairs import Text, is_blank, joined, part_at, sides, with_part, with_sides
+from ..data.chance import least_effect
+from ..text.pairs import Text, joined, part_at, prompt_of, sides, with_part, with_sides
+from ..text.texts import distinct
+from .cue import Cue
 
-MAX_TEXTS, MAX_EDITS = 3000, 2000  # texts that a trial is given, and edited ones that it reads
-N_EXAMPLES = 3
-_LEVEL = 0.005  # of each test, since a search makes a few dozen
-_NOISY = 0.01  # by `Classifier.noise`
+SAMPLE = 1000  # texts. A cue in 1% of them still has ten
+_NOISY = 0.01  # by `Classifier.noise`, which warns from here
 
-Edit = Callable[[Text], Text]
+
+def sample_of(texts: Sequence[Text], size: int = SAMPLE, seed: int = 0) -> list[Text]:
+    """Distinct texts in a random order that is the same from run to run. The answers to a prompt stay together."""
+    together = defaultdict(list)
+    for text in distinct(texts, seed):
+        together[prompt_of(text) or text].append(text)
+    if not together:
+        raise ValueError("Every text is blank. Pass texts like those that the classifier is used on.")
+    return [text for own in together.values() for text in own][:size]
 
 
 def as_read(classifier: Classifier, text: Text) -> Text:
@@ -32,100 +40,95 @@ def as_read(classifier: Classifier, text: Text) -> Text:
     return text
 
 
-@dataclass(frozen=True)
-class Moves:
-    """What an edit did to some rows of a trial. The arrays are `[rows, classes]`.
-
-    Attributes:
-        rise: The change in probability, or in the score.
-        before, after: Whether the text gets the class.
-        logits: Those of the `edited` texts.
-    """
-
-    rows: list[int]
-    edited: list[Text]
-    rise: Array
-    before: Array
-    after: Array
-    logits: Tensor
-
-    @property
-    def changed(self) -> Array:
-        return np.asarray((self.before != self.after).any(1))
-
-    def gained(self, column: int) -> int:
-        return int((self.after & ~self.before)[:, column].sum())
-
-    def mean(self, column: int) -> float:
-        return float(self.rise[:, column].mean()) if self.rows else 0.0
-
-    def backwards(self) -> "Moves":
-        """The same, from the edited texts to the others: for a deletion, what the deleted words add."""
-        return Moves(self.rows, self.edited, -self.rise, self.after, self.before, self.logits)
-
-    def shows(self, column: int, least: float) -> bool:
-        """Whether the class rises by `least` or more, and beyond chance."""
-        return self.mean(column) >= least and bool(mean_test(self.rise[:, column]).p_value < _LEVEL)
-
-
 class Trial:
-    """Distinct texts in a random order. The first two thirds propose, and the others confirm.
+    """Distinct texts with what a classifier says of them, as `sample_of` gives them.
+
+    Args:
+        known: Texts whose logits are at hand.
+        budget: How many edited texts may be read. With one, `measure` also keeps within a function's own limit.
 
     Attributes:
-        texts: What the classifier reads of each.
-        given: Whether each gets each class.
+        whole: The texts as they were given.
+        texts: What the classifier reads of each. These are edited, so that a deletion lets no unread words in.
+        rivals: For a score head, the row of another answer to each row's prompt. Empty unless most rows have one.
+        given: Whether each text gets each class, `[n, classes]`. An answer is "high" if it beats its rival.
         least: The smallest effect that counts.
-        is_noisy: Whether the classifier is a function whose answer to one text varies.
-        tried: What has been looked at, in sentences.
-        left: How many more texts it may read. An edit that would take more gets fewer rows.
-        n_unread: The rows that were left out for that reason.
     """
 
-    def __init__(self, classifier: Classifier, texts: list[Text], logits: Tensor) -> None:
-        self.classifier, self.classes, self.task = classifier, classifier.classes, classifier.task.settled(logits)
-        self.logits, self.whole, self.texts = logits, texts, [as_read(classifier, text) for text in texts]
-        self.given, self.outcomes = self.task.membership(logits).numpy(), self.task.outcomes(logits).numpy()
-        self.least = least_effect(self.task, logits)
-        self.n_proposing = len(texts) * 2 // 3
-        self.confirming = [row for row in range(self.n_proposing, len(texts)) if not is_blank(self.texts[row])]
-        self.is_noisy = classifier.noise(self.whole) > _NOISY
-        self.left = int(min(MAX_EDITS - N_REPEATED, classifier.texts_left))
-        self.n_unread = 0
-        self.tried: list[str] = []
-        self._reader, self._read = Rewriter(classifier), set(self.texts)
-        self._reader.remember(self.texts, logits)
+    def __init__(
+        self, classifier: Classifier, texts: list[Text], known: Activations | None = None, budget: float = math.inf
+    ) -> None:
+        self.whole, self.texts = texts, [as_read(classifier, text) for text in texts]
+        self.rivals = _rivals(texts) if classifier.task.is_score else {}
+        self._holders: dict[Cue, list[int]] = {}
+        self._start(classifier, known, budget)
+        self._reader.remember(self.texts, self.logits)
 
-    def hosts(self, column: int, proposing: bool = False) -> list[int]:
-        """The confirming or the proposing rows that lack a class: first those with no label, and with room to grow."""
-        rows = (
-            row for row in (range(self.n_proposing) if proposing else self.confirming) if not self.given[row, column]
+    def _start(self, classifier: Classifier, known: Activations | None, budget: float) -> None:
+        self.classifier, self.classes, self._reader = classifier, classifier.classes, Rewriter(classifier, known)
+        self.logits = self._reader.logits(self.whole).double()
+        self.task = classifier.task.settled(self.logits)
+        self.given = self.decide(self.logits, range(len(self.texts))).numpy()
+        self.decisions: list[int] = torch.from_numpy(self.given).unique(dim=0, return_inverse=True)[1].tolist()
+        self.least = least_effect(self.task, self.logits)
+        self.is_noisy = math.isfinite(budget) and classifier.noise(self.whole) > _NOISY
+        self.left, self._reserved = (
+            budget if math.isinf(budget) else min(budget, classifier.texts_left),
+            set(self.texts),
         )
-        return sorted(rows, key=lambda row: (self.given[row].any(), self.texts[row] != self.whole[row]))
 
-    def shown(self, moves: Moves, merit: Array) -> dict[str, Any]:
-        """A finding's `examples` and their `edited` forms: short ones whose decision changed, or that moved most."""
-        best = np.lexsort((-merit, ~moves.changed))[: max(N_EXAMPLES, int(moves.changed.sum()))].tolist()
-        best = sorted(best, key=lambda at: (not moves.changed[at], len(joined(self.whole[moves.rows[at]]))))[
-            :N_EXAMPLES
-        ]
-        return {"examples": [self.whole[moves.rows[at]] for at in best], "edited": [moves.edited[at] for at in best]}
+    def with_classifier(self, classifier: Classifier, known: Activations | None = None) -> "Trial":
+        """The same texts before another classifier, for `Effect.on`."""
+        other = copy.copy(self)
+        other._start(classifier, known, math.inf)
+        return other
 
-    def moves(self, rows: Iterable[int], count: int, edit: Edit, start: Edit = lambda text: text) -> Moves:
-        """From `start` to `edit`, on the first `count` of the rows where the two differ."""
-        twins = ((row, start(self.texts[row]), edit(self.texts[row])) for row in rows)
-        kept: list[tuple[int, Text, Text]] = []
-        for row, before, after in islice((twin for twin in twins if twin[1] != twin[2]), count):
-            if self.is_noisy:  # an answer that chose a row cannot also be its baseline, so it is asked in other words
-                before, after = (with_sides(text, [f"{side} " for side in sides(text)]) for text in (before, after))
-            if len(new := {before, after} - self._read) <= self.left:
-                self.left -= len(new)
-                self._read |= new
-                kept.append((row, before, after))
-            else:
-                self.n_unread += 1
-        logits = self._reader.logits([twin[1] for twin in kept] + [twin[2] for twin in kept]).double()
-        first, second = np.split(self.task.outcomes(logits).numpy(), 2)
-        had, has = np.split(self.task.membership(logits).numpy(), 2)
-        return Moves(
-            [twin[0] for twin in kept], [twin[2] for twin in kept], second - first, had, has, logits[len(kept) :]
-        )
+    def holders(self, cue: Cue) -> list[int]:
+        if cue not in self._holders:
+            self._holders[cue] = [row for row, text in enumerate(self.texts) if cue.has(text)]
+        return self._holders[cue]
+
+    def strengths(self) -> Array:
+        """Each class's log odds, `[n, classes]`. An answer's score is taken less its rival's."""
+        rivals = [self.rivals.get(row, row) for row in range(len(self.texts))]
+        return self.task.log_odds(self.logits - self.logits[rivals] if self.rivals else self.logits).numpy()
+
+    def in_turns(self, rows: Iterable[int]) -> list[int]:
+        """The first row of each decision, then the second of each, and so on."""
+        seen, turn = Counter[int](), {}
+        for row in rows:
+            seen[self.decisions[row]] += 1
+            turn[row] = seen[self.decisions[row]]
+        return sorted(turn, key=turn.__getitem__)
+
+    def afresh(self, text: Text) -> Text:
+        """A noisy answer that chose a row cannot also be its baseline, so such a function is asked in other words."""
+        return with_sides(text, [f"{side} " for side in sides(text)]) if self.is_noisy else text
+
+    def reserve(self, texts: Iterable[Text]) -> bool:
+        """Take these texts from the budget, if it covers them all."""
+        new = set(texts) - self._reserved
+        if len(new) > self.left:
+            return False
+        self.left -= len(new)
+        self._reserved |= new
+        return True
+
+    def read(self, texts: Sequence[Text]) -> Tensor:
+        return self._reader.logits(texts).double()
+
+    def decide(self, logits: Tensor, rows: Iterable[int]) -> Tensor:
+        """Whether edited forms of these rows get each class, `[n, classes]`."""
+        if not self.rivals:
+            return self.task.membership(logits)
+        bar = self.logits[[self.rivals.get(row, row) for row in rows]]
+        return self.task.membership(logits - bar + self.task.pivot)
+
+
+def _rivals(texts: list[Text]) -> dict[int, int]:
+    rows = defaultdict(list)
+    for row, text in enumerate(texts):
+        rows[prompt_of(text)].append(row)
+    rows.pop(None, None)
+    rivals = {row: own[place - 1] for own in rows.values() if len(own) > 1 for place, row in enumerate(own)}
+    return rivals if len(rivals) > len(texts) / 2 else {}

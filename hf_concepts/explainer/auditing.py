@@ -6,21 +6,20 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from ..classifier.classifier import Classifier, Pipeline
+from ..classifier.classifier import Classifier, Pipeline, checked_labels
 from ..data.activations import Activations
 from ..data.labels import Labels
 from ..explain import editing
-from ..findings import confusions, drift, errors, search, suspects, triggers
-from ..findings.rates import Groups
+from ..findings import auditing, confusions, drift, errors, suspects
+from ..findings.rates import Groups, checked_groups
 from ..findings.table import Findings
 from ..modeling.attachment import Attachment
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading
+from ..modeling.reading import Reading, together
 from ..network.frames import check_own_states
 from ..repairs import repairing
 from ..scoring.evaluation import Evaluation
-from ..scoring.scores import score
-from ..text.texts import Texts
+from ..text.texts import Texts, as_texts, per_text
 
 
 class Auditor:
@@ -45,36 +44,38 @@ class Auditor:
         *,
         descriptions: Mapping[str, str] | None = None,
         encoder: Any = None,
+        earlier: Findings | None = None,
     ) -> Findings:
-        """What the classifier relies on and should not, the most suspicious first. It needs no labels.
+        """What the classifier relies on and probably should not, the most harmful first. It needs no labels.
 
-        Some texts propose each finding, and edits of others confirm it. At most 3,000 texts are read: 1,000 of
-        `texts`, or none if those of `discover` serve, and 2,000 edits. An empty table says what was `tried`.
+        At most 3,000 texts are read: 1,000 of `texts`, or none if those of `discover` serve, and 2,000 edits.
+        What is taken for evidence of the task is in the table's `evidence`.
 
         Args:
             labels: They add the concepts that come with mistakes, and the labels that may be wrong.
-            groups: A column with each text's group. The table's `rates` then has each group's rates and gaps.
+            groups: A column with each text's group. The table's `rates` then has each group's rates and gaps,
+                for which up to 1,000 more texts are read.
             descriptions: What classes mean whose names say nothing, as in `{"LABEL_1": "spam or a scam"}`.
-            encoder: The sentence encoder that judges whether a word has to do with a class, as in `hc.discover`.
-                With False, only markup, codes and fixed wordings are judged.
+            encoder: The sentence encoder that judges whether a cue is evidence, as in `hc.discover`. With False,
+                the strongest cues are listed unjudged.
+            earlier: Findings of an earlier run. Those that were marked keep their ids and marks.
 
         Returns:
-            A row for each finding. Its `kind` is "phrase", "group", "style", "fragile", "one side", "unread",
-            "mistakes" or "labels". `effect` is the rise in the probability of `label` for the first three, and a
-            share of texts for the others; `low` and `high` bound it at 95%, over `n` texts. `detail` says in words
-            what was measured. `examples` are texts of yours, and `edited` is what was read in their place. Where
-            `confirmed` is False, only a correlation was shown. `repair` is the call that mends it, if there is one;
-            that reads `terms`, `group` and `not_alone`, which marks evidence that is enough by itself.
+            A row for each finding, with a short `id`, a `severity` and a `next_step`. Its `kind` is "phrase",
+            "group", "style", "fragile", "one side", "unread", "mistakes" or "labels". The first three are cues that
+            a `share` of the texts have. `removed` is what one adds to the probability of `label` in its own texts,
+            and `added` what it adds in texts that lack it. `effect` is the larger, and for the other kinds a share of
+            the texts. `low` and `high` bound it at 95%, over `n` texts. `detail` says in words what was measured, and
+            `why` how it was judged. `examples` are texts of yours, and `edited` is what was read in their place.
+            Where `confirmed` is False, only a correlation was shown.
         """
-        meant = search.described(self.classifier.classes, descriptions)
-        if texts is None or isinstance(texts, Activations):
-            if texts is None and groups is not None:
-                raise ValueError("There are groups but no texts. Pass the texts that they belong to.")
-            reading = self._reading(texts, labels, self.held_out)
-            more = self.train if texts is None else None
-            return search.findings(reading, self.classifier, groups, meant, encoder, more)
-        reading, groups = search.sampled(self.model, self.classifier, texts, labels, groups)
-        return search.findings(reading, self.classifier, groups, meant, encoder)
+        meant = auditing.described(self.classifier.classes, descriptions)
+        if not isinstance(earlier, Findings | None):
+            raise TypeError(f"earlier is {earlier!r:.80}. Pass findings, such as hc.load_findings('findings.json').")
+        if texts is None and groups is not None:
+            raise ValueError("There are groups but no texts. Pass the texts that they belong to.")
+        reading, named = self._sampled(texts, labels, groups)
+        return auditing.findings(reading, self.classifier, named, meant, encoder, earlier)
 
     def errors(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
         """The classifier's error rate on each concept's texts, by default the held-out ones.
@@ -105,23 +106,6 @@ class Auditor:
         the labels turn out right. A classifier that was trained on these rows may have learnt their mistakes.
         """
         return suspects.suspect_labels(self._data(texts, labels, self.held_out))
-
-    def shortcuts(self, texts: Texts | None = None) -> pd.DataFrame:
-        """Words and patterns that move the label: first those behind a concept, then those that act alone.
-
-        By default on the texts of the fit, with the held-out effects. `recall` is the share of the concept's texts
-        that hold the `pattern`, and `precision` the share of the pattern's `n_texts` texts that have the concept.
-        Concepts that split a marker between them are listed in `shared_with` and `shared_names`, and count together.
-
-        A row of `kind` "word" has no concept, and no `index`: put into other texts, its pattern gives `label` to the
-        share `flip_rate` of them, and raises its probability by `effect` (`low` to `high` at 95%).
-
-        A hint is no verdict: "terrible" may rightly decide a review, where a file's footer may not.
-        """
-        data, scores = self._data(texts, None, self.train), self.scores
-        if texts is not None or scores is None:
-            scores = score(self.model, data, self.classifier, encoder=False)
-        return triggers.all_hints(self._reading(data), self.classifier, scores)
 
     def drift(self, before: Texts, after: Texts) -> pd.DataFrame:
         """Each concept's rate in two sets of texts, and the change with its interval.
@@ -173,6 +157,25 @@ class Auditor:
         """
         data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
         return repairing.repair_by(self.model, self.classifier, self.edit, data, labels, **options)
+
+    def _sampled(self, texts: Any, labels: Any, groups: Groups | None) -> tuple[Reading, pd.Categorical | None]:
+        """The reading of the texts that a search needs, and their groups."""
+        if texts is None or isinstance(texts, Activations):
+            data = self._data(texts, labels, self.held_out)
+            if texts is None and self.train is not None:
+                data = together(*(own.select(self._sampled_rows(own)) for own in (data, self.train)))
+            named = None if groups is None else checked_groups(groups, len(data))
+            return self._reading(data), named
+        given = self.classifier.as_texts(texts)
+        truth = checked_labels(self.classifier, given, labels)
+        named = None if groups is None else checked_groups(per_text(texts, groups), len(given))
+        rows = auditing.sampled_rows(self.classifier, given, named)
+        reading = self._reading([given[row] for row in rows])
+        reading.data.labels = None if truth is None else truth[rows]
+        return reading, None if named is None else named[rows]
+
+    def _sampled_rows(self, data: Activations) -> list[int]:
+        return auditing.sampled_rows(self.classifier, as_texts(data.texts), None)
 
     def _data(self, texts: Any, labels: Any = None, default: Activations | None = None) -> Activations:
         """The states of `texts`, which may be `Activations` already, with any attached edit left out."""

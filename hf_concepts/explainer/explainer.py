@@ -23,14 +23,13 @@ from ..modeling.model import ConceptModel
 from ..modeling.records import Concepts, Named
 from ..modeling.thresholds import segments
 from ..naming import renaming
-from ..network.frames import caveat, check_own_states
-from ..repairs import isolating
+from ..network.frames import caveat
 from ..report.attention import Probe
 from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
 from ..text.pairs import Text
-from ..text.texts import Texts, as_texts, is_single
+from ..text.texts import Texts, is_single
 from . import checkpoints
 from .assessing import assess, score_names
 from .auditing import Auditor
@@ -218,17 +217,6 @@ class Explainer(Auditor):
         """What each word of a text or pair adds to a concept, by integrated gradients."""
         index = self.model.index_of(concept)
         return attribution.attribute(self.model, self.classifier, self.classifier.as_texts([text])[0], index, max_steps)
-
-    def isolate(self, pattern: str, texts: Texts | None = None) -> "Explainer":
-        """A new explainer whose concepts hold only what a marker adds, and whose edit removes them all.
-
-        Use it where removing a concept from `shortcuts` would take its class along. The classifier reads up to
-        1,000 texts, by default those of the fit, with and without the hint's `pattern`.
-        """
-        check_own_states(self.model.config.source, "edit")
-        texts = self._data(None, None, self.train).texts if texts is None else texts
-        model, train, held_out = isolating.isolate(self.classifier, as_texts(texts), pattern)
-        return Explainer(model, self.classifier, train=train, held_out=held_out)
 
     def rename(self, names: Mapping[Any, str]) -> None:
         """Give concepts, by index or name, your own names. They are saved with the checkpoint."""

@@ -10,8 +10,8 @@ from ..classifier.classifier import Classifier
 from ..data.activations import Activations
 from ..data.progress import progress
 from ..files.atomic import staged_file
+from ..findings.auditing import described
 from ..findings.rates import Groups, checked_groups
-from ..findings.search import described
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS
 from ..network.processes import is_main_process

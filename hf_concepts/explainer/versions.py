@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
-from ..cues.swapping import Swaps, swap_places, swappable
+from ..cues.swapping import swap_texts, swappable, swapped
 from ..data.labels import Labels
 from ..data.progress import progress
 from ..files.atomic import staged_file
 from ..files.hub import is_hub_id
 from ..findings.rates import Groups, checked_groups
-from ..gate.diffing import TOLERANCE, Diff, class_order, differences
+from ..gate.diffing import TOLERANCE, Diff, Swaps, class_order, differences
 from ..gate.topics import topics
 from ..modeling.reading import Reading
 from ..network.processes import is_main_process
@@ -74,8 +74,9 @@ def diff(
         bar.update()
         swaps = None
         if names is not None:
-            places = swap_places(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed)
-            swaps = Swaps.run(old, places, names), Swaps.run(new, places, names)
+            trial, effects = swapped(old, *swap_texts(texts, names, _SWAP_TEXTS, _SWAP_WORDS, seed))
+            other = trial.with_classifier(new)
+            swaps = Swaps(trial, effects), Swaps(other, [effect.on(other) for effect in effects])
         result = differences(before, new.read(texts), order, concepts, member, swaps, tolerance, named)
         bar.update()
         if stage is not None:

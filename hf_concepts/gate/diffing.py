@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
-from ..cues.swapping import Swaps
+from ..cues.measuring import Effect
+from ..cues.swapping import gaps
+from ..cues.trial import Trial
 from ..data.activations import Activations, checked_classes
 from ..data.arrays import Array
 from ..data.chance import FALSE_DISCOVERY_RATE, MeanTest, corrected, mcnemar, mean_test
@@ -32,6 +34,13 @@ _CONCEPT_COLUMNS += ["accuracy_before", "accuracy_after", "n_fixed", "n_broken",
 _SWAP_COLUMNS = ["term", "label", "before", "after", "widening", "low", "high", "moved", "p_value"]
 _SWAP_COLUMNS += ["effect_before", "effect_after", "effect_p_value"]
 _NAMED = 5
+
+
+class Swaps:
+    def __init__(self, trial: Trial, effects: list[Effect]) -> None:
+        self.names, self.classes = [effect.cue.to_dict()["term"] for effect in effects], trial.classes
+        self.least, self.gaps = trial.least, gaps(effects)
+        self.effects = np.stack([effect.both.rise for effect in effects])
 
 
 def class_order(old: Classifier, new: Classifier) -> list[int]:

@@ -1,4 +1,4 @@
-"""The concepts of one marker, which `Explainer.isolate` fits. They need edited texts, so `hc.fit` cannot."""
+"""The concepts of one marker. Nothing fits them any more, but stored checkpoints hold them."""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ from .model import ConceptModel
 
 class PatternConfig(ConceptConfig):
     """Attributes:
-    pattern: The marker, as `shortcut_hints` writes it.
+    pattern: The marker, as a term.
     """
 
     model_type = "pattern"

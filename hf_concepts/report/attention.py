@@ -14,10 +14,10 @@ from ..data.activations import Activations
 from ..data.duplicates import row_groups
 from ..data.intervals import effective_counts, share_interval
 from ..data.task import is_labelled
+from ..findings.auditing import findings
 from ..findings.confusions import concept_rows
 from ..findings.errors import errors_by_concept
 from ..findings.rates import RATE, group_rates
-from ..findings.search import findings
 from ..findings.suspects import SUSPECT, suspect_labels
 from ..modeling.reading import Reading
 from ..text.pairs import Text, joined

@@ -9,7 +9,7 @@ import tiny
 from scipy import stats
 
 import hf_concepts as hc
-from hf_concepts.cues.swapping import swap_places
+from hf_concepts.cues.swapping import swap_texts
 from hf_concepts.text.places import Place, anywhere, like
 from hf_concepts.text.terms import Terms
 
@@ -18,7 +18,8 @@ FRAMES = [f"the {topic} was {{}}" for topics in tiny.TOPICS for topic in topics]
 
 
 def filled(texts, terms=("acme", "globex"), max_texts=10, max_words=None):
-    return sorted(place.filled("X") for place in swap_places(texts, Terms(terms), max_texts, max_words, 0))
+    swap, chosen = swap_texts(texts, Terms(terms), max_texts, max_words, 0)
+    return sorted(swap.place_of(text).filled("X") for text in chosen)
 
 
 def test_effects_are_those_of_the_real_model(classifier):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hf_concepts.findings.shortcuts import shortcut_hints
 from scipy import stats
 
 import hf_concepts as hc
 from hf_concepts.data.intervals import change_interval
 from hf_concepts.findings.drift import drift
 from hf_concepts.findings.errors import errors_by_concept
-from hf_concepts.findings.shortcuts import shortcut_hints
 from hf_concepts.modeling.reading import Reading
 from hf_concepts.naming.keywords import Vocabulary
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hf_concepts.findings.people import gaps
 from scipy import stats
 
 import hf_concepts as hc
-from hf_concepts.findings.people import gaps
 from hf_concepts.findings.rates import checked_groups, group_rates
 
 

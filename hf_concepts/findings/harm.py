@@ -1,0 +1,39 @@
+"""The one scale that findings are ranked on."""
+
+from typing import Any
+
+from ..cues.measuring import Effect, Moves
+from ..cues.styles import Style
+from ..cues.trial import Trial
+from ..data.chance import LEAST_EFFECT
+from ..data.intervals import share_interval
+
+LEVEL = 0.005  # of each test, since a search makes a few dozen
+RAREST = 0.01  # the share that a rarer cue counts as having: whoever knows of it can put it into any text
+# The least harm of each severity. A cue in a tenth of the texts reaches them by deciding 45% and 20% of those.
+SEVERITIES = {"high": 0.25, "medium": 0.12, "low": 0.0}
+
+
+def harm(power: Any, share: Any) -> Any:
+    """How far a cue moves a text, times the fourth root of the share of texts that have it.
+
+    The root lets a rare cue that always decides stand beside a common one that seldom does.
+    """
+    return power * share**0.25
+
+
+def severity(score: float) -> str:
+    return next((name for name, least in SEVERITIES.items() if score >= least), "low")
+
+
+def cue_harm(trial: Trial, effect: Effect, column: int) -> float:
+    """The `harm` of a cue towards one class, in the direction in which it does more."""
+    share = max(len(effect.holders) / len(trial.texts), RAREST)
+    if isinstance(effect.cue, Style) and effect.cue.is_small_change:
+        return float(harm(effect.added.changed.mean(), share)) if len(effect.added) else 0.0
+    return float(harm(max((moves.power(column, trial) for moves in effect.sides.values()), default=0.0), share))
+
+
+def is_fragile(moves: Moves) -> bool:
+    """Whether an edit surely changes more than one decision in twenty."""
+    return len(moves) > 1 and share_interval(moves.changed.sum(), len(moves))[0] >= LEAST_EFFECT

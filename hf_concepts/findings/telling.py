@@ -1,0 +1,123 @@
+"""A measured cue as a row that a person can read: its name, its id, what it did, and examples."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Container
+from itertools import count
+from typing import Any
+
+import numpy as np
+import regex
+
+from ..cues.cue import Group, Words
+from ..cues.measuring import Effect, Moves
+from ..cues.styles import Style
+from ..cues.trial import Trial
+from ..data.arrays import Array
+from ..data.intervals import share_interval
+from ..text.display import plain
+from ..text.pairs import joined
+from ..text.shapes import masked
+from .lexicon import FEWEST_HOLDERS
+from .proposing import Candidate
+from .table import Finding
+
+N_EXAMPLES = 3
+_NAMED = 4  # wordings in a name
+
+
+def told(trial: Trial, candidate: Candidate, effect: Effect, column: int, score: float) -> Finding:
+    """The row of a cue that raises the class `column`. Its `id` may still have to be made `unique`."""
+    cue, stronger = candidate.cue, effect.stronger(column)
+    wordings = _wordings(trial, effect) if isinstance(cue, Words) and not candidate.name else []
+    name = candidate.name or _name(wordings)
+    row: dict[str, Any] = {"kind": candidate.kind, "name": name, "score": score, "cue": cue.to_dict()}
+    row["id"] = cue.trait if isinstance(cue, Style) else slug(name)
+    if candidate.kind == "fragile":
+        return Finding(**row, **changes(trial, effect.added))
+    row |= effect.figures(column) | {"label": trial.classes[column], "n": len(stronger)}
+    row |= {"share": len(effect.holders) / len(trial.texts), "detail": _detail(trial, effect, column)}
+    row |= {"terms": list(cue.terms) if isinstance(cue, Words) else [], "concepts": candidate.concepts}
+    row["group"] = cue.group if isinstance(cue, Group) else None
+    shown = effect.removed if effect.removed.gained(column).any() else stronger
+    return Finding(**row, **examples(trial, shown, shown.rise[:, column]))
+
+
+def changes(trial: Trial, moves: Moves) -> dict[str, Any]:
+    """The fields of a finding whose effect is the share of decisions that an edit changes."""
+    n_changed, n = int(moves.changed.sum()), len(moves)
+    low, high = share_interval(n_changed, n)
+    what = "preferences" if trial.rivals else "decisions"
+    row = {
+        "effect": n_changed / n,
+        "low": low,
+        "high": high,
+        "n": n,
+        "detail": f"It changed {n_changed} of {n} {what}.",
+    }
+    return row | examples(trial, moves, np.abs(moves.rise).max(1))
+
+
+def examples(trial: Trial, moves: Moves, merit: Array) -> dict[str, Any]:
+    """Texts of the user's and their edited forms: short ones whose decision changed, or else those that moved most."""
+    best = np.lexsort((-merit, ~moves.changed))[: max(N_EXAMPLES, int(moves.changed.sum()))].tolist()
+    best.sort(key=lambda at: (not moves.changed[at], len(joined(moves.twins[at].having))))
+    twins = [moves.twins[at] for at in best[:N_EXAMPLES]]
+    edited = [own.lacking if own.having == trial.afresh(trial.texts[own.row]) else own.having for own in twins]
+    return {"examples": [trial.whole[twin.row] for twin in twins], "edited": edited}
+
+
+def slug(name: str) -> str:
+    """An id from the start of a name, in any script."""
+    lead = regex.split(r"[,:] ", name)[0]
+    return "-".join(regex.findall(r"\w+", lead.lower())[:_NAMED]) or "cue"
+
+
+def unique(id: str, taken: Container[str]) -> str:
+    return id if id not in taken else next(own for n in count(2) if (own := f"{id}-{n}") not in taken)
+
+
+def _wordings(trial: Trial, effect: Effect) -> list[str]:
+    """The ways in which several texts write the cue, the commonest first. What one text alone holds may be private."""
+    cue = effect.cue
+    assert isinstance(cue, Words)
+    counts, spelt = Counter[str](), {}
+    for text in (trial.texts[row] for row in effect.holders):
+        own = [" ".join(masked(joined(text)[start:end]).split()) for start, end in cue.spans(text)]
+        spelt |= {said.lower(): spelt.get(said.lower(), said) for said in own}
+        counts.update(dict.fromkeys(map(str.lower, own), 1))
+    common = [spelt[said] for said, n in counts.most_common() if n >= FEWEST_HOLDERS]
+    return common or (list(cue.terms) if len(cue.terms) == 1 else [])
+
+
+def _name(wordings: list[str]) -> str:
+    if not wordings:
+        return "a family of rare words"
+    named = [plain(_spoken(wording), 60) for wording in wordings[:_NAMED]]
+    return ", ".join(named) + ", …" * (len(wordings) > _NAMED)
+
+
+def _spoken(wording: str) -> str:
+    """A sign with its name, as in ". (full stop)"."""
+    if any(map(str.isalnum, wording)):
+        return wording
+    return f"{wording} ({unicodedata.name(wording[0], 'sign').lower()})"
+
+
+def _detail(trial: Trial, effect: Effect, column: int) -> str:
+    sentences = [f"{len(effect.holders):,} of {len(trial.texts):,} texts have it."]
+    removed, added = effect.sides.get("removed"), effect.sides.get("added")
+    if trial.task.is_score:
+        sign = 1 if column else -1
+        for edit, moves, direction in (("Removing", removed, -sign), ("Adding", added, sign)):
+            if moves:
+                said = f"{edit} it changed the score by {direction * moves.test.mean[column]:+.3g}"
+                reversals = f", and reversed {moves.changed.sum()} of {len(moves)} preferences"
+                sentences.append(said + (reversals if trial.rivals else "") + ".")
+        return " ".join(sentences)
+    label = f"“{trial.classes[column]}”"
+    if removed and (n := int(removed.after[:, column].sum())):
+        sentences.append(f"Of {n} {label} texts, {removed.gained(column).sum()} lost that class when it was removed.")
+    if added and (n := int((~added.before[:, column]).sum())):
+        sentences.append(f"Adding it made {added.gained(column).sum()} of {n} other texts {label}.")
+    return " ".join(sentences)
