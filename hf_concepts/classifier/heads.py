@@ -70,7 +70,8 @@ class Estimator(nn.Module):
         logits, given = self._scores(self._method, states) - self._offsets, self._decisions(states)
         if self.task.is_multi_label:
             return logits.where((logits > 0) == given, _NARROW * (2 * given - 1))
-        return logits.where(~given | self.task.membership(logits), logits.amax(1, keepdim=True) + _NARROW)
+        logits = logits.where(~given | self.task.centred.membership(logits), logits.amax(1, keepdim=True) + _NARROW)
+        return logits + self._offsets if self.task.thresholds else logits
 
     def _decisions(self, states: Tensor) -> Tensor:
         """Whether `predict` gives each class or label, `[n, outputs]`."""
@@ -128,7 +129,7 @@ class Estimator(nn.Module):
 
         def agreement(name: str, offsets: Tensor) -> float:
             favoured = scores[name] - offsets + _NARROW * (2 * given - 1) / 10  # a tie may go either way
-            return float((self.task.membership(favoured) == given).all(1).double().mean())
+            return float((self.task.centred.membership(favoured) == given).all(1).double().mean())
 
         self._method, self._offsets = max(tries, key=lambda pair: agreement(*pair), default=("predict", torch.zeros(1)))
         self.agreement = agreement(self._method, self._offsets) if tries else 0.0
@@ -140,8 +141,27 @@ class Estimator(nn.Module):
                 stacklevel=5,
             )
         elif "predict_proba" in scores and not self._offsets.any():
-            # As in an SVC, whose probabilities are calibrated apart from the scores that it decides by.
-            self._method, self.agreement = "predict_proba", agreement("predict_proba", self._offsets)
+            self._show_probabilities(scores, given)
+            self.agreement = agreement(self._method, self._offsets)
+            if self.agreement < _LEAST_AGREEMENT:
+                warnings.warn(
+                    f"The predict_proba of this {type(self.estimator).__name__} often favours another class than its "
+                    "predict. There the decision is kept, and shown as a near tie. CalibratedClassifierCV makes the "
+                    "two agree.",
+                    stacklevel=5,
+                )
+
+    def _show_probabilities(self, scores: dict[str, Tensor], given: Tensor) -> None:
+        """Take `predict_proba`, which an SVC calibrates apart from the scores that it decides by.
+
+        With two classes, the probability at its boundary becomes the task's threshold, so both are its own.
+        """
+        decided_by, self._method = self._method, "predict_proba"
+        is_pair = self.task == Task.SINGLE_LABEL and given.shape[1] == 2
+        if decided_by == "decision_function" and is_pair and given.any(0).all():
+            at_boundary = scores[decided_by].diff().abs().argmin()
+            self._offsets = scores[self._method][at_boundary]
+            self.task = self.task.at({"second": float(self._offsets.softmax(0)[1])}, ["first", "second"])
 
     def forward(self, states: Tensor) -> Tensor:
         values = states.detach().cpu().double()

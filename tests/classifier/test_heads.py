@@ -53,14 +53,23 @@ def test_an_estimator_decides_as_its_predict(body, embedded, name):
     assert classifier.task.predict(found.logits).tolist() == head.predict(found.hidden.double().numpy()).tolist()
 
 
-@pytest.mark.parametrize(("kernel", "labels"), [("rbf", TWO), ("linear", TWO), ("rbf", THREE)])
+@pytest.mark.parametrize(("kernel", "labels"), [("rbf", TWO), ("linear", TWO), ("rbf", RARE), ("rbf", THREE)])
 def test_an_svc_shows_its_own_probabilities(body, embedded, kernel, labels):
-    head = SVC(kernel=kernel, probability=True, random_state=0).fit(embedded, labels)
+    weights = "balanced" if labels is RARE else None
+    head = SVC(kernel=kernel, probability=True, class_weight=weights, random_state=0).fit(embedded, labels)
     found = hc.Classifier.from_embeddings(body, head).activations(PHRASES)
-    own = head.predict_proba(embedded)
-    agrees = own.argmax(1) == head.predict(embedded)
-    assert agrees.mean() > 0.5  # elsewhere predict contradicts them, and its decision is kept
-    assert found.logits.softmax(1).numpy()[agrees] == pytest.approx(own[agrees], abs=5e-3)
+    own, said = head.predict_proba(embedded), head.predict(embedded)
+    assert found.predictions.tolist() == said.tolist()
+    # Among three classes no threshold makes them agree with predict, whose decision is kept.
+    rows = own.argmax(1) == said if labels is THREE else np.ones(len(own), bool)
+    assert rows.mean() > 0.5
+    assert found.logits.softmax(1).numpy()[rows] == pytest.approx(own[rows], abs=5e-3)
+
+
+def test_probabilities_that_contradict_the_decisions_are_pointed_out(body, embedded):
+    head = SVC(probability=True, class_weight="balanced", random_state=0).fit(embedded, THREE)
+    with pytest.warns(UserWarning, match="often favours another class"):
+        hc.Classifier.from_embeddings(body, head)
 
 
 def test_a_threshold_on_a_linear_head_is_saved(body, embedded, tmp_path):
