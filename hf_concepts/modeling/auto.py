@@ -1,10 +1,12 @@
 """The registry of methods, and loading a checkpoint of any of them."""
 
 import os
+from pathlib import Path
 from typing import Any, TypeVar
 
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 
+from ..files.atomic import between_saves
 from .config import check_version
 from .merged import MergedModel
 from .model import ConceptModel
@@ -52,18 +54,23 @@ class AutoConceptModel:
     @staticmethod
     def from_pretrained(name: str | os.PathLike[str], **kwargs: Any) -> ConceptModel:
         """Load from a folder or the Hub, with the arguments of transformers' `from_pretrained`."""
-        where = take_location(name, kwargs)
-        config, _ = PreTrainedConfig.get_config_dict(name, **where)
-        if not config or not isinstance(config, dict):
-            raise OSError(
-                f"{name} holds no usable config.json. Give the folder that save_pretrained wrote, or its subfolder=."
-            )
-        check_version(config)
-        if config.get("model_type") not in list(_LOADABLE):
-            raise ValueError(
-                f"{name} holds a {config.get('model_type')!r} model, and the known concept methods are "
-                f"{', '.join(sorted(METHODS))}. For a classifier, use hc.Classifier.from_pretrained; for a "
-                "method of your own, import it first; for a newer one, upgrade hf_concepts."
-            )
-        model: ConceptModel = _LOADABLE[config["model_type"]].from_pretrained(name, **where, **kwargs)
-        return model
+        folder = Path(name, kwargs.get("subfolder") or "")
+        return between_saves(folder, lambda: _load(name, **kwargs))
+
+
+def _load(name: str | os.PathLike[str], **kwargs: Any) -> ConceptModel:
+    where = take_location(name, kwargs)
+    config, _ = PreTrainedConfig.get_config_dict(name, **where)
+    if not config or not isinstance(config, dict):
+        raise OSError(
+            f"{name} holds no usable config.json. Give the folder that save_pretrained wrote, or its subfolder=."
+        )
+    check_version(config)
+    if config.get("model_type") not in list(_LOADABLE):
+        raise ValueError(
+            f"{name} holds a {config.get('model_type')!r} model, and the known concept methods are "
+            f"{', '.join(sorted(METHODS))}. For a classifier, use hc.Classifier.from_pretrained; for a "
+            "method of your own, import it first; for a newer one, upgrade hf_concepts."
+        )
+    model: ConceptModel = _LOADABLE[config["model_type"]].from_pretrained(name, **where, **kwargs)
+    return model

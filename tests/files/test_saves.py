@@ -17,6 +17,7 @@ import transformers
 import hf_concepts as hc
 from hf_concepts.classifier.identity import fingerprint
 from hf_concepts.files.atomic import between_saves, staged_folder
+from hf_concepts.modeling.storage import weights
 
 
 def concepts(seed):
@@ -248,6 +249,17 @@ def test_a_checkpoint_and_its_adapter_come_from_one_save(classifier_folder, tmp_
     explainer_of(4).save_pretrained(tmp_path)
     monkeypatch.setattr(hc.Classifier, "from_pretrained", load_after_a_save)
     assert hc.Explainer.from_pretrained(tmp_path).model.config.n_concepts == 6
+
+
+def test_concepts_are_read_again_if_a_save_lands_between_their_files(tmp_path, monkeypatch):
+    def read_after_a_save(*args):
+        monkeypatch.undo()
+        concepts(1).save_pretrained(tmp_path)
+        return weights.read_weights(*args)
+
+    concepts(0).save_pretrained(tmp_path)
+    monkeypatch.setattr(weights, "read_weights", read_after_a_save)
+    assert hc.AutoConceptModel.from_pretrained(tmp_path).config.n_concepts == 4
 
 
 def test_a_load_gives_up_if_every_read_meets_a_save_and_hides_no_other_error(tmp_path):
