@@ -16,9 +16,7 @@ def explain(
     checkpoint: c.Checkpoint,
     text: Annotated[str | None, Argument(help="The text to explain.")] = None,
     pair: Annotated[str | None, Option(help="Its second text, for a classifier of pairs.")] = None,
-    data: Annotated[
-        str | None, Option("--data", "--file", help="Explain every text of this file or data set instead.")
-    ] = None,
+    data: Annotated[str | None, Option(help="Explain every text of this file or data set instead.")] = None,
     out: c.Table = None,
     label: Annotated[str | None, Option(help="The class to explain; by default the predicted one.")] = None,
     words: Annotated[

@@ -24,7 +24,7 @@ from ..network.frames import caveat
 from ..network.site import is_edited
 from ..text.clauses import clauses
 from ..text.edits import deleted
-from ..text.pairs import Span, Text, alone
+from ..text.pairs import Span, Text, alone, turn_at
 from .attribution import attribute
 from .contributions import state_accounts
 from .evidence import MAX_CALLS, Mark, affordable, evidence_of, searched
@@ -111,7 +111,8 @@ class _Batch:
     def _reason(self, row: int, mark: Mark) -> Reason:
         later: dict[tuple[str, ...], Any] = {("concept", "name"): partial(self._concept, row, mark.start)}
         later |= {(name,): partial(self._measured, row, mark, name) for name in ("effect", "alone")}
-        return Reason.deferring(later, start=mark.start, end=mark.end, text=mark.text)
+        turn = turn_at(self.texts[row], mark.start)
+        return Reason.deferring(later, start=mark.start, end=mark.end, text=mark.text, turn=turn)
 
     def _class_at(self, row: int, place: int) -> str | None:
         concept = self._concepts[row][place]

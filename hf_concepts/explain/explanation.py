@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from ..text.display import plain
-from ..text.pairs import Span, Text, sides
+from ..text.pairs import Span, Text, as_given
 from . import telling
 from .attribution import Attribution
 from .deferred import Deferred
@@ -34,7 +34,8 @@ class Explanation(Deferred):
 
     Attributes:
         evidence: The fewest words and phrases found whose deletion changes the decision, the strongest first. If none
-            was found, those that are enough by themselves, if any add to an empty text.
+            was found, those that are enough by themselves, if any add to an empty text. If taking the markdown
+            out changes the decision, its signs.
         without: The label that the classifier gives once all of them are deleted; "not toxic" where a multi-label
             head no longer gives "toxic".
         counterevidence: What speaks against the decision.
@@ -44,7 +45,8 @@ class Explanation(Deferred):
         predicted: Whether the classifier gives the text that label.
         against: The strongest other class; None for a multi-label head.
         margin: The label's logit minus that of `against`. A single logit or a multi-label one is set against 0.
-        pivot: For a regression head, the mean score of the fit's texts; otherwise None. `margin` is then the
+            A class that has a threshold counts by its log-odds above that.
+        pivot: For a regression head, its threshold or the mean score of the fit's texts. `margin` is then the
             score itself, every effect is in its units, `predicted` says that it is above the pivot, and
             `probability` means nothing.
         reasons: A `Reason` for each clause, in the order of the text; of a long text, for the strongest.
@@ -85,22 +87,22 @@ class Explanation(Deferred):
     caveat: str | None = None
     evidence: list[Reason] = field(default_factory=list)
     counterevidence: list[Reason] = field(default_factory=list)
-    without: str | None = None
+    without: str
     unread: list[Span] = field(default_factory=list)
-    edits: Evidence | None = None
+    edits: Evidence
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the label's probability as the text stands, and after each edit."""
         from ..charts.drawings import evidence_figure
 
-        if (edits := self.edits) is None:
-            raise ValueError("Only an explanation that `Explainer.explain` made has evidence to plot.")
         measure = None if self.pivot is not None else self.label
-        return evidence_figure(edits.told(edits.answer), edits.sentence, telling.bars(edits), measure)
+        return evidence_figure(self.edits.heading, self.edits.sentence, telling.bars(self.edits), measure)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
-        return asdict(self)
+        fields = asdict(self)
+        fields["text"] = fields["edits"]["text"] = as_given(self.text)
+        return fields
 
     def by_state(self) -> str:
         """The account by the concepts of the sentence state, for printing."""
@@ -116,14 +118,12 @@ class Explanation(Deferred):
         return "\n".join([*lines, *self._notes()])
 
     def __repr__(self) -> str:
-        if self.edits is None:
-            return self.by_state()
         state = [self.by_state()] if self.words or self.caveat else []
         return "\n\n".join([telling.as_text(self.edits, self._names()), *state])
 
     def _repr_html_(self) -> str:
-        told = "" if self.edits is None else telling.as_html(self.edits, self._names())
-        if self.words or self.edits is None:
+        told = telling.as_html(self.edits, self._names())
+        if self.words:
             told += f"<pre>{escape(self.by_state())}</pre>"
         told += "".join(f"<p>{words._repr_html_()}</p>" for words in self.words.values())
         told += f"<p><small>{escape(self.caveat)}</small></p>" if self.caveat else ""
@@ -190,9 +190,11 @@ def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame
     """A row for each explanation, with its evidence, its strongest clauses and its `n_shown` leading concepts."""
     rows, with_words = [], any(each.words for each in explanations)
     for each in explanations:
-        row: dict[str, Any] = dict(zip(("text", "text_pair"), sides(each.text), strict=False))
+        given = as_given(each.text)
+        said = given if isinstance(given, tuple) else [str(each.text)]
+        row: dict[str, Any] = dict(zip(("text", "text_pair"), said, strict=False))
         row |= {name: getattr(each, name) for name in ("label", "predicted", "probability")}
-        row |= {} if each.edits is None else telling.as_columns(each.edits, each._names())
+        row |= telling.as_columns(each.edits, each._names())
         row |= {"against": each.against, "margin": each.margin}
         row |= _leading_reasons(each)
         ranked = list(each.contributions)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..data.task import Task
 from ..modeling.reading import Reading
 from ..text.edits import deleted
-from ..text.pairs import alone
+from ..text.pairs import alone, turn_at
 from .deferred import Deferred
 
 MAX_REASONS = 8  # of a text, by default: each costs a pass over the rest of it
@@ -19,7 +19,8 @@ class Reason(Deferred):
     """A span of a text. Both numbers are in logits, and positive where the span supports the label explained.
 
     Attributes:
-        start, end, text: Its place and its words. A pair's texts count as one, with a line break between.
+        start, end, text: Its place and its words. The sides of a pair or a chat count as one, with line breaks between.
+        turn: The message of a chat, or the text of a pair, that it is in, counted from 0.
         concept, name: Its concept's index and name, or None if it has none.
         effect: The margin with the span minus the margin without it, both from the real classifier.
         alone: The margin when the span is read by itself. It shows a reason that a stronger one hides.
@@ -28,6 +29,7 @@ class Reason(Deferred):
     start: int
     end: int
     text: str
+    turn: int
     concept: int | None
     name: str | None
     effect: float
@@ -73,6 +75,7 @@ def reasons(
         with_it, without, by_itself = margins(task, torch.stack([data.logits[row], *logits]), *sides[row]).tolist()
         concept = None if read.concepts[index] < 0 else int(read.concepts[index])
         place = {"start": spans[index][0], "end": spans[index][1], "text": read.texts[index]}
+        place["turn"] = turn_at(reading.texts[row], spans[index][0])
         name = None if concept is None else names[concept]
         found[row].append(Reason(**place, concept=concept, name=name, effect=with_it - without, alone=by_itself))
     return found

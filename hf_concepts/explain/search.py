@@ -15,6 +15,7 @@ from ..classifier.gradients import Used
 from ..data.task import Task
 from ..text.clauses import clauses
 from ..text.edits import deleted
+from ..text.markdown import markdown_signs, without_markdown
 from ..text.pairs import Span, Text, alone, emptied, joined, parts, with_sides
 from ..text.phrases import is_slight, phrases
 from .reasons import contest
@@ -52,6 +53,7 @@ class Search:
         chosen: The evidence. Deleting it changes the decision, or else it is `enough` by itself.
         counter: Spans that speak against the decision, each with the clause that shows it if deleting it does not.
         cut_short: Whether the calls ran out before each phrase of `chosen` was shown to be needed.
+        unformatted: The text without its markdown, if it has any. If that changes the decision, no word is tried.
     """
 
     def __init__(self, text: Text, task: Task, label: int | None, unread: list[Span], max_calls: int) -> None:
@@ -64,6 +66,7 @@ class Search:
         self.chosen: list[int] = []
         self.counter: list[tuple[Span, Span | None]] = []
         self.enough: Text | None = None
+        self.unformatted: Text | None = None
         self.blank, self._has_one_side = emptied(text), len(parts(text)) == 1
         self.cut_short, self.label, self.sign, self._base = False, label or 0, 0, -np.inf
         self.clauses = [span for span in clauses(text) if not _overlaps(span, unread)]
@@ -99,7 +102,15 @@ class Search:
     def without(self, units: Iterable[int]) -> Text:
         return deleted(self.text, self.spans(units))
 
-    def by_gradient(self) -> Steps[None]:
+    def run(self, has_gradient: bool) -> Steps[None]:
+        if any(not _overlaps(sign, self.unread) for sign in markdown_signs(self.text)):
+            self.unformatted = without_markdown(self.text)
+            yield from self._read([self.text, self.unformatted])
+            if not self.holds(self.unformatted):
+                return
+        yield from self._by_gradient() if has_gradient and self.units else self._by_halving()
+
+    def _by_gradient(self) -> Steps[None]:
         """Delete ever more of what the gradient proposes, then put back what was not needed."""
         self.max_calls = 2**62
         order = first = yield from self._ranked([])
@@ -121,9 +132,11 @@ class Search:
                 break
         if not self.chosen:
             yield from self._find_enough(self._supporting(first) + gone + [u for u in first if u not in against])
+        if not self.chosen and self.task.is_score:
+            yield from self._find_strongest(self._supporting(first))
         yield from self._finish(words)
 
-    def by_halving(self) -> Steps[None]:
+    def _by_halving(self) -> Steps[None]:
         """With no gradient: delete all that may matter, and halve that for as long as the decision stays changed."""
         yield from self._read([self.text])
         said = [joined(self.text)[slice(*span)].casefold() for span in self.units]
@@ -256,7 +269,7 @@ class Search:
 
         def suffices(units: list[int]) -> Steps[bool]:
             yield from self._read([kept := self._only(units)])
-            return self.holds(kept) and self._sureness(kept) >= max(whole - self._scaled(_NEAR), (whole + blank) / 2)
+            return self.holds(kept) and self._sureness(kept) >= max(whole - self.scaled(_NEAR), (whole + blank) / 2)
 
         calls = self.max_calls
         self.max_calls = min(calls - 1, len(self.seen) + _TRIES)  # one is for the answer without them
@@ -274,15 +287,21 @@ class Search:
         elif not self.holds(self.blank) or self.lead(self.seen[self.without(found)]) < self.lead(self.seen[self.text]):
             self.chosen, self.enough = found, self._only(found)
 
+    def _find_strongest(self, order: list[int]) -> Steps[None]:
+        """A score has no decision to change, so the phrases that move it most are evidence too."""
+        units = [unit for unit in order if self.hints[unit] > 0][:FEW]
+        whole, without = yield from self._read([self.text, self.without(units)])
+        self.chosen = units if without < whole else []
+
     def _is_default(self) -> bool:
         """Whether an empty text gets the decision about as surely."""
         gain = self._sureness(self.text) - self._sureness(self.blank)
-        return self.holds(self.blank) and gain < self._scaled(_PLAIN)
+        return self.holds(self.blank) and gain < self.scaled(_PLAIN)
 
     def _sureness(self, text: Text) -> float:
         return self.sign * self.value(text)
 
-    def _scaled(self, change: float) -> float:
+    def scaled(self, change: float) -> float:
         """A change of probability; for a score, that share of twice its distance from the average."""
         return change * (2 * abs(self.value(self.text) - self.task.pivot) if self.task.is_score else 1)
 
@@ -309,7 +328,7 @@ class Search:
         others += [own for own in self._contrary if not _overlaps(own, spans + self.opposed + others)]
         for span in [*clause_of, *others][: max(0, min(2, self._left))]:
             yield from self._read([edited := deleted(self.text, [span])])
-            gain = (self._sureness(edited) - self._sureness(self.text)) / (self._scaled(1) or 1)
+            gain = (self._sureness(edited) - self._sureness(self.text)) / (self.scaled(1) or 1)
             if gain >= (NOTICED if span in clause_of else _PLAIN):
                 self.counter.append((span, None))
             elif span in clause_of and gain > -NOTICED:  # a sure classifier has no probability left to gain

@@ -1,11 +1,13 @@
 """A text's evidence as plain text, as HTML, as a table's columns and as a figure's bars."""
 
+import re
 from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
+from ..text.chats import Chat
 from ..text.display import DOWN, UP, inert, plain
-from ..text.pairs import joined, parts
+from ..text.pairs import joined, parts, turn_at
 from .evidence import QUOTED, Evidence, Mark
 
 Names = Mapping[int, str]  # the concept of each mark that has one, by the mark's start
@@ -13,12 +15,13 @@ Names = Mapping[int, str]  # the concept of each mark that has one, by the mark'
 _CONTEXT = 70  # characters that are kept on each side of a mark in a long text
 _WHOLE = 400  # characters, up to which a text is shown whole
 _BRACKETS = {"for": "[[{}]]", "against": "(({}))", "unread": "[never read: {}]", "": "{}"}
+_LIKE_A_MARK = re.compile(r"([][()])(?=\1)|(?<=([][()]))\2|\[(?=never read)")  # in the text itself, these are escaped
 _STYLES = {"for": f"background:rgb({UP}/.35)", "against": f"background:rgb({DOWN}/.4)", "unread": "opacity:.45"}
 
 
 def as_text(found: Evidence, names: Names) -> str:
     lists = [line for title, own in _lists(found, names).items() for line in (title, *(f"  {each}" for each in own))]
-    return "\n".join([found.told(found.answer), _bracketed(found), found.sentence, *lists, *_unread(found)])
+    return "\n".join([found.heading, _bracketed(found), found.sentence, *lists, *_unread(found)])
 
 
 def as_html(found: Evidence, names: Names) -> str:
@@ -30,17 +33,22 @@ def as_html(found: Evidence, names: Names) -> str:
         for title, own in _lists(found, names).items()
     )
     return (
-        f'<p><b>{escape(found.told(found.answer))}</b></p><p dir="auto" style="white-space:pre-wrap">'
+        f'<p><b>{escape(found.heading)}</b></p><p dir="auto" style="white-space:pre-wrap">'
         f"{_marked(found, span)}</p><p>{escape(' '.join([found.sentence, *_unread(found)]))}</p>{lists}"
     )
 
 
 def as_columns(found: Evidence, names: Names) -> dict[str, Any]:
+    turns = {}
+    if isinstance(found.text, Chat):
+        places = sorted({turn_at(found.text, mark.start) for mark in found.marks})
+        turns["evidence_turns"] = " | ".join(f"{place + 1} ({found.text.turns[place].role})" for place in places)
     return {
         "why": " ".join([found.sentence, *_unread(found)]),
         "marked": _bracketed(found),
         "evidence": " | ".join(mark.text for mark in found.marks),
         "evidence_concepts": " | ".join(dict.fromkeys(names[m.start] for m in found.marks if m.start in names)),
+        **turns,
         "without": found.without.decision,
         "counterevidence": " | ".join(mark.text for mark in found.counter),
     }
@@ -49,7 +57,9 @@ def as_columns(found: Evidence, names: Names) -> dict[str, Any]:
 def bars(found: Evidence) -> list[tuple[str, float, int]]:
     """Each edit that was read, with the value after it and its side."""
     rows = [("As written", found.answer, 0), *((f"Without {found.quoted(m)}", m.without, 1) for m in found.marks)]
-    rows += [(f"Without all {len(found.marks)}", found.without, 1)] * (len(found.marks) > 1)
+    if len(found.marks) > 1 and not found.is_markdown:
+        rows.append((f"Without all {len(found.marks)}", found.without, 1))
+    rows.append(("Without its markdown", found.unformatted, int(found.is_markdown)))
     rows += [("With only the evidence", found.enough, 1), ("An empty text", found.empty, 0)]
     for mark in found.counter:
         rows += [
@@ -69,7 +79,8 @@ def _lists(found: Evidence, names: Names) -> dict[str, list[str]]:
     def line(mark: Mark) -> str:
         if mark.alone is not None:
             clause = "it" if mark.clause == mark.text else f'"{plain(mark.clause or "", 80)}"'
-            return f"{found.quoted(mark)}: outweighed, but alone {clause} is {found.told(mark.alone)}"
+            verb = "is" if found.pivot is None else "scores"
+            return f"{found.quoted(mark)}: outweighed, but alone {clause} {verb} {found.told(mark.alone)}"
         return found.quoted(mark) + (f": {found.amount(mark.without)} without it" if mark.without else "")
 
     groups: dict[object, list[Mark]] = {}
@@ -79,7 +90,7 @@ def _lists(found: Evidence, names: Names) -> dict[str, list[str]]:
     lines = [named(line(own[0]) if one_by_one else ", ".join(found.listed(own)), own[0]) for own in groups.values()]
     adds = any(mark.start in names for mark in found.marks) or len(found.marks) > (1 if one_by_one else QUOTED)
     lists = {
-        "Evidence": lines if adds else [],  # to what the sentence says
+        "Evidence": lines if adds and not found.is_markdown else [],  # to what the sentence says
         "Against": [named(line(mark), mark) for mark in found.counter],
     }
     return {title: own for title, own in lists.items() if own}
@@ -92,11 +103,14 @@ def _unread(found: Evidence) -> list[str]:
 
 
 def _bracketed(found: Evidence) -> str:
-    return _marked(found, lambda said, kind: _BRACKETS[kind].format(said))
+    def bracketed(said: str, kind: str) -> str:
+        return _BRACKETS[kind].format(_LIKE_A_MARK.sub(r"\\\g<0>", said))
+
+    return _marked(found, bracketed)
 
 
 def _marked(found: Evidence, mark: Callable[[str, str], str]) -> str:
-    """The text with its marks, each side of a pair on its own line. A long text is cut down to their surroundings."""
+    """The text with its marks, each side or turn on its own line. A long text is cut down to their surroundings."""
     whole, lines = joined(found.text), []
     spans = [(own.start, own.end, "for") for own in found.marks] + [(a, b, "unread") for a, b in found.unread]
     spans += [(own.start, own.end, "against") for own in found.counter]
@@ -107,6 +121,10 @@ def _marked(found: Evidence, mark: Callable[[str, str], str]) -> str:
             pieces += [mark(_shortened(whole[done:start], reach), ""), mark(said, kind)]
             done = end
         lines.append("".join([*pieces, mark(_shortened(whole[done:high], reach), "")]).strip())
+    if isinstance(found.text, Chat):
+        lines = [
+            mark(f"{plain(turn.role, 20)}: ", "") + line for turn, line in zip(found.text.turns, lines, strict=True)
+        ]
     return "\n".join(lines)
 
 

@@ -13,7 +13,7 @@ from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
 from ..text.display import inert, plain
 from ..text.edits import spliced
-from ..text.pairs import Text, joined
+from ..text.pairs import Text, as_given, joined
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,8 @@ class WhatIf:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, as values that `json` can write."""
-        return {name: value if isinstance(value, list | bool) else value.tolist() for name, value in vars(self).items()}
+        fields = vars(self) | {name: list(map(as_given, getattr(self, name))) for name in ("originals", "texts")}
+        return {name: value if isinstance(value, list | bool) else value.tolist() for name, value in fields.items()}
 
     def __repr__(self) -> str:
         changed = torch.tensor(self.changed).nonzero()[:, 0].numpy()

@@ -41,16 +41,17 @@ def parts(text: Text) -> list[Span]:
 
 def part_at(text: Text, position: int) -> Span:
     """Where the side lies that holds this position, or that ends at it."""
-    return next(part for part in parts(text) if position <= part[1])
+    return parts(text)[turn_at(text, position)]
+
+
+def turn_at(text: Text, position: int) -> int:
+    """Which of the `sides` that is."""
+    return next(index for index, (_, end) in enumerate(parts(text)) if position <= end)
 
 
 def open_parts(text: Text) -> list[Span]:
     """The `parts` that an edit may touch, of which there is at least one. A prompt whose answer is judged is not."""
     return parts(text)[_n_closed(text) :]
-
-
-def is_open(text: Text, position: int) -> bool:
-    return position >= open_parts(text)[0][0]
 
 
 def prompt_of(text: Text) -> Hashable | None:
@@ -82,7 +83,7 @@ def with_sides(text: Text, strings: list[str]) -> Text:
 def with_part(text: Text, position: int, new: str) -> Text:
     """`text` with `new` for the whole of the side that holds this position."""
     strings = sides(text)
-    strings[parts(text).index(part_at(text, position))] = new
+    strings[turn_at(text, position)] = new
     return with_sides(text, strings)
 
 

@@ -97,10 +97,8 @@ def test_a_function_is_sent_what_it_was_given(classifier_folder, tmp_path):
         sent.extend(batch)
         return [0.5] * len(batch)
 
+    classifier = hc.Classifier.from_function(predict, tiny.CLASSES, encoder(classifier_folder), cache=tmp_path)
     for _ in range(2):
-        classifier = hc.Classifier.from_function(
-            predict, tiny.CLASSES, encoder(classifier_folder), cache=tmp_path / "c"
-        )
         classifier.read(TALKS), classifier.read({"prompt": ["soup"], "chosen": ["great"], "rejected": ["slow"]})
     assert sent == [*TALKS, ("soup", "great"), ("soup", "slow")]
 

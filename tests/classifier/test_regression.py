@@ -51,7 +51,8 @@ def test_a_reason_is_the_change_in_the_score(rater, rated):
     shown = repr(found)
     strongest = max(found.reasons, key=lambda reason: abs(reason.effect))
     assert (strongest.effect > 0) == ("great" in strongest.text)
-    assert 'Without "great" it is below average' in shown and "((awful))" in shown
+    assert f'Without "great" the score is {score(rater, "the soup was very awful. the pilot was"):.3g} (-' in shown
+    assert "((awful))" in shown
     assert "%" not in shown and "logits" not in shown
 
 

@@ -136,3 +136,15 @@ def test_tune_trains_an_encoder_by_default(run, classifier_folder, reviews, tmp_
         "tune", classifier_folder, reviews, "--out", tmp_path / "new", "--set", "max_steps=1", "--json"
     )
     assert status == 0 and json.loads(out)["n_texts"] and (tmp_path / "new" / "model.safetensors").exists()
+
+
+def test_each_answer_of_a_preference_keeps_its_row(run, explainer, tmp_path):
+    explainer.save_pretrained(tmp_path / "concepts")
+    (tmp_path / "a.csv").write_text("prompt,chosen,rejected\nsoup,great,slow\nseat,,rude\nplot,lovely,awful\n")
+    found = json.loads(run("explain", tmp_path / "concepts", "--data", tmp_path / "a.csv", "--json")[1])
+    assert [(each["row"], each["text"][1]) for each in found] == [
+        (0, "great"),
+        (0, "slow"),
+        (2, "lovely"),
+        (2, "awful"),
+    ]

@@ -102,7 +102,7 @@ def test_a_score(show, classifier):
     page, strongest = show(explainer), explainer.concepts.ranked()[0]
     assert f"{strongest.adds} towards {strongest.label}" in page.inner_text(f"#concept-{strongest.index}")
     assert not re.search("points|confidence|% sure", page.inner_text("main"))
-    assert re.search("Without .* it is (below|above) average", page.inner_text("#rows"))
+    assert re.search("Without .* the score is [0-9]", page.inner_text("#rows"))
     scores = explainer.classifier.read(texts).logits[:, 0].tolist()
     assert [float(row["score"]) for row in downloaded(page)] == pytest.approx(scores, abs=0.01)
 
