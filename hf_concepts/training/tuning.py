@@ -18,7 +18,7 @@ from ..text.texts import Texts, as_texts, split_rows
 from .trainer import has_bfloat16, own_randomness, train_classifier, training_arguments
 
 METHODS = ("prompt", "lora", "full")
-_SETTINGS = ("layer", "template", "label_tokens", "chat", "task", "threshold", "max_length", "batch_tokens")
+_SETTINGS = ("layer", "chat", "batch_tokens", *loading.SETTINGS)
 
 
 def tune(
@@ -27,7 +27,7 @@ def tune(
     labels: Labels,
     classes: Sequence[str] | None = None,
     *,
-    method: str | None = "full",
+    method: str | None = None,
     preset: str | None = None,
     num_virtual_tokens: int = 10,
     lora_rank: int = 8,
@@ -48,7 +48,7 @@ def tune(
 
     Args:
         classes: The class names; by default those that the labels imply.
-        method: "prompt" (a soft prompt, for language models), "lora" or "full". None means a soft prompt for a
+        method: "prompt" (a soft prompt, for language models), "lora" or "full". By default a soft prompt for a
             language model, and "full" for any other.
         preset: "paper" selects the published schedule of full fine-tuning. Soft prompts follow it anyway.
         held_out: The share of the texts to measure on, and not to train on.

@@ -167,3 +167,8 @@ def test_several_gpus_do_not_multiply_the_batch(tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.TrainingArguments.n_gpu", 4)
     arguments = trainer._OneDevice(tmp_path, per_device_train_batch_size=2, use_cpu=True)
     assert (arguments.n_gpu, arguments.train_batch_size) == (1, 2)
+
+
+def test_a_language_model_gets_a_soft_prompt_by_default(tmp_path):
+    tiny.model("llama", causal=True).save_pretrained(tmp_path), tiny.tokenizer(decoder=True).save_pretrained(tmp_path)
+    assert hc.tune(tmp_path, TEXTS, LABELS, tiny.CLASSES, max_steps=1).model.active_peft_config.is_prompt_learning
