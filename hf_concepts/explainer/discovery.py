@@ -24,7 +24,7 @@ from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_en
 from ..spans.calibration import calibrated
 from ..spans.finder import SpanFinder
 from ..spans.passes import read_with_spans
-from ..text.pairs import Text
+from ..text.pairs import Text, is_blank
 from ..text.texts import Texts, as_texts, dataset_name, is_preferences, rows_in_file, split_rows
 from .assessing import assess
 from .explainer import Explainer
@@ -103,6 +103,11 @@ def enough_texts(texts: Any) -> list[Text]:
         raise ValueError(
             f"{len(checked)} texts are too few to find concepts in. Pass at least {MIN_TEXTS}, and a few "
             "thousand if you can; they need no labels."
+        )
+    if (n_filled := sum(not is_blank(text) for text in checked)) < min(MIN_TEXTS, len(checked) / 2):
+        raise ValueError(
+            f"{len(checked) - n_filled:,} of the {len(checked):,} texts are blank, and the other {n_filled} are too "
+            f"few to find concepts in. Check the column, and pass at least {MIN_TEXTS} that are filled."
         )
     return checked
 

@@ -159,6 +159,8 @@ def split_rows(texts: Sequence[Text], held_out: float = 0.2) -> tuple[list[int],
     for index, size in enumerate(sizes):
         if size <= room:
             chosen[index], room = True, room - size
+    if chosen.mean() > (1 + held_out) / 2:  # most rows are copies of a few texts, which would be all that is fitted on
+        chosen[np.flatnonzero(chosen)[max(1, round(held_out * len(sizes))) :]] = False
     if not chosen.any() or chosen.all():
         raise ValueError(f"The {len(sizes)} distinct texts are too few to hold some out. Pass more texts.")
     return np.flatnonzero(~chosen[group]).tolist(), np.flatnonzero(chosen[group]).tolist()

@@ -120,3 +120,11 @@ def test_a_reloaded_explainer_is_the_same(explainer, tmp_path):
     held_out = explainer.held_out
     rescored = again.score(held_out.texts, held_out.labels, encoder=tiny.bag_of_words)
     assert rescored.summary == pytest.approx(explainer.scores.summary)
+
+
+def test_mostly_blank_rows_are_named_as_such_and_do_not_crowd_out_the_fit(classifier):
+    texts = list(dict.fromkeys(tiny.long_reviews(200)[0]))
+    with pytest.raises(ValueError, match="180 of the 200 texts are blank"):
+        hc.discover(classifier, texts[:20] + [""] * 180, encoder=False)
+    fitted, held_out = split_rows(texts + ["n/a"] * 800)
+    assert (len(fitted), len(held_out)) == (960, 40)

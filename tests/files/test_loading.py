@@ -456,3 +456,30 @@ def test_a_formula_error_is_not_silently_unlabelled(load):
 def test_half_an_emoji_in_a_list_is_replaced(classifier):
     assert classifier.activations([("soup \ud83d", "\udc00")]).texts == [("soup \ufffd", "\ufffd")]
     assert Terms(["soup \ud83d"]).names == ["soup \ufffd"]
+
+
+@pytest.mark.parametrize("names", ["prompt,response", "Question,Answer", "instruction,output", "prompt,completion"])
+def test_an_answer_is_read_with_its_prompt(load, names):
+    found = load(f"{names},label\nHow was it?,Paris,a\nAnd then?,Very slow,b\n", "a.csv")
+    assert (found["prompt"], found["response"]) == (["How was it?", "And then?"], ["Paris", "Very slow"])
+
+
+def test_no_other_column_of_texts_is_dropped_in_silence(load):
+    row = "\nThe soup was cold,We are sorry to hear it\n"
+    with pytest.raises(ValueError, match="'reply' holds texts too"):
+        load("review,reply" + row, "a.csv")
+    with pytest.warns(UserWarning, match="'title' holds texts too"):
+        assert load("review,title" + row, "a.csv")["text"] == ["The soup was cold"]
+    assert load("review,reply" + row, "a.csv", text_column="review")["text"] == ["The soup was cold"]
+    assert load("question,answer\nIs it?,yes\nWas it?,no\n", "a.csv")["text"] == ["Is it?", "Was it?"]
+
+
+def test_chats_are_read_exactly(load):
+    said = [{"role": "user", "content": " Hi\n"}]
+    calls = [*said, {"role": "assistant", "content": None, "tool_calls": [{"arguments": {"n": 1}}]}]
+    for chats in ([said], [said, calls]):
+        assert load("\n".join(json.dumps({"messages": chat}) for chat in chats), "a.jsonl")["text"] == chats
+    assert load(json.dumps({"conversations": [{"from": "human", "value": " Hi\n"}]}), "a.jsonl")["text"] == [said]
+    assert load(json.dumps({"text": "<|im_start|>user\nHi<|im_end|>\n"}), "a.jsonl")["text"][0].endswith("\n")
+    with pytest.raises(ValueError, match=r"Row 0: The message .* needs a 'role'"):
+        load(json.dumps({"messages": [*said, {"content": "Hi"}]}), "a.jsonl")
