@@ -51,7 +51,7 @@ class Classifier(Metered):
         tokenizer: Its tokenizer; a pipeline and a `SetFitModel` bring their own.
         layer: A block, from 0 or from the end, or a module path. By default the last block, or the one
             before it in a decoder-only model; in a module of your own, the vector that its head is given.
-        classes: The class names. A language model and a zero-shot one need them; they rename a head's own.
+        classes: The class names. A language model and a zero-shot one need them; they rename a head's, in its order.
         template, label_tokens, chat: A language model's prompt: see `Prompt`. For an NLI model,
             `template` is the zero-shot hypothesis, as in "This example is {}.".
         special_tokens: Whether the tokenizer adds its start and end tokens to a text. A chat has its template's.
@@ -59,6 +59,7 @@ class Classifier(Metered):
         threshold: The probability from which a class is given: a number for the second of two classes or for every
             label of a multi-label head, or a dict by class. For a score, the value above which it is high.
         max_length: Tokens kept of a text or prompt. By default, as many as the model takes.
+        truncation: Which text of a long pair is cut: "longest_first", "only_first" or "only_second".
         batch_tokens: The most tokens in a batch.
         precision: "int8" or "bfloat16" reads texts faster on a CPU, and not exactly. Close calls are read again
             exactly, and so is a sample of 100: this object prints how many kept their decision, and under 99% it warns.
@@ -82,12 +83,13 @@ class Classifier(Metered):
         task: str | None = None,
         threshold: Threshold | None = None,
         max_length: int | None = None,
+        truncation: str | None = None,
         batch_tokens: int | None = None,
         precision: str | None = None,
         cross_encoder: dict[str, Any] | None = None,
     ) -> None:
         said: dict[str, Any] = {"classes": classes, "template": template, "task": task, "max_length": max_length}
-        said["cross_encoder"] = cross_encoder
+        said |= {"truncation": truncation, "cross_encoder": cross_encoder}
         given = kinds.Given(model=model, tokenizer=tokenizer, **said).unwrapped()
         model = self.model = given.model
         self.tokenizer, self.cross_encoder = given.tokenizer, given.cross_encoder
@@ -98,7 +100,9 @@ class Classifier(Metered):
         own = copy.deepcopy(self.tokenizer)  # a call changes a fast tokenizer's truncation and padding
         if anatomy.is_language_model(model):
             prompt = Prompt(own, self.classes, template, label_tokens, chat, special_tokens)
-        self.runner = Runner(model, own, prompt, given.max_length, batch_tokens, frame, special_tokens)
+        self.runner = Runner(
+            model, own, prompt, given.max_length, batch_tokens, frame, special_tokens, given.truncation
+        )
         self.runner.rounding = None if precision is None else Rounding(model, precision, self.task)
         self.site = self._framed(site)
         name = None if anatomy.is_peft(model) else anatomy.core_of(model).name_or_path
@@ -375,7 +379,7 @@ def as_classifier(classifier: Any, layer: Layer = None, source: Source | None = 
     All but the last take the settings of `source`, the classifier that some concepts were fitted on. One
     that is loaded here goes on `device`; any other stays where it is.
     """
-    settings: dict[str, Any] = {key: value for key, value in (source or {}).items() if key in loading.SETTINGS}
+    settings = loading.stored_settings(source or {})
     if isinstance(classifier, str | os.PathLike):
         return Classifier.from_pretrained(classifier, layer, device=device, **settings)
     if device is not None:

@@ -17,10 +17,12 @@ from ..network import anatomy, private
 from ..network.frames import DEFAULT_HYPOTHESIS, Frame, ZeroShot, entailment_of
 from ..network.locating import probe
 from ..network.processes import gathered
+from ..network.runner import TRUNCATIONS
 from ..network.site import run
 from ..network.wrapping import Wrapped, as_network, logits_of
 from . import embeddings, libraries
 from .answers import Answers
+from .loading import StoredClasses
 
 
 class Pipeline(Protocol):
@@ -40,6 +42,7 @@ class Given:
     template: str | None
     task: str | None
     max_length: int | None
+    truncation: str | None
     cross_encoder: dict[str, Any] | None
 
     def defaults(self, **values: Any) -> "Given":
@@ -91,6 +94,8 @@ def _is_prompted(library: Any) -> bool:
 def _of_pipeline(pipeline: Any) -> dict[str, Any]:
     """The settings that a pipeline was built with."""
     options = private.tokenizer_options(pipeline) | private.score_options(pipeline)
+    if not (_is_prompted(pipeline) or hasattr(pipeline, "rank")):
+        libraries.check_steps(pipeline)
     if hasattr(pipeline, "entailment_id"):
         return {
             "classes": options.get("candidate_labels"),
@@ -101,10 +106,12 @@ def _of_pipeline(pipeline: Any) -> dict[str, Any]:
         return {}
     if hasattr(pipeline, "rank"):
         return {"cross_encoder": libraries.cross_encoder_settings(pipeline)}
-    if _classifies(pipeline):
-        libraries.check_decisions(pipeline)
     applied = getattr(options.get("function_to_apply"), "value", None)
-    return {"task": _task_of(applied, anatomy.core_of(pipeline.model).config.num_labels)}
+    rule = getattr(options.get("truncation"), "value", options.get("truncation"))
+    return {
+        "task": _task_of(applied, anatomy.core_of(pipeline.model).config.num_labels),
+        "truncation": rule if rule in TRUNCATIONS else None,
+    }
 
 
 def _task_of(activation: str | None, width: int) -> Task | None:
@@ -147,8 +154,10 @@ def head_of(given: Given, is_prompted: bool) -> tuple[Frame, int, Task, list[str
     names = named(classes, kind, width)
     try:
         check_order(names[-width:], own, "the model's id2label")
-    except ValueError as error:  # a config may be what is wrong
-        warnings.warn(f"{error} They are kept as given.", stacklevel=3)
+    except ValueError as error:
+        if not isinstance(given.classes, StoredClasses):
+            raise ValueError(f"{error} If the config is what is wrong, correct model.config.id2label.") from None
+        warnings.warn(f"{error} They are kept as they were saved.", stacklevel=3)
     prefix = getattr(core, "prefix", "") if isinstance(core, Wrapped) else ""
     return Frame(prefix or libraries.prompt_of(given.cross_encoder or {})), width, kind, names
 

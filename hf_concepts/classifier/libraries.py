@@ -10,6 +10,7 @@ import torch
 import xxhash
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from transformers.modeling_outputs import SequenceClassifierOutput
 
 from ..network import private
 from ..network.anatomy import UnsupportedModelError
@@ -37,8 +38,7 @@ def length_read(library: Any) -> int | None:
         sides = [prompt + PROBE, _LONG] if is_pair else [prompt + _LONG]
     else:
         twin, options, sides = copy.copy(library), private.tokenizer_options(library), [_LONG]
-        if (rule := options.get("truncation")) in ("only_first", "only_second"):
-            warnings.warn(f"A pair that is too long is cut at its longer text here, not by {rule!r}.", stacklevel=5)
+        if options.get("truncation") == "only_second":  # which a single text has not
             options["truncation"] = True
         twin.tokenizer = own
         own.deprecation_warnings["sequence-length-is-longer-than-the-specified-maximum"] = True
@@ -53,18 +53,66 @@ def length_read(library: Any) -> int | None:
     return len(theirs)
 
 
-def check_decisions(pipeline: Any) -> None:
-    """Refuse a pipeline whose best label, for made-up logits, is not the name of the largest."""
-    names = pipeline.model.config.id2label
-    logits = torch.randn(64, 1, len(names), generator=torch.Generator().manual_seed(0))
-    for row in logits * torch.logspace(-1, 0.5, len(logits))[:, None, None]:
-        said = pipeline.postprocess({"logits": row}, **private.score_options(pipeline))
-        entries = said if isinstance(said, list) else [said]
-        if not all(isinstance(entry, dict) and entry.keys() >= {"label", "score"} for entry in entries):
-            return  # an answer of its own making, which names no label
-        if not entries or max(entries, key=lambda entry: entry["score"])["label"] != names[int(row.argmax())]:
-            name = type(pipeline).__name__
-            raise UnsupportedModelError(f"This {name} decides otherwise than by the largest logit. {_AS_FUNCTION}")
+class _Watched:
+    """Stands for a tokenizer or a model, and hands each call to `call`."""
+
+    def __init__(self, own: Any, call: Callable[..., Any]) -> None:
+        self._own, self.forward = own, call
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.forward(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._own, name)
+
+
+class _Untouched(str):
+    """Any method or substitution makes a plain string of it, even one that finds nothing to change."""
+
+
+def check_steps(pipeline: Any) -> None:
+    """Refuse a pipeline whose own steps touch the text, or answer otherwise than its model's logits say."""
+    steps = [getattr(pipeline, name, None) for name in private.PIPELINE_STEPS]
+    if all(step is None or getattr(step, "__module__", "").startswith("transformers.") for step in steps):
+        return
+    twin, text, names = copy.copy(pipeline), _Untouched(PROBE), pipeline.model.config.id2label
+    tokenizer, given = copy.deepcopy(pipeline.tokenizer), []
+
+    def tokenize(*args: Any, **options: Any) -> Any:
+        given.append(args[0] if args else options.get("text"))
+        return tokenizer(*args, **options)
+
+    twin.tokenizer, name = _Watched(tokenizer, tokenize), type(pipeline).__name__
+    logits = torch.randn(64, len(names), generator=torch.Generator().manual_seed(0))
+    for row in logits * torch.logspace(-1, 0.7, len(logits))[:, None]:
+        twin.model = _Watched(pipeline.model, lambda *_, row=row, **__: SequenceClassifierOutput(logits=row[None] + 0))
+        twin.call_count = 0  # or it would advise a data set
+        try:
+            said = twin(text)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise UnsupportedModelError(f"This {name} has steps that cannot be checked. {_AS_FUNCTION}") from error
+        if not given or any(each is not text for each in given):
+            raise UnsupportedModelError(f"This {name} does more to a text than tokenize and cut it. {_AS_FUNCTION}")
+        if not _follows(said, row, names):
+            raise UnsupportedModelError(f"This {name} answers otherwise than its model's logits. {_AS_FUNCTION}")
+
+
+def _follows(said: Any, logits: Tensor, names: Mapping[int, str]) -> bool:
+    """Whether an answer is the best label, with or without scores, or the logits or the probabilities themselves."""
+    while isinstance(said, list) and len(said) == 1:
+        said = said[0]
+    best, forms = int(logits.argmax()), [logits, logits.softmax(0), logits.sigmoid()]
+    entries = said if isinstance(said, list) else [said]
+    if entries and all(isinstance(entry, dict) and entry.keys() >= {"label", "score"} for entry in entries):
+        top = max(entries, key=lambda entry: entry["score"])
+        return top["label"] == names[best] and any(abs(top["score"] - form[best]) < 0.006 for form in forms)
+    if isinstance(said, str):
+        return said == names[best]
+    try:
+        values = torch.as_tensor(said, dtype=torch.float32).flatten().cpu()
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return any(values.shape == form.shape and values.allclose(form, atol=0.006) for form in forms)
 
 
 class _Squashing(TorchFunctionMode):

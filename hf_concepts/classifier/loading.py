@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,23 @@ from ..network.processes import default_device
 
 SETTINGS_FILE = "classifier.json"
 FORMAT_VERSION = 1
-SETTINGS = ("classes", "task", "threshold", "template", "label_tokens", "special_tokens", "max_length", "cross_encoder")
+SETTINGS = (
+    *("classes", "task", "threshold", "template", "label_tokens", "special_tokens"),
+    *("max_length", "truncation", "cross_encoder"),
+)
 CROSS_ENCODER_FILE, IN_CONFIG = "config_sentence_transformers.json", "hf_concepts"
+
+
+class StoredClasses(list[str]):
+    """Class names from a file. What was fitted under them stays valid even if the model's config has another order."""
+
+
+def stored_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Classifier` among a classifier's saved settings or a checkpoint's source."""
+    settings = {key: stored[key] for key in SETTINGS if key in stored}
+    if isinstance(settings.get("classes"), list):
+        settings["classes"] = StoredClasses(settings["classes"])
+    return settings
 
 
 def place(name: str | os.PathLike[str]) -> str:

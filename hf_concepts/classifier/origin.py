@@ -30,7 +30,7 @@ def opened(
     if (inside := whole(name, subfolder)) != subfolder:  # given a subfolder, transformers also looks above it
         files, hub["subfolder"] = os.path.join(name, inside), ""
     saved = loading.saved_settings(files, hub)
-    settings = {key: saved[key] for key in loading.SETTINGS if key in saved} | settings
+    settings = loading.stored_settings(saved) | settings
     if (model := embeddings.load(files, hub, options, allow_pickle)) is not None:
         classifier = kind(model, **settings)
     else:
@@ -52,6 +52,8 @@ def settings_of(classifier: Any) -> dict[str, Any]:
     settings = {"classes": classifier.classes, "task": str(classifier.task), "max_length": classifier.runner.max_length}
     if classifier.threshold is not None:
         settings["threshold"] = classifier.threshold
+    if classifier.runner.truncation != classifier.runner.frame.truncation:
+        settings["truncation"] = classifier.runner.truncation
     if (prompt := classifier.runner.prompt) is not None:
         settings |= {name: getattr(prompt, name) for name in ("template", "label_tokens", "special_tokens")}
     elif not classifier.runner.special_tokens:

@@ -92,7 +92,7 @@ def _grouped(text: Text, tokens: Tokens, places: list[Span]) -> Words:
 
 def _places(runner: Runner, text: Text) -> list[Span]:
     starts = [start for start, _ in parts(text)]
-    encoded = runner.truncating(*([side] for side in sides(text)), return_offsets_mapping=True)
+    encoded = runner.truncating(text)(*([side] for side in sides(text)), return_offsets_mapping=True)
     return [
         (0, 0) if part is None else (starts[part] + start, starts[part] + end)
         for part, (start, end) in zip(encoded.sequence_ids(0), encoded["offset_mapping"][0], strict=True)
@@ -101,7 +101,7 @@ def _places(runner: Runner, text: Text) -> list[Span]:
 
 def _counted_places(runner: Runner, text: Text) -> list[Span]:
     """`_places` for a tokenizer in Python, which keeps none: each piece between spaces is tokenized by itself."""
-    encoded = runner.truncating(*sides(text), return_special_tokens_mask=True)
+    encoded = runner.truncating(text)(*sides(text), return_special_tokens_mask=True)
     said = iter((part, start) for part, (start, _) in zip(sides(text), parts(text), strict=True) if part.strip())
     places: list[Span] = []
     for special, group in groupby(encoded["special_tokens_mask"]):

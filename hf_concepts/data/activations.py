@@ -39,6 +39,7 @@ class Source(TypedDict, total=False):
     task: str
     threshold: float | dict[str, float]
     max_length: int
+    truncation: str
     template: str
     label_tokens: list[str]
     special_tokens: bool

@@ -165,7 +165,7 @@ def _load(
         raise ValueError(f"The checkpoint {name} names no classifier. Pass it as classifier=.")
     options: dict[str, Any] = {"trust_remote_code": trust_remote_code, "allow_pickle": allow_pickle}
     options |= {key: hub[key] for key in _SHARED if key in hub}
-    options |= {key: source[key] for key in ("layer", *loading.SETTINGS) if key in source}
+    options |= {"layer": source.get("layer"), **loading.stored_settings(source)}
     try:
         loaded = Classifier.from_pretrained(**where, **options, device=device, dtype=dtype, device_map=device_map)
     except OSError as error:

@@ -17,6 +17,9 @@ HOOKS = ("_forward_pre_hooks_with_kwargs", "_forward_pre_hooks", "_forward_hooks
 TENSORS = ("_parameters", "_buffers")
 REPLICATE = "_replicate_for_data_parallel"
 
+# What a pipeline runs on a text, any of which a user's class may replace.
+PIPELINE_STEPS = ("__call__", "run_single", "preprocess", "forward", "_forward", "postprocess")
+
 # Held while any thread compiles. The compiler fails if a module changes under it.
 COMPILING = compile_lock
 

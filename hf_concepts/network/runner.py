@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 
 _NO_LIMIT = 1_000_000  # tokenizers mark "no limit" with a huge number
 _FALLBACK_LENGTH = 512
+TRUNCATIONS = ("longest_first", "only_first", "only_second")
 
 
 class Runner:
@@ -54,9 +55,13 @@ class Runner:
         batch_tokens: int | None,
         frame: Frame | None = None,
         special_tokens: bool = True,
+        truncation: str | None = None,
     ) -> None:
         self.model, self.tokenizer, self.prompt, self.frame = model, tokenizer, prompt, frame or Frame()
         self.special_tokens, self.chats = special_tokens, ChatTemplate(tokenizer)
+        self.truncation, self._cutters = truncation or self.frame.truncation, dict[str, Callable[..., Any]]()
+        if self.truncation not in TRUNCATIONS or (truncation and prompt):
+            raise ValueError(f"truncation is {truncation!r}. A model with a head takes one of {TRUNCATIONS}.")
         tokenizer("a")  # turns off any truncation and padding now, and not while another thread encodes
         limit = _length_limit(model, tokenizer)
         self.max_length = (limit or _FALLBACK_LENGTH) if max_length is None else max_length
@@ -80,8 +85,8 @@ class Runner:
             read = [self.readable(text) for text in texts]
             tokens = self._encode(read)
             long = [row for row, inputs in enumerate(tokens) if len(inputs["input_ids"]) > self.max_length]
-            for row, inputs in zip(long, self._encode([read[row] for row in long], cut=True), strict=True):
-                tokens[row] = inputs
+            for row in long:
+                tokens[row] = self._cut(read[row], tokens[row])
             n_truncated = len(long)
         for text, inputs in zip(texts, tokens, strict=True):
             if not inputs["input_ids"]:
@@ -104,35 +109,44 @@ class Runner:
             )
         return as_pair(text)
 
-    def _encode(self, texts: Sequence[Text], cut: bool = False) -> list[Tokens]:
-        """The inputs for `readable` texts. Strings are tokenized together, and so are pairs."""
-        found = {row: self._encode_chat(text, cut) for row, text in enumerate(texts) if isinstance(text, Chat)}
+    def truncating(self, text: Text) -> Callable[..., Any]:
+        """The tokenizer that cuts this text at `max_length`. It is a copy: truncation is a state that threads share."""
+        rule, strings = self.truncation, sides(text)
+        if rule != "longest_first":
+            kept = strings[0 if rule == "only_second" else -1]
+            size = len(self.tokenizer.tokenize(kept, verbose=False)) + self.tokenizer.num_special_tokens_to_add(True)
+            if len(strings) < 2 or size >= self.max_length:  # where the rule cannot be kept
+                rule = "longest_first"
+        if rule not in self._cutters:
+            options = {"truncation": rule, "max_length": self.max_length, "add_special_tokens": self.special_tokens}
+            cutter = partial(copy.deepcopy(self.tokenizer), **options)
+            cutter("a")
+            self._cutters[rule] = cutter
+        return self._cutters[rule]
+
+    def _encode(self, texts: Sequence[Text]) -> list[Tokens]:
+        """The whole inputs for `readable` texts. Strings are tokenized together, and so are pairs."""
+        options, found = {"return_attention_mask": False, "verbose": False}, dict[int, Tokens]()
+        for row, text in enumerate(texts):
+            if isinstance(text, Chat) and text.markup:
+                found[row] = dict(self.tokenizer(self.chats.render(text), add_special_tokens=False, **options))
+            elif isinstance(text, Chat):
+                found[row] = dict(self.chats.apply(text, return_dict=True, tokenizer_kwargs=options))
         for kind in (str, tuple):
             if rows := [row for row, text in enumerate(texts) if isinstance(text, kind)]:
                 columns = map(list, zip(*(sides(texts[row]) for row in rows), strict=True))
-                tokenizer = self.truncating if cut else partial(self.tokenizer, verbose=False)
-                encoded = tokenizer(*columns, add_special_tokens=self.special_tokens, return_attention_mask=False)
+                encoded = self.tokenizer(*columns, add_special_tokens=self.special_tokens, **options)
                 for row, *values in zip(rows, *encoded.values(), strict=True):
                     found[row] = dict(zip(encoded.keys(), values, strict=True))
         return [found[row] for row in range(len(texts))]
 
-    def _encode_chat(self, chat: Chat, cut: bool) -> Tokens:
-        options = {"return_attention_mask": False, "verbose": False}
-        if chat.markup:
-            encoded = self.tokenizer(self.chats.render(chat), add_special_tokens=False, **options)
-        else:
-            encoded = self.chats.apply(chat, return_dict=True, tokenizer_kwargs=options)
-        kept = slice(-self.max_length, None) if self.tokenizer.truncation_side == "left" else slice(self.max_length)
-        return {name: values[kept] if cut else values for name, values in encoded.items()}
-
-    @cached_property
-    def truncating(self) -> Callable[..., Any]:
-        """The tokenizer, cutting at `max_length`. It is a copy: truncation is a state that threads would share."""
-        options = {"truncation": self.frame.truncation, "max_length": self.max_length}
-        options["add_special_tokens"] = self.special_tokens
-        truncating = partial(copy.deepcopy(self.tokenizer), **options)
-        truncating("a")
-        return truncating
+    def _cut(self, text: Text, whole: Tokens) -> Tokens:
+        if isinstance(text, Chat):  # to which the tokenizer adds nothing
+            is_left = self.tokenizer.truncation_side == "left"
+            kept = slice(-self.max_length, None) if is_left else slice(self.max_length)
+            return {name: values[kept] for name, values in whole.items()}
+        encoded = self.truncating(text)(*([side] for side in sides(text)), return_attention_mask=False)
+        return {name: values[0] for name, values in encoded.items()}
 
     @property
     def pass_cost(self) -> int:

@@ -105,7 +105,7 @@ class Terms:
 
     def _in(self, side: str) -> Iterator[tuple[int, int, int]]:
         for index, search in self._expressions:
-            yield from ((*match.span(), index) for match in search.finditer(side) if match[0].strip())
+            yield from ((match.start(), match.end(), index) for match in search.finditer(side) if match[0].strip())
         plain = _Plain(side)
         likely = [own for piece, own in self._by_piece.items() if piece in plain.text]
         if self._by_word:

@@ -111,7 +111,59 @@ class Cautious(transformers.TextClassificationPipeline):
         return super().postprocess({"logits": outputs["logits"] + torch.tensor([1.0, 0])}, **options)
 
 
-@pytest.mark.parametrize("kind", [Lowering, Cautious])
+class Masking(transformers.TextClassificationPipeline):
+    def __call__(self, inputs, **options):
+        return super().__call__(inputs.replace("@someone", "@user"), **options)
+
+
+class Shifted(transformers.TextClassificationPipeline):
+    def _forward(self, inputs):
+        return {"logits": super()._forward(inputs)["logits"] + torch.tensor([0, 0.1])}
+
+
+class Flagging(transformers.TextClassificationPipeline):
+    def postprocess(self, outputs, **options):
+        return {"flagged": bool(outputs["logits"].softmax(1)[0, 1] > 0.3)}
+
+
+class Raw(transformers.TextClassificationPipeline):
+    def preprocess(self, inputs, **options):
+        return super().preprocess(inputs, truncation=True, max_length=20)
+
+    def postprocess(self, outputs, **options):
+        return outputs["logits"]
+
+
+def test_a_pipeline_whose_own_steps_change_nothing_is_taken():
+    assert hc.Classifier(Raw(model=tiny.model(), tokenizer=tiny.tokenizer(), device="cpu")).runner.max_length == 20
+
+
+@pytest.mark.filterwarnings("ignore:.*truncated")
+@pytest.mark.parametrize("rule", ["only_first", "only_second"])
+def test_a_pair_is_cut_where_its_pipeline_cuts_it(rule, tmp_path):
+    model, tokenizer = tiny.model(), tiny.tokenizer()
+    pipe = transformers.pipeline("text-classification", model, tokenizer=tokenizer, truncation=rule, max_length=12)
+    hc.Classifier(pipe).save_pretrained(tmp_path)
+    classifier, pair = (
+        hc.Classifier.from_pretrained(tmp_path),
+        ("the soup was very great and quick", "a rude pilot " * 2),
+    )
+    right = model(**tokenizer(*pair, truncation=rule, max_length=12, return_tensors="pt")).logits
+    assert classifier.read([pair]).logits.allclose(right, atol=1e-5)
+    assert (
+        classifier.read([("soup " * 20, "menu " * 20)]).n_truncated == classifier.read(["soup " * 20]).n_truncated == 1
+    )
+
+
+def test_classes_in_another_order_are_refused_unless_a_checkpoint_holds_them(classifier, tmp_path):
+    with pytest.raises(ValueError, match=r"another order.*correct model.config.id2label"):
+        hc.Classifier(classifier.model, classifier.tokenizer, classes=tiny.CLASSES[::-1])
+    classifier.classes = tiny.CLASSES[::-1]
+    with pytest.warns(UserWarning):
+        assert through_a_checkpoint(classifier, tmp_path).classes == tiny.CLASSES[::-1]
+
+
+@pytest.mark.parametrize("kind", [Lowering, Cautious, Masking, Shifted, Flagging])
 def test_a_pipeline_with_steps_of_its_own_is_refused(kind):
     with pytest.raises(hc.UnsupportedModelError, match="from_function"):
         hc.Classifier(kind(model=tiny.model(), tokenizer=tiny.tokenizer(), device="cpu"))
