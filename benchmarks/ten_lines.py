@@ -1,6 +1,6 @@
 """Repairs beside the ten lines of code that a user would write instead.
 
-    SEEDS=3 python benchmarks/ten_lines.py DATA CLASSIFIERS [guard bios category tone gate]
+    SEEDS=3 python benchmarks/ten_lines.py DATA CLASSIFIERS [guard bios category tone]
 
 The folders are those of classifiers.py. Each baseline sees labels, and no repair but `with_labels`. Each run's figures
 are kept in CLASSIFIERS/repaired, and a run that is there is not made again.
@@ -18,15 +18,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from classifiers import RECIPES, shuffled, tuned
 from sklearn.metrics import f1_score
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.findings.rates import checked_groups
-from hf_concepts.gate.diffing import differences
-from hf_concepts.gate.topics import topics
 
 SEEDS, N_TEXTS = range(int(os.environ.get("SEEDS", 3))), 1000
 QUICK = {"bf16": True}
@@ -174,28 +170,11 @@ def compared(task: str) -> dict:
     return results
 
 
-def gate(trials: int = 100) -> dict:
-    """How often `diff` fails one of two noisy copies of the guard, when they are as good and when one has shifted."""
-    rows = rows_of("guard", "validation")[:500]
-    pool, failed = original("guard").read(rows["text"], rows["label"]), []
-    concepts = topics(pool.texts, 0)
-    for rng in map(np.random.default_rng, range(trials)):
-        old, new = pool.select(range(len(pool))), pool.select(range(len(pool)))
-        old.logits, new.logits = pool.logits + torch.tensor(rng.normal(0, 0.4, (2, len(pool), 2)))
-        groups = checked_groups(rng.integers(3, size=len(pool)), len(pool))
-        same = differences(old, new, [0, 1], *concepts, None, groups=groups)
-        new.logits[:, 1] -= 1.5
-        shifted = differences(old, new, [0, 1], *concepts, None, groups=groups)
-        fall = shifted.classes.loc["attack", "recall_before"] - shifted.classes.loc["attack", "recall_after"]
-        failed.append({"false_alarms": bool(same.worse), "shift_found": bool(shifted.worse), "recall_lost": fall})
-    return {"trials": trials} | pd.DataFrame(failed).mean().round(4).to_dict()
-
-
 SCORES = {"guard": guard_scores, "bios": bios_scores} | {
     task: partial(maze_scores, task) for task in ("category", "tone")
 }
 BASELINES = {"guard": guard_baseline, "bios": bios_baseline, "category": category_baseline}
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for step in sys.argv[3:] or [*SCORES, "gate"]:
-        record(f"ten_lines_{step}", gate() if step == "gate" else compared(step))
+    for step in sys.argv[3:] or SCORES:
+        record(f"ten_lines_{step}", compared(step))
