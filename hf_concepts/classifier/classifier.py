@@ -223,13 +223,13 @@ class Classifier(Metered):
         return anatomy.input_device(self.model)
 
     @property
-    def is_differentiable(self) -> bool:
+    def _is_differentiable(self) -> bool:
         """Whether the tail has a gradient of the classifier's own, which some methods train through."""
         opaque = isinstance(getattr(self.model, "head", None), Estimator) or self.answers is not None
         return not (opaque or anatomy.rounds_inputs(self.model))
 
     @property
-    def encoder_name(self) -> str | None:
+    def _encoder_name(self) -> str | None:
         """The Hub id or the folder of the sentence encoder that gives the states, if one does."""
         return self.model.inner.name_or_path if isinstance(self.model, embeddings.EncoderWithHead) else None
 
@@ -238,7 +238,7 @@ class Classifier(Metered):
         """The constructor's arguments that decide the logits and the decisions."""
         return settings_of(self)
 
-    def identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Any]:
         """Everything but the layer that decides the states and the logits, for a cache's key."""
         return identity_of(self)
 
@@ -265,7 +265,7 @@ class Classifier(Metered):
             sibling.runner.rounding = Rounding(self.model, self.runner.rounding.precision, sibling.task)
         return sibling
 
-    def judged_as(self, task: Task) -> "Classifier":
+    def _judged_as(self, task: Task) -> "Classifier":
         """The same classifier, with the threshold or the pivot of `task` unless it has a threshold of its own.
 
         Its one output counts as a score if `task` is one.
@@ -345,11 +345,11 @@ class Classifier(Metered):
         stored_at(self, commit.repo_url.repo_id, commit.oid)
         return str(commit.commit_url)
 
-    def write_files(self, folder: Path, public: bool = False) -> None:
+    def _write_files(self, folder: Path, public: bool = False) -> None:
         """What a checkpoint holds of a classifier that has a `base_model`: an adapter, or a linear head."""
         saving.write_part(self, folder, public)
 
-    def warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
+    def _warn_of_truncation(self, n_truncated: int, n_texts: int) -> None:
         if n_truncated:
             limit = self.runner.max_length
             warnings.warn(f"{n_truncated:,} of {n_texts:,} texts were truncated to {limit} tokens.", stacklevel=4)

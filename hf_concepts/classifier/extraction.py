@@ -52,7 +52,7 @@ def read_siblings(
     stores: list[MemoryStore | DiskStore] = []
     if cache_dir is not None and attached and is_edited(first.model):
         raise ValueError("An edit is attached to the model, and would be cached as its own logits. Remove it first.")
-    identity = {} if cache_dir is None else first.identity()
+    identity = {} if cache_dir is None else first._identity()
     for classifier in classifiers:
         classifier._checked(texts)
         shape = len(texts), classifier.site.width, classifier.n_outputs
@@ -70,7 +70,7 @@ def read_siblings(
         results[-1].labels = labels
     with as_attached(attached):
         check_rounding(first.runner, first.site, results[0])
-    first.warn_of_truncation(n_truncated, len(texts))
+    first._warn_of_truncation(n_truncated, len(texts))
     warn_of_mixed_up_labels(results[0])
     return results
 

@@ -70,7 +70,7 @@ def read_clauses(
     shape = len(distinct), 2 * width + 1, classifier.n_outputs  # both states, and the size
     store: MemoryStore | DiskStore = MemoryStore(*shape)
     if cache_dir is not None and distinct:
-        settings = classifier.identity()
+        settings = classifier._identity()
         settings |= {"layer": classifier.layer, "pooling": _POOLING}
         store = DiskStore(Path(cache_dir) / cache_key([text for pair in distinct for text in pair], settings), *shape)
     _fill(classifier, list(distinct), store)

@@ -114,7 +114,7 @@ def write(classifier: Any, folder: Path, public: bool = False) -> None:
 
 
 def write_part(classifier: Any, folder: Path, public: bool) -> None:
-    """See `Classifier.write_files`."""
+    """See `Classifier._write_files`."""
     if isinstance(model := classifier.model, EncoderWithHead):
         model.save_head(folder, model.stored_base())
         _write_json(folder / loading.SETTINGS_FILE, _settings(classifier))

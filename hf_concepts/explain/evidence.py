@@ -186,7 +186,7 @@ def searched(rewriter: Rewriter, texts: Sequence[Text], label: int | None, max_c
 
     with borrowed(classifier.model):
         try:
-            return run(classifier.is_differentiable)
+            return run(classifier._is_differentiable)
         except UnsupportedModelError:
             return run(False)
 

@@ -60,7 +60,7 @@ def explain(
                 for index in list(each.contributions)[:ATTRIBUTED] if words else []:
                     each.words[index] = attribute(model, classifier, each.text, index)
                 bar.update()
-    classifier.warn_of_truncation(sum(bool(each.unread) for each in results), len(texts))
+    classifier._warn_of_truncation(sum(bool(each.unread) for each in results), len(texts))
     return results
 
 

@@ -47,7 +47,7 @@ def assess(
     if model.of_spans is not None and not model.is_defined and held_out.task in (Task.BINARY, Task.SINGLE_LABEL):
         measured = measured.with_fallback(found, held_out.task.membership(every.data.logits).double().mean(0).numpy())
     model.config.effects = measured.to_dict()
-    if classifier.encoder_name and encoder_name(classifier.encoder_name) == (named or {}).get("encoder"):
+    if classifier._encoder_name and encoder_name(classifier._encoder_name) == (named or {}).get("encoder"):
         encoder = False  # it would judge its own states, and `discover` has said so
     model.config.scores = score(model, held_out, classifier, encoder).to_dict() | (named or {})
     score_names(reading)

@@ -53,7 +53,7 @@ def save(
             stacklevel=3,
         )
     card |= {"figure": _figure(model), "example_texts": _examples(model, classifier, data, examples)}
-    publishing.save(model, folder, source, classifier.write_files if bundle else None, **card)
+    publishing.save(model, folder, source, classifier._write_files if bundle else None, **card)
 
 
 def push(
@@ -71,7 +71,7 @@ def push(
     """
     source = _source(model, classifier)
     bundle = not is_hub_id(source["id"]) and is_hub_id(source["base_model"])
-    adapter = partial(classifier.write_files, public=True) if bundle else None
+    adapter = partial(classifier._write_files, public=True) if bundle else None
     options["example_texts"] = _examples(model, classifier, data, examples)
     return publishing.push(model, repo_id, source, adapter, _figure, **options)
 

@@ -81,7 +81,7 @@ def compare(
     entries = None if methods is None else _entries(methods)
     classifier = as_classifier(classifier, layer, device=device)
     if entries is None:
-        through = classifier.site.final and classifier.is_differentiable
+        through = classifier.site.final and classifier._is_differentiable
         entries = _entries([*QUICK, *(THROUGH_THE_TAIL if through else ())])
     entries = [
         entry.with_defaults(n_concepts=n_concepts, preset=method_named(entry.method).config_class.discover_preset)

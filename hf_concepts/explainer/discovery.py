@@ -77,7 +77,7 @@ def discover(
     config_class.check_names(options)
     classifier = as_classifier(classifier, layer, device=device)
     if is_ranked:  # a reward model's config seldom says that its one output is a score
-        classifier = classifier.judged_as(Task.REGRESSION)
+        classifier = classifier._judged_as(Task.REGRESSION)
     texts = classifier.as_texts(texts)
     options |= {"n_concepts": n_concepts, "preset": options.get("preset") or config_class.discover_preset}
     config = configure(method, classifier.site.width, classifier.n_outputs, classifier.task, seed, options)
@@ -153,7 +153,7 @@ def read_split(
     if labels is not None:
         train.labels, test.labels = labels[sides[0]], labels[sides[1]]
     warn_of_mixed_up_labels(train, test)
-    classifier.warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
+    classifier._warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
     embeddings = embeddings_for(test, encoder)
     return Split(train, test, False if embeddings is None else embeddings, sample)
 
@@ -175,7 +175,7 @@ def _read_sampled(
 def ready_encoder(encoder: Any, n_texts: int, held_out: list[int], classifier: Classifier, device: Any = None) -> Any:
     """`encoder` for the held-out rows. A named one is loaded now, so that it cannot fail after the slow part."""
     if encoder is None or isinstance(encoder, str):
-        if classifier.encoder_name == (name := encoder or DEFAULT_ENCODER):
+        if classifier._encoder_name == (name := encoder or DEFAULT_ENCODER):
             warnings.warn(
                 f"{name} gives the classifier its states and also judges their concepts, so ConceptSim is too high. "
                 "Name another as `encoder`, such as 'sentence-transformers/all-mpnet-base-v2'.",

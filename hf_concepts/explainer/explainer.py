@@ -62,7 +62,7 @@ class Explainer(Auditor):
         embeddings: Array | None = None,
     ) -> None:
         self.model = model
-        self.classifier = as_classifier(classifier, (model.config.source or {}).get("layer")).judged_as(model.task)
+        self.classifier = as_classifier(classifier, (model.config.source or {}).get("layer"))._judged_as(model.task)
         check_match(model.config, self.classifier.site)
         self.train, self.held_out, self._embeddings = train, held_out, embeddings
 

@@ -55,7 +55,7 @@ def fit(
     model_class = method_named(method)
     if model_class.needs_tail and tail is None:
         raise TypeError(f"{method} trains through the classifier. Pass tail=classifier.")
-    if model_class.needs_tail and isinstance(tail, Classifier) and not tail.is_differentiable:
+    if model_class.needs_tail and isinstance(tail, Classifier) and not tail._is_differentiable:
         raise ValueError(f"{method} trains through the classifier, and this one has no gradient. Use 'classifsae'.")
     _check_data(activations, config.n_concepts, _n_predicted(activations))
     with without_autocast():

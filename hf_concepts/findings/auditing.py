@@ -62,7 +62,7 @@ def findings(
     data, meanings = reading.data, list(described(classifier.classes, descriptions).values())
     marked = [] if earlier is None else [row for row in rows_of(earlier) + rows_of(earlier.evidence) if row.mark]
     texts = sample_of(classifier.as_texts(reading.texts))
-    trial = Trial(classifier.judged_as(data.task), texts, data, MAX_EDITS - N_REPEATED)
+    trial = Trial(classifier._judged_as(data.task), texts, data, MAX_EDITS - N_REPEATED)
     tried, others, rates = [f"{len(texts):,} distinct texts were searched."], list[Finding](), None
     with progress("Looking for findings", 2) as bar:
         if labelled_rows(data).any():

@@ -55,7 +55,7 @@ def calibrated(
     """
     runner = classifier.runner
     is_placed = runner.prompt is None or runner.tokenizer.is_fast
-    if runner.frame.kind or not (classifier.site.upstream and is_placed and classifier.is_differentiable):
+    if runner.frame.kind or not (classifier.site.upstream and is_placed and classifier._is_differentiable):
         return None
     sample = _sample(classifier, texts)
     if known is not None and known.fitted_on == (grain, *sample):
@@ -76,7 +76,7 @@ def _kept(
     spelling, folder = Spelling.of(classifier.runner, sample), None
     if cache_dir is not None:
         settings = {"layer": classifier.layer, "grain": grain, "calibration": _VERSION}
-        folder = Path(cache_dir) / cache_key(sample, classifier.identity() | settings)
+        folder = Path(cache_dir) / cache_key(sample, classifier._identity() | settings)
     found = (shelf := TensorShelf(folder)).get("finder")
     if any_process(found is None) or found is None:
         finder = _fitted(classifier, spelling, probes(classifier, spelling, sample), grain)

@@ -41,7 +41,7 @@ def read_with_spans(
     folder = None
     if cache_dir is not None:
         settings = {"layer": classifier.layer, "finder": finder.key, "wanted": wanted.nonzero()[:, 0].tolist()}
-        folder = Path(cache_dir) / cache_key(texts, classifier.identity() | settings)
+        folder = Path(cache_dir) / cache_key(texts, classifier._identity() | settings)
     watcher = _Watcher(classifier, finder, texts, wanted, TensorShelf(folder), encode)
     [data] = read_siblings([classifier], texts, labels, cache_dir, watcher=watcher)
     shards = [watcher.shelf.get(str(rows.start)) for rows in shard_rows(len(texts))]

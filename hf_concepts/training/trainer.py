@@ -83,7 +83,7 @@ def train_classifier(
     """
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(classifier.runner.frame.inputs(texts))
-    classifier.warn_of_truncation(n_truncated, len(texts))
+    classifier._warn_of_truncation(n_truncated, len(texts))
     if anchor is not None:
         tokens = [own | {"reference_ids": ids} for own, ids in zip(tokens, anchor.reference_ids(tokens), strict=True)]
     home = anatomy.input_device(model)

@@ -91,7 +91,7 @@ def test_a_threshold_shares_the_cache_of_states(classifier, tmp_path):
 
 def test_a_scores_threshold_is_its_pivot():
     scorer = hc.Classifier(tiny.model(num_labels=1), tiny.tokenizer(), task="regression", threshold=-2.5)
-    assert scorer.read(TEXTS[:9]).task.pivot == scorer.judged_as(Task("regression:1.0")).threshold == -2.5
+    assert scorer.read(TEXTS[:9]).task.pivot == scorer._judged_as(Task("regression:1.0")).threshold == -2.5
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

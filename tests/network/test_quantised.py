@@ -57,8 +57,8 @@ def test_it_is_read_cached_and_explained(activations, tmp_path):
     explainer = hc.discover(classifier, TEXTS, n_concepts=4, encoder=False, steps=5, cache_dir=tmp_path)
     expected = classifier.model(**tiny.tokenizer()(TEXTS[0], return_tensors="pt")).logits[0].detach()
     assert explainer.explain(TEXTS[0]).margin == pytest.approx(float(expected.diff().abs()), abs=1e-4)
-    assert classifier.is_differentiable == (activations is None)
-    assert classifier.identity() != quantised(activations, seed=1).identity()
+    assert classifier._is_differentiable == (activations is None)
+    assert classifier._identity() != quantised(activations, seed=1)._identity()
 
 
 def test_it_is_neither_saved_nor_repaired(tmp_path):
