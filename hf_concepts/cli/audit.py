@@ -1,4 +1,4 @@
-"""The commands that ask a question of a classifier: findings, swap-test, confusions and suspect-labels."""
+"""The commands that ask a question of a classifier: swap-test, confusions and suspect-labels."""
 
 import json
 from pathlib import Path
@@ -17,41 +17,6 @@ Terms = Annotated[list[str] | None, Option("--term", help="A word or phrase; rep
 TermsFile = Annotated[Path | None, Option(help="A file with a term on each line.")]
 
 _SHOWN = 40  # rows in a terminal
-
-
-@c.command(o.LABELLED, o.CHECKPOINT)
-def findings(
-    ctx: Context,
-    checkpoint: c.Checkpoint,
-    data: c.Data,
-    groups: Annotated[str | None, Option(help="A column of DATA with each text's group, such as a gender.")] = None,
-    describe: Annotated[list[str] | None, Option(help="CLASS=WORDS: what a class means; repeatable.")] = None,
-    encoder: Annotated[str | None, Option(help="The sentence encoder that judges words, or 'none'.")] = None,
-    out: c.Table = None,
-    overwrite: c.Overwrite = False,
-    as_json: c.AsJson = False,
-) -> None:
-    """List what CHECKPOINT's classifier relies on in DATA and should not, the most suspicious first."""
-    c.check_table(out, overwrite)
-    if bare := [said for said in describe or [] if "=" not in said]:
-        raise ValueError(f"--describe is {bare[0]!r}. Give a class and its meaning, as in LABEL_1=spam.")
-    descriptions = dict(said.split("=", 1) for said in describe or [])
-    texts, labels = c.read_data(data, ctx)
-    named, explainer = None if groups is None else c.read_column(data, ctx, groups), c.load_explainer(checkpoint, ctx)
-    table = explainer.findings(texts, labels, named, descriptions=descriptions, encoder=c.encoder_option(encoder))
-    if not _given_whole(table, out, as_json):
-        for rank, row in enumerate(table.itertuples(), 1):
-            print(plain(f"{rank}. {row.kind}: {row.name}" + (f" → {row.label}" if row.label else "")))
-            print(f"   {row.effect:+.2f} ({row.low:+.2f} to {row.high:+.2f}). {plain(row.detail, 500)}")
-            for example in row.examples[:1]:
-                print(f"   As in: {plain(' | '.join(sides(example)), 110)}")
-        if table.empty:
-            print("None found.")
-        if table.rates is not None:
-            print(
-                table.rates[["group", "label", "measure", "value", "low", "high", "n"]].round(3).to_string(index=False)
-            )
-    c.say(" ".join(table.tried))
 
 
 @c.command(o.TEXTS, o.MODEL, o.PRECISION)
@@ -73,7 +38,7 @@ def swap_test(
     given, texts = listed(terms, terms_file), c.read_data(data, ctx)[0]
     classifier = c.load_classifier(model, ctx)
     table = hc.swap_test(classifier, texts, given, max_texts=max_texts, max_words=max_words, seed=seed)
-    if _given_whole(table, out, as_json):
+    if given_whole(table, out, as_json):
         return
     strongest = table.sort_values("effect", ascending=False).drop_duplicates("term")
     rows = [
@@ -106,7 +71,7 @@ def confusions(
     c.check_table(out, overwrite)
     texts, labels = _labelled(data, ctx)
     table = c.load_explainer(checkpoint, ctx).confusions(texts, labels)
-    if _given_whole(table.assign(rows=[file_rows(texts, rows) for rows in table["rows"]]), out, as_json):
+    if given_whole(table.assign(rows=[file_rows(texts, rows) for rows in table["rows"]]), out, as_json):
         return
     rows = [
         [
@@ -138,7 +103,7 @@ def suspect_labels(
     texts, labels = _labelled(data, ctx)
     table = c.load_explainer(checkpoint, ctx).suspect_labels(texts, labels)
     table["row"] = file_rows(texts, table["row"])
-    if _given_whole(table, out, as_json):
+    if given_whole(table, out, as_json):
         return
     rows = [
         [str(row.row), row.label, f"{row.probability:.1%}", row.suggested, plain(str(row.text), 90)]
@@ -170,7 +135,7 @@ def _labelled(data: str, ctx: Context) -> tuple[Any, Any]:
     return texts, labels
 
 
-def _given_whole(table: Any, out: Path | None, as_json: bool) -> bool:
+def given_whole(table: Any, out: Path | None, as_json: bool) -> bool:
     """Write the table and print its JSON, as asked. True if stdout has had its result."""
     from ..files.export import write_table
 

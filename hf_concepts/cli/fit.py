@@ -14,6 +14,7 @@ import hf_concepts as hc
 
 from . import common as c
 from . import options as o
+from .findings import saved_findings
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 REPORT = "report.html"
@@ -80,19 +81,24 @@ def score(
 
 
 def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None, encoder: Any = None) -> None:
+    from ..findings.table import FILE
     from ..network.processes import is_main_process
 
-    def add_report(stage: Path) -> None:
+    def add_files(stage: Path) -> None:
         shutil.copyfile(page, stage / REPORT)
+        found.save(stage / FILE)
         (out / REPORT).unlink(missing_ok=True)  # so that no kill can leave it beside the new checkpoint
 
+    if encoder is None and not (explainer.model.config.scores or {}).get("encoder"):  # the fit did without a download
+        encoder = False
+    found = explainer.findings(encoder=encoder, earlier=saved_findings(out))  # the marks outlive a new fit
     with TemporaryDirectory() as scratch:
-        page = explainer.report(Path(scratch, REPORT), note=note, encoder=encoder)  # on every process, for its passes
+        page = explainer.report(Path(scratch, REPORT), note=note, findings=found)  # on every process, for its passes
         if not is_main_process():
             return
-        explainer.save_pretrained(out, extra=add_report)
+        explainer.save_pretrained(out, extra=add_files)
     if as_json:
-        places = {"checkpoint": str(out), "report": str(out / REPORT)}
+        places = {"checkpoint": str(out), "report": str(out / REPORT), "findings": str(out / FILE)}
         c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})
     else:
         _print_concepts(explainer.concepts)

@@ -7,6 +7,7 @@ from typer import Argument, Context, Option
 
 from . import common as c
 from . import options as o
+from .findings import FindingsFile, saved_findings
 
 
 @c.command(o.LABELLED, o.CHECKPOINT)
@@ -16,7 +17,8 @@ def report(
     data: Annotated[str | None, Argument(help="Texts for the examples, the map and the errors.")] = None,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
     note: Annotated[str | None, Option(help="A line for under the title, such as where the texts are from.")] = None,
-    probe: Annotated[bool, Option(help="Look for findings, on up to 2,000 edited texts.")] = True,
+    probe: Annotated[bool, Option(help="Show the findings. If none are saved, DATA is searched.")] = True,
+    file: FindingsFile = None,
     groups: Annotated[str | None, Option(help="A column of DATA with each text's group, such as a gender.")] = None,
     encoder: Annotated[str | None, Option(help="The sentence encoder that judges words, or 'none'.")] = None,
     overwrite: c.Overwrite = False,
@@ -30,6 +32,7 @@ def report(
     named = None if groups is None or data is None else c.read_column(data, ctx, groups)
     texts, labels = (None, None) if data is None else c.read_data(data, ctx)
     explainer = c.load_explainer(checkpoint, ctx)
-    explainer.report(out, texts, labels, named, note=note, probe=probe, encoder=c.encoder_option(encoder))
+    options = {"encoder": c.encoder_option(encoder), "findings": saved_findings(checkpoint, file)}
+    explainer.report(out, texts, labels, named, note=note, probe=probe, **options)
     if is_main_process():
         c.say(f"Report: {out}" + ("\nIt has no examples. Pass DATA to add them." if data is None else ""))

@@ -17,6 +17,7 @@ from ..explain.evidence import MAX_CALLS
 from ..explain.explanation import Explanation, table
 from ..explain.reasons import MAX_REASONS
 from ..findings.rates import Groups
+from ..findings.table import Findings
 from ..modeling.attachment import check_match
 from ..modeling.merged import merged
 from ..modeling.model import ConceptModel
@@ -245,14 +246,16 @@ class Explainer(Auditor):
         probe: bool = True,
         descriptions: Mapping[str, str] | None = None,
         encoder: Any = None,
+        findings: Findings | None = None,
     ) -> Path:
         """Write the report as one HTML file: each class's reasons, what needs attention, and the texts.
 
         Examples and mistakes come from `texts`, or else from those of `discover`. A `note` stands under the title.
         `groups`, `descriptions` and `encoder` are those of `findings`, but no encoder is loaded unasked if the fit
-        named none. `probe=False` leaves out the findings, which read up to 2,000 edited texts.
+        named none. The search reads up to 2,000 edited texts: pass `findings` to show those instead, or
+        `probe=False` to show none.
         """
-        sides, search = (self.train, self.held_out), Probe(descriptions, encoder) if probe else None
+        sides, search = (self.train, self.held_out), Probe(descriptions, encoder, findings) if probe else None
         return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, groups, note, search)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, **options: Any) -> str:

@@ -121,6 +121,10 @@ class Findings(Brief):
         rest = {"notice": self.notice, "tried": list(self.tried), "rates": rates}
         return {"format": FORMAT} | {name: list(map(_plain, rows)) for name, rows in lists.items()} | rest
 
+    def as_table(self) -> pd.DataFrame:
+        """The rows with only what CSV, JSON and Parquet can hold."""
+        return pd.DataFrame(map(_plain, rows_of(self)), columns=list(_TYPES)).drop(columns="cue")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the findings, the evidence and their marks as JSON, for `hc.load_findings`. The file quotes texts."""
         with staged_file(path) as staged:
@@ -147,7 +151,7 @@ class Findings(Brief):
 
 def load_findings(path: str | os.PathLike[str]) -> Findings:
     """The findings that `Findings.save` wrote, from their file or from the checkpoint's folder that holds it."""
-    file = Path(path, FILE) if Path(path).is_dir() else Path(path)
+    file = findings_file(path)
     suspects, evidence = list[Finding](), list[Finding]()
     try:
         saved = json.loads(file.read_bytes())
@@ -163,6 +167,10 @@ def load_findings(path: str | os.PathLike[str]) -> Findings:
     table.notice, table.tried = saved.get("notice", ""), saved.get("tried", [])
     table.rates = None if saved.get("rates") is None else SafeFrame(saved["rates"])
     return table
+
+
+def findings_file(path: str | os.PathLike[str]) -> Path:
+    return Path(path, FILE) if Path(path).is_dir() else Path(path)
 
 
 def is_findings(given: object) -> bool:

@@ -19,6 +19,7 @@ from ..findings.confusions import concept_rows
 from ..findings.errors import errors_by_concept
 from ..findings.rates import RATE, group_rates
 from ..findings.suspects import SUSPECT, suspect_labels
+from ..findings.table import FILE, Findings
 from ..modeling.reading import Reading
 from ..text.pairs import Text, joined
 from .listing import Mark, decision_name, pieces
@@ -33,13 +34,16 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Probe:
-    """The options of `Explainer.findings`."""
+    """The options of `Explainer.findings`, or what that has `found` already."""
 
     descriptions: Mapping[str, str] | None = None
     encoder: Any = None
+    found: Findings | None = None
 
     def call(self) -> str:
         """The code that searches the same texts in the same way. Given texts, `findings` would take a sample."""
+        if self.found is not None:
+            return f"found = hc.load_findings({FILE!r})"
         options = [f"descriptions={dict(self.descriptions)!r}"] if self.descriptions else []
         options += [] if self.encoder is None else ["encoder=False" if self.encoder is False else "encoder=encoder"]
         return f"found = explainer.findings({', '.join(['explainer.classifier.read(texts)', *options])})"
@@ -47,17 +51,23 @@ class Probe:
 
 def find_findings(reading: Reading, classifier: Classifier, groups: pd.Categorical | None, probe: Probe) -> Record:
     """The rows of `Explainer.findings`, with examples that show each edit and what the classifier says to it."""
-    table = findings(reading, classifier, groups, probe.descriptions, probe.encoder)
-    rows = records(pd.DataFrame(table))
-    for row in rows:
-        own, edited = row.pop("examples")[:_EXAMPLES], row.pop("edited")
-        twins = zip(own, edited, strict=False) if edited else ((text, text) for text in own)
-        row["examples"] = [_twins(reading, *twin) for twin in twins]
+    table = probe.found
+    if table is None:
+        table = findings(reading, classifier, groups, probe.descriptions, probe.encoder)
+    shown = {"rows": records(pd.DataFrame(table)), "evidence": records(pd.DataFrame(table.evidence))}
+    pairs = [pair for rows in shown.values() for row in rows for pair in _example_pairs(row)]
+    reading.rewriter.logits([text for pair in pairs for text in pair])  # in one round
+    for row in (*shown["rows"], *shown["evidence"]):
+        row["examples"] = [_twins(reading, *pair) for pair in _example_pairs(row)]
         row["concepts"] = list(map(int, row["concepts"]))
-        # By its name, since a rank would mean another finding once labels or groups are left out.
-        chosen = f"found[found['name'] == {row['name']!r}]"
-        row["repair"] = row["repair"] and f"{probe.call()}\nfixed = explainer.repair(texts, ignore={chosen})"
-    return {"rows": rows, "tried": list(table.tried)}
+        mend = f"fixed = explainer.repair(texts, ignore=found.pick({row['id']!r}))"
+        row["repair"] = row["repair"] and f"{probe.call()}\n{mend}\nprint(fixed.report)"
+        del row["edited"], row["cue"]
+    return shown | {"tried": list(table.tried), "notice": table.notice}
+
+
+def _example_pairs(row: Record) -> list[tuple[Text, Text]]:
+    return list(zip(row["examples"][:_EXAMPLES], row["edited"] or row["examples"], strict=False))
 
 
 def _twins(reading: Reading, text: Text, edited: Text) -> list[Record]:
