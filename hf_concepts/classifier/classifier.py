@@ -15,6 +15,7 @@ from transformers import PreTrainedTokenizerBase
 from ..data.activations import Activations, Source
 from ..data.labels import Labels
 from ..data.task import SCORE_CLASSES, Task, Threshold
+from ..files.atomic import between_saves
 from ..network import anatomy
 from ..network.frames import Function
 from ..network.locating import locate
@@ -145,7 +146,12 @@ class Classifier(Metered):
         options = loading.placement(device, dtype, device_map) | {"trust_remote_code": trust_remote_code}
         options |= model_kwargs or {}
         settings = {key: value for key, value in (settings | {"layer": layer}).items() if value is not None}
-        return cast(Classifier, opened(cls, loading.place(name), hub, options, settings, base_model, allow_pickle))
+        place = loading.place(name)
+
+        def load() -> Classifier:
+            return cast(Classifier, opened(cls, place, hub, dict(options), settings, base_model, allow_pickle))
+
+        return between_saves(Path(place, subfolder), load)
 
     @classmethod
     def from_embeddings(
@@ -194,8 +200,8 @@ class Classifier(Metered):
             encoder: As in `from_embeddings`; by default all-MiniLM-L6-v2, which reads English.
             task: "single_label", "multi_label" or "regression".
             threshold: As in the constructor.
-            cache: A folder that keeps each answer as it arrives, so that a later run does not ask again. Nothing
-                tells whether a function has changed: name another folder when it has.
+            cache: A folder that keeps each answer as it arrives, so that a later run does not ask again. Name
+                another folder when the function has changed: only eight cached texts are asked again to check.
             max_texts: The most texts that this classifier may send. See `texts_left`.
         """
         answers = kinds.answers_of(predict, classes, task, batch_size, cache, max_texts)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from scipy.special import expit
 
+from ..data.brief import SafeFrame
 from ..text.display import plain
 from ..text.pairs import Span, Text, as_given
 from . import telling
@@ -210,4 +211,4 @@ def table(explanations: Sequence[Explanation], n_shown: int = 3) -> pd.DataFrame
         row["flip_set"] = each.flip_set and " ".join(map(str, each.flip_set))
         row["flip_names"] = each.flip_set and " | ".join(each.names[index] for index in each.flip_set)
         rows.append(row | {"flips_to": each.flips_to, "exhaustive": each.exhaustive})
-    return pd.DataFrame(rows).astype({f"concept_{place + 1}": "Int64" for place in range(n_shown)})
+    return SafeFrame(rows).astype({f"concept_{place + 1}": "Int64" for place in range(n_shown)})

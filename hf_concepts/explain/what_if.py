@@ -9,6 +9,7 @@ import torch
 from pandas.api.types import is_list_like
 
 from ..data.arrays import Array
+from ..data.brief import SafeFrame
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
 from ..text.display import inert, plain
@@ -43,7 +44,7 @@ class WhatIf:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each text: both wordings, and each class's probability before and after."""
-        frame = pd.DataFrame({"text": self.originals, "edited": self.texts, "changed": self.changed})
+        frame = SafeFrame({"text": self.originals, "edited": self.texts, "changed": self.changed})
         sides = {"before": self.before, "after": self.after}
         named = {f"{c} {side}": values[:, i] for i, c in enumerate(self.classes) for side, values in sides.items()}
         return pd.concat([frame, pd.DataFrame(named)], axis=1)

@@ -177,7 +177,7 @@ def ready_encoder(encoder: Any, n_texts: int, held_out: list[int], classifier: C
     if encoder is None or isinstance(encoder, str):
         if classifier._encoder_name == (name := encoder or DEFAULT_ENCODER):
             warnings.warn(
-                f"{name} gives the classifier its states and also judges their concepts, so ConceptSim is too high. "
+                f"{name} also gives the classifier its states, so ConceptSim would be too high, and is left out. "
                 "Name another as `encoder`, such as 'sentence-transformers/all-mpnet-base-v2'.",
                 stacklevel=4,
             )

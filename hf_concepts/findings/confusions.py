@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..data.activations import Activations
 from ..data.arrays import Array
+from ..data.brief import SafeFrame
 from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
 from ..data.duplicates import distinct_rows
 from ..data.task import is_labelled
@@ -79,7 +80,7 @@ def concept_rows(reading: Reading) -> pd.DataFrame:
             )
         if not ranked:
             rows.append(about | {"n_texts": len(cell.mistakes), "rows": cell.mistakes.tolist()})
-    frame = pd.DataFrame(rows, columns=[*_COLUMNS, "q_value"]).astype({"index": "Int64", "q_value": float})
+    frame = SafeFrame(rows, columns=[*_COLUMNS, "q_value"]).astype({"index": "Int64", "q_value": float})
     return frame.assign(significant=frame["q_value"] < FALSE_DISCOVERY_RATE)
 
 

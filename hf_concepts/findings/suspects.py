@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 
 from ..data.activations import Activations
+from ..data.brief import SafeFrame
 from ..data.task import is_labelled
 
 SUSPECT = 0.05  # a label is suspect if the classifier gives it less probability
@@ -24,7 +25,7 @@ def suspect_labels(data: Activations) -> pd.DataFrame:
         belief = data.task.probabilities(logits).gather(1, labels[:, None])[:, 0]
         marks = zip(labels.tolist(), data.task.predict(logits).tolist(), strict=True)
         pairs = [(data.classes[given], data.classes[predicted]) for given, predicted in marks]
-    frame = pd.DataFrame(pairs, columns=["label", "suggested"]).assign(probability=belief.numpy())
+    frame = SafeFrame(pairs, columns=["label", "suggested"]).assign(probability=belief.numpy())
     frame.insert(0, "row", rows.numpy())
     frame["text"] = [None if data.texts is None else data.texts[row] for row in rows.tolist()]
     return frame.iloc[np.argsort(belief.numpy(), kind="stable")].reset_index(drop=True)

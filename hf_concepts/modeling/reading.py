@@ -20,6 +20,7 @@ from ..classifier.passages import read_clauses
 from ..classifier.rewriting import Rewriter
 from ..data.activations import Activations, Clauses, spans_of_rows
 from ..data.arrays import Array
+from ..data.brief import SafeFrame
 from ..data.counts import whole_number
 from ..data.labels import Labels
 from ..spans.calibration import calibrated
@@ -190,7 +191,7 @@ class Reading:
         """The `typical` spans as a table, with the texts that they stand in."""
         spans, chosen = self.spans, self.typical(concept, whole_number("n", count))
         rows = [(self.texts[spans.rows[i]], spans.texts[i], float(spans.values[i, concept])) for i in chosen]
-        return pd.DataFrame(rows, columns=["text", "span", "strength"])
+        return SafeFrame(rows, columns=["text", "span", "strength"])
 
     def typical(self, concept: int, count: int) -> list[int]:
         """The concept's most typical spans, with no wording twice. Short ones that show its name come first."""

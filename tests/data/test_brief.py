@@ -19,3 +19,9 @@ def test_no_selection_from_a_table_prints_an_escape_code(kind):
         assert "\\x1b[2J" in printed and not set(printed) & set("\x1b\x9b\u202e")
     assert table["term"].tolist() == [HOSTILE]
     assert type(table.head()) is kind
+
+
+def test_tables_of_texts_print_no_escape_code(explainer):
+    texts = [f"{HOSTILE} was great"]
+    for table in (explainer.explain_table(texts), explainer.what_if(texts, remove=0).to_frame()):
+        assert table["text"].tolist() == texts and "\x1b" not in str(table)

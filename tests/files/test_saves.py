@@ -15,6 +15,7 @@ import torch
 import transformers
 
 import hf_concepts as hc
+from hf_concepts.classifier import loading
 from hf_concepts.classifier.identity import fingerprint
 from hf_concepts.files.atomic import between_saves, staged_folder
 from hf_concepts.modeling.storage import weights
@@ -267,3 +268,21 @@ def test_a_load_gives_up_if_every_read_meets_a_save_and_hides_no_other_error(tmp
         between_saves(tmp_path, lambda: concepts(0).save_pretrained(tmp_path))
     with pytest.raises(FileNotFoundError):
         between_saves(tmp_path, (tmp_path / "missing").read_bytes)
+
+
+@pytest.mark.parametrize("has_fcntl", [True, False])
+def test_a_load_that_overlaps_a_save_gets_one_model_with_its_own_classes(tmp_path, monkeypatch, has_fcntl):
+    old, new = (hc.Classifier(tiny.model(seed=i), tiny.tokenizer(), classes=[f"a{i}", f"b{i}"]) for i in range(2))
+    old.save_pretrained(tmp_path)
+    load, unsaved = loading.load, [new]
+
+    def load_after_a_save(*args):
+        if unsaved:
+            unsaved.pop().save_pretrained(tmp_path)
+        return load(*args)
+
+    if not has_fcntl:
+        monkeypatch.setitem(sys.modules, "fcntl", None)
+    monkeypatch.setattr(loading, "load", load_after_a_save)
+    loaded = hc.Classifier.from_pretrained(tmp_path)
+    assert (loaded.classes, fingerprint(loaded.model)) == (new.classes, fingerprint(new.model))
