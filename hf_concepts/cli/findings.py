@@ -23,12 +23,16 @@ FindingsFile = Annotated[Path | None, Option("--findings", help="A findings file
 def findings(
     ctx: Context,
     checkpoint: c.Checkpoint,
-    data: Annotated[str | None, Argument(help="Texts to search anew. Without them, the saved findings are shown.")] = None,
+    data: Annotated[
+        str | None, Argument(help="Texts to search anew. Without them, the saved findings are shown.")
+    ] = None,
     file: FindingsFile = None,
     groups: Annotated[str | None, Option(help="A column of DATA with each text's group, such as a gender.")] = None,
     describe: Annotated[list[str] | None, Option(help="CLASS=WORDS: what a class means; repeatable.")] = None,
     encoder: Annotated[str | None, Option(help="The sentence encoder that judges cues, or 'none'.")] = None,
-    out: Annotated[Path | None, Option(help="A findings file (.json), or a table: .csv, .tsv, .jsonl, .parquet.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A findings file (.json), or a table: .csv, .tsv, .jsonl, .parquet.")
+    ] = None,
     overwrite: c.Overwrite = False,
     as_json: c.AsJson = False,
 ) -> None:
