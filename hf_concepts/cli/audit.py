@@ -9,7 +9,6 @@ from typer import Context, Option
 import hf_concepts as hc
 
 from ..text.display import plain
-from ..text.pairs import sides
 from . import common as c
 from . import options as o
 

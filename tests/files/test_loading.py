@@ -483,3 +483,9 @@ def test_chats_are_read_exactly(load):
     assert load(json.dumps({"text": "<|im_start|>user\nHi<|im_end|>\n"}), "a.jsonl")["text"][0].endswith("\n")
     with pytest.raises(ValueError, match=r"Row 0: The message .* needs a 'role'"):
         load(json.dumps({"messages": [*said, {"content": "Hi"}]}), "a.jsonl")
+
+
+def test_a_folder_of_preferences_is_joined(load_folder):
+    rows = [{key: [{"role": "assistant", "content": key + name}] for key in ("chosen", "rejected")} for name in "ab"]
+    found = load_folder({"a.jsonl": json.dumps(rows[0]), "b.jsonl": json.dumps(rows[1])})
+    assert found == {key: [row[key] for row in rows] for key in ("chosen", "rejected")} | {"row": [0, 1]}
