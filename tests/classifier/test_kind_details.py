@@ -187,7 +187,7 @@ def test_a_function_says_whose_concepts_they_are(body, tmp_path):
     for refused in (explainer.try_edit, explainer.set_edit):
         with pytest.raises(hc.UnsupportedModelError, match="no state to edit"):
             refused({0: 0.0})
-    assert len(explainer.shortcuts().columns) and repr(explainer.scores)
+    assert len(explainer.findings(encoder=False).columns) and repr(explainer.scores)
 
 
 def test_an_adapter_with_added_tokens_loads(classifier_folder, tmp_path):

@@ -68,7 +68,9 @@ def test_a_reloaded_explainer_audits_the_texts_that_it_is_given(explainer, tmp_p
         loaded.errors()
     assert loaded.errors(explainer.held_out.texts, explainer.held_out.labels).equals(explainer.errors())
     texts = explainer.train.texts
-    pd.testing.assert_frame_equal(loaded.shortcuts(texts), explainer.shortcuts(explainer.train), atol=1e-4)
+    again, first = (each.findings(texts, encoder=False)[["name", "effect"]] for each in (loaded, explainer))
+    assert len(first)
+    pd.testing.assert_frame_equal(again, first, atol=1e-4)
     moods = [[text for text, label in zip(TEXTS, LABELS, strict=True) if label == mood] for mood in (0, 1)]
     change = loaded.drift(*moods).groupby("label")["change"].sum()
     assert change["negative"] < 0 < change["positive"]
