@@ -12,7 +12,7 @@ from ..data.task import Task
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, affordable, together
 from ..naming.describing import renamed_for_classes
-from ..naming.names import name_scores
+from ..naming.names import masked_spans, name_scores
 from ..scoring.deletions import deletions
 from ..scoring.scores import score
 from ..scoring.similarity import encoder_name
@@ -59,5 +59,5 @@ def score_names(reading: Reading) -> None:
         return
     concepts = model.concepts
     shares = torch.tensor([[concept.class_scores.get(name, 0.0) for name in data.classes] for concept in concepts])
-    scores = name_scores(concepts, reading.spans, reading.sides(shares))
+    scores = name_scores(concepts, masked_spans(reading), reading.sides(shares))
     model.set_concepts(concepts.having(**scores))

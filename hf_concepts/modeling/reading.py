@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -194,9 +193,8 @@ class Reading:
         return SafeFrame(rows, columns=["text", "span", "strength"])
 
     def typical(self, concept: int, count: int) -> list[int]:
-        """The concept's most typical spans, with no wording twice. Short ones that show its name come first."""
-        spans, record = self.spans, self.concepts[concept]
-        words = re.split("[,:] ", record.name) if record.named_by == "keywords" else []
+        """The concept's most typical spans, with no wording twice. Short ones with its keywords come first."""
+        spans, words = self.spans, self.concepts[concept].keywords[:4]
         own = spans.holds[:, concept].nonzero()[:, 0].tolist()
         sizes = torch.tensor([len(spans.texts[index]) for index in own])
         # Under a dozen characters a clause seldom says what it is about.
@@ -209,7 +207,7 @@ class Reading:
             merit = spans.values[own, concept] * torch.tensor([counts[word] for word in said])
         distinct: dict[str, int] = {}
         for _, text, index in sorted(zip((-merit).tolist(), (spans.texts[i] for i in own), own, strict=True)):
-            distinct.setdefault("".join(filter(str.isalnum, text.casefold())), index)
+            distinct.setdefault("".join(filter(str.isalnum, text.casefold())) or text, index)
         return list(distinct.values())[:count]
 
     def _part(self, rows: Tensor) -> "Reading":

@@ -38,7 +38,7 @@ class Concept:
         effect: The mean change in its class's probability when its spans are deleted from texts that have it.
         idle: Whether it moves nothing: it adds under a point, or little more with an interval that includes zero.
         unsure: Whether it seems to add more, and yet its interval includes zero.
-        by_example: Whether no word is common in its spans, so that its name is one of them.
+        by_example: Whether no word is common in its spans, so that its name only gives examples.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
         coherence: The same for its name and all its keywords together.
         stability: From 0 to 1: the overlap of its clauses with those of its match under other seeds.
@@ -145,8 +145,12 @@ class Concepts(list[Concept]):
         return [concept.name for concept in self]
 
     def ranked(self) -> list[Concept]:
-        """The one order of every table and page: by what each `adds`. The `idle` follow, and then the unmeasured."""
-        return sorted(self, key=lambda c: (c.effect is None and not c.idle, c.idle, c.effect or 0, -c.activation_rate))
+        """The one order of every table and page: by what each `adds`, and then the `unsure`, `idle` and unmeasured."""
+
+        def place(c: Concept) -> tuple[bool, bool, bool, float, float]:
+            return c.effect is None and not c.idle, c.idle, c.unsure, c.effect or 0, -c.activation_rate
+
+        return sorted(self, key=place)
 
     @property
     def note(self) -> str:

@@ -1,6 +1,8 @@
 """Concept records: a class, a threshold, keywords and a name for each concept."""
 
 from collections import Counter
+from collections.abc import Container, Sequence
+from itertools import chain, count
 
 import numpy as np
 import torch
@@ -14,13 +16,14 @@ from ..modeling.reading import Reading
 from ..modeling.records import Concept, Concepts
 from ..modeling.thresholds import class_scores, members
 from ..text.pairs import Text, joined
-from .keywords import Vocabulary
-from .names import span_names
+from .keywords import CommonWords, Vocabulary
+from .names import masked_spans, span_names
 
 MAX_DESCRIBED = 50_000  # texts; more are sampled
 TOP_TEXTS = 100
 _BACKGROUND = 10_000
 _NAME_WORDS = 3
+_ORDINALS = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 
 
 def describe_state(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS) -> Concepts:
@@ -42,8 +45,9 @@ def describe_spans(reading: Reading) -> Concepts:
     """Describe each concept by the spans that have it. Its threshold is that of its estimate in the state."""
     data, spans = reading.data, reading.spans
     shares = F.normalize(spans.holds.double().T @ data.task.membership(spans.logits).double(), p=1)
-    keywords, found = span_names(spans, reading.sides(shares))
-    names = _distinct([name.text for name in found], [data.classes[index] for index in shares.argmax(1)])
+    keywords, found = span_names(masked_spans(reading), reading.sides(shares), CommonWords(map(joined, reading.texts)))
+    labels = [data.classes[index] for index in shares.argmax(1)]
+    names = _distinct([name.text for name in found], labels, [list(words) for words in keywords])
     breaks = members(reading.model.encode_all(data.hidden).numpy())[1]
     records = _records(data.classes, names, keywords, torch.tensor(reading.member.mean(0)), shares, breaks)
     return records.having(by_example=[name.by_example for name in found])
@@ -51,11 +55,8 @@ def describe_spans(reading: Reading) -> Concepts:
 
 def renamed_for_classes(before: Concepts, after: Concepts) -> Concepts:
     """`after`, where a name that ends in the class that it had `before` now ends in its new one."""
-    bare = [
-        c.name.removesuffix(f" ({c.index})").removesuffix(f" ({c.label})") if c.named_by == "keywords" else c.name
-        for c in before
-    ]
-    names = _distinct(bare, [c.label or "" for c in after])
+    bare = [c.name.replace(f" ({c.label})", "") if c.named_by == "keywords" else c.name for c in before]
+    names = _distinct(bare, [c.label or "" for c in after], [c.keywords for c in after])
     return after.having(name=[names[c.index] if c.named_by == "keywords" else c.name for c in after])
 
 
@@ -96,28 +97,35 @@ def _keywords(texts: list[Text], codes: Array, member: Array, top_texts: int) ->
 
 
 def _names(keywords: list[list[str]]) -> list[str]:
-    """Each concept's leading keywords, without two forms of a word, and with more where names would clash."""
+    """Each concept's leading keywords, without two forms of a word."""
     names: list[str] = []
     for index, candidates in enumerate(keywords):
         chosen: list[str] = []
         for keyword in candidates:
-            if len(chosen) >= _NAME_WORDS and ", ".join(chosen) not in names:
-                break
-            if _stems(keyword).isdisjoint(_stems(" ".join(chosen))):
+            if len(chosen) < _NAME_WORDS and _stems(keyword).isdisjoint(_stems(" ".join(chosen))):
                 chosen.append(keyword)
-        name = ", ".join(chosen) or f"concept {index}"
-        names.append(f"{name} ({index})" if name in names else name)
+        names.append(told_apart(", ".join(chosen) or f"concept {index}", candidates, names))
     return names
 
 
-def _distinct(names: list[str], labels: list[str]) -> list[str]:
-    """Names that would clash get their class, if that tells them apart, and then their index."""
-    names = [name or f"concept {index}" for index, name in enumerate(names)]
-    for suffixes in (labels, range(len(names))):
-        pairs = list(zip(names, suffixes, strict=True))
-        kinds = Counter(name for name, _ in set(pairs))
-        names = [f"{name} ({suffix})" if kinds[name] > 1 else name for name, suffix in pairs]
-    return names
+def _distinct(names: list[str], labels: list[str], keywords: list[list[str]]) -> list[str]:
+    """Names that would clash are `told_apart` within a class, and get their class if another has them too."""
+    by_label: dict[str, list[str]] = {}
+    own = []
+    for index, (name, label) in enumerate(zip(names, labels, strict=True)):
+        taken = by_label.setdefault(label, [])
+        taken.append(told_apart(name or f"concept {index}", keywords[index], taken))
+        own.append(taken[-1])
+    counts = Counter(own)
+    return [f"{name} ({label})" if counts[name] > 1 else name for name, label in zip(own, labels, strict=True)]
+
+
+def told_apart(name: str, keywords: Sequence[str], taken: Container[str]) -> str:
+    """The name or, if that is taken, the name with one more word. A bare number would look like a count."""
+    new = [keyword for keyword in keywords if _stems(keyword).isdisjoint(_stems(name.replace(",", "")))]
+    choices = [name, *(f"{name}, {keyword}" for keyword in new), *(f"{name} ({nth} kind)" for nth in _ORDINALS)]
+    last_resorts = (f"{name} (kind {number})" for number in count(len(_ORDINALS) + 2))
+    return next(choice for choice in chain(choices, last_resorts) if choice not in taken)
 
 
 def _stems(phrase: str) -> set[str]:

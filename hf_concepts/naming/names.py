@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from itertools import permutations, product
 from typing import NamedTuple
 
@@ -10,10 +11,13 @@ import regex
 from sklearn.metrics import average_precision_score
 
 from ..data.arrays import Array
-from ..modeling.reading import Spans
+from ..modeling.reading import Reading, Spans
 from ..modeling.records import Concept
+from ..text.pairs import joined
+from ..text.phrases import is_negation, phrases
+from ..text.shapes import masked_part, shaped
 from ..text.words import UNSPACED, folded, pieces
-from .keywords import Vocabulary, closed, terms
+from .keywords import CommonWords, Vocabulary, closed, holds, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
 _COMMON = 0.1  # of a concept's spans hold each word of its name
@@ -25,24 +29,24 @@ _LEANS = 0.4
 _REPEATED, _PHRASE_WORDS, _EXAMPLE_WORDS = 0.5, 6, 4
 _WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
 _SLIGHT = 0.02  # of a subject's, for a direction
-_HEDGES = "very|that|so|as|too|a|an|the|be|been|really|at|all|quite|even|to|have|it|much|exactly|particularly|ever"
-_NEGATED = regex.compile(
-    rf"(?i)\b(?:not|\w+n['’]t|cannot|never)\b(?:\s+(?:{_HEDGES})\b)*+"
-    r"(?:\s+((?:(?:go|going|come|coming)\s+)?\p{L}+))?"
-)
-_IN_WORD = regex.compile(rf"(?V1)[\w--{UNSPACED}]")
-_MENTION = regex.compile(r"@\w+")
+_CONTRACTION = regex.compile(r"^\w+n't")
 _EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way", "overall", "soon", "dont", "lot", "thing"}
 _EMPTY |= {"definitely", "probably", "highly", "absolutely", "extremely", "actually", "simply", "fairly", "pretty"}
 
 
 def words(text: str) -> dict[str, str]:
     """A text's content words by their singular. A negated one counts as "not good", and no longer as "good"."""
-    text = _MENTION.sub(" ", text)
-    rest = _NEGATED.sub(" - ", text) if " " in text.strip() else text
-    found = {word: word for word in terms(rest) if " " not in word}
-    for said in (" ".join(folded(match[1]).split()) for match in _NEGATED.finditer(text) if match[1]):
-        found |= {f"not {word}": f"not {said}" for word in terms(said.split()[-1])}
+    text = folded(text)
+    found = {word: word for word in terms(text) if " " not in word}
+    for start, end in phrases(text):
+        own = {text[piece.start : piece.end]: piece.end for piece in pieces(text, start, end)}
+        if len(own) < 2 or not any(map(is_negation, own)):
+            continue
+        negated = [word for word in own if word in found and not is_negation(word)]
+        found = {word: shown for word, shown in found.items() if word not in own}
+        if negated:
+            last = max(stop for word, stop in own.items() if word in negated or is_negation(word))
+            found[f"not {negated[-1]}"] = _CONTRACTION.sub("not", " ".join(text[start:last].split()))
     plural = [word for word in found if len(word) > 4 and word[-1] == "s" != word[-2]]
     return {word[:-1] if word in plural else word: found[word] for word in sorted(found)}
 
@@ -52,69 +56,73 @@ class Name(NamedTuple):
     by_example: bool = False
 
 
-def span_names(spans: Spans, sides: Array) -> tuple[list[dict[str, float]], list[Name]]:
-    """Each concept's keywords, and a name such as "service: slow". `sides` is as in `name_scores`."""
-    texts, holds = [_MENTION.sub(" ", text).strip() or text for text in spans.texts], spans.holds.numpy()
-    vocabulary, read = Vocabulary(texts), {text: words(text) for text in set(texts)}
+def masked_spans(reading: Reading) -> Spans:
+    """The spans with addresses, numbers and codes written as their shapes, even where a span is only a piece of one."""
+    spans, wholes = reading.spans, [joined(text) for text in reading.texts]
+    found = [shaped(whole) for whole in wholes]
+    places = zip(spans.rows.tolist(), spans.places.tolist(), strict=True)
+    return replace(spans, texts=[masked_part(wholes[row], found[row], *place) for row, place in places])
+
+
+def span_names(spans: Spans, sides: Array, public: CommonWords) -> tuple[list[dict[str, float]], list[Name]]:
+    """Each concept's keywords, and a name such as "service: slow", all made of what is `public`.
+
+    `spans` are `masked_spans`, and `sides` is as in `name_scores`.
+    """
+    texts, has = spans.texts, spans.holds.numpy()
+    vocabulary, read = Vocabulary(texts, public), {text: words(text) for text in set(texts)}
     holders: dict[str, list[int]] = {}
     for index, text in enumerate(texts):
         for word in read[text].keys() - (_EMPTY if " " in text else set()):
             holders.setdefault(word, []).append(index)
-    sizes = holds.sum(0)
-    counts = {word: holds[rows].sum(0) for word, rows in holders.items() if len(rows) > 1}
+    sizes = has.sum(0)
+    counts = {word: has[rows].sum(0) for word, rows in holders.items() if len(rows) > 1}
     spread = {word for word, n in counts.items() if (n > _FEW * sizes).sum() >= max(len(sizes) / 2, _FEWEST)}
     keywords, names = [], []
     for concept, side in enumerate(sides.T):
-        rows = np.flatnonzero(own := holds[:, concept]).tolist()
+        rows = np.flatnonzero(own := has[:, concept]).tolist()
         said = [folded(texts[row]) for row in rows]
         forms = Counter(pair for row in rows for pair in read[texts[row]].items())
         shown = dict(sorted(forms, key=forms.__getitem__))  # the commonest form comes last, and stays
         least = max(2, _COMMON * len(rows))
-        common = sorted(word for word, n in counts.items() if n[concept] >= least and forms[word, shown[word]] >= least)
-        common = [word for word in common if all(_n_with(part, said) >= least for part in shown[word].split()[:-1])]
+        common = sorted(word for word, n in counts.items() if n[concept] >= least)
+        common = [word for word in common if shown[word].removeprefix("not ") in public]
         parts = _name({word: np.array(holders[word]) for word in common}, own, side | own, spread)
         subject, direction = ({row for word in part for row in holders[word] if own[row]} for part in parts)
         if len(subject & direction) * len(rows) < _TOGETHER * len(subject) * len(direction):  # a colon would join them
             parts = [*parts[0], *parts[1]][:3], []
-        name = ": ".join(", ".join(_phrased([shown[word] for word in part], said)) for part in parts if part)
+        name = ": ".join(", ".join(_phrased([shown[word] for word in part], said, public)) for part in parts if part)
         keywords.append(vocabulary.keywords(rows))
-        name = _repeated(said) or name
-        names.append(Name(name) if name or not rows else Name(_example(said, keywords[-1]), True))
+        name = _repeated(said, public) or name
+        names.append(Name(name) if name or not rows else Name(_example(keywords[-1]), True))
     return keywords, names
 
 
 def _n_with(phrase: str, said: list[str]) -> int:
     """How many of the texts hold the phrase in whole words."""
-    return sum(_holds(text, phrase) for text in said)
+    return sum(holds(text, phrase) for text in said)
 
 
-def _holds(text: str, phrase: str) -> bool:
-    start = -1
-    while (start := text.find(phrase, start + 1)) >= 0:
-        if not (start and _IN_WORD.match(text, start - 1)) and not _IN_WORD.match(text, start + len(phrase)):
-            return True
-    return False
-
-
-def _phrased(chosen: list[str], said: list[str]) -> list[str]:
+def _phrased(chosen: list[str], said: list[str], public: CommonWords) -> list[str]:
     """Words that mostly stand side by side are one phrase."""
-    chosen = list(dict.fromkeys(_whole(word, said) for word in chosen))
+    chosen = list(dict.fromkeys(_whole(word, said, public) for word in chosen))
     chosen = [word for word in chosen if not (regex.match(UNSPACED, word) and sum(word in each for each in chosen) > 1)]
     for (first, second), gap in product(permutations(chosen, 2), (" ", "")):
         count = _n_with(phrase := first + gap + second, said)
-        if count >= max(_COMMON * len(said), _PHRASE * min(_n_with(first, said), _n_with(second, said))):
-            return _phrased([phrase if word == first else word for word in chosen if word != second], said)
+        least = max(_COMMON * len(said), _PHRASE * min(_n_with(first, said), _n_with(second, said)))
+        if count >= least and phrase in public:
+            return _phrased([phrase if word == first else word for word in chosen if word != second], said, public)
     return chosen
 
 
-def _whole(word: str, said: list[str]) -> str:
+def _whole(word: str, said: list[str], public: CommonWords) -> str:
     """In a script without spaces, a lone character with the word that it often leans on."""
     if not regex.fullmatch(UNSPACED, word):
         return word
     own = [text for text in said if word in text]
     pairs = Counter(run for text in own for run in dict.fromkeys(_windows(text, 2)) if word in run and run != word)
     least = max(_LEANS * len(own), _COMMON * len(said))
-    return next((run for run, count in pairs.most_common(1) if count >= least), word)
+    return next((run for run, count in pairs.most_common(1) if count >= least and run in public), word)
 
 
 def _windows(text: str, size: int) -> list[str]:
@@ -123,29 +131,19 @@ def _windows(text: str, size: int) -> list[str]:
     return [text[first.start : last.end] for first, last in zip(own, own[min(size, len(own)) - 1 :], strict=False)]
 
 
-def _repeated(said: list[str]) -> str:
+def _repeated(said: list[str], public: CommonWords) -> str:
     """The longest phrase of three words or more that half of the spans share, as they do a footer."""
     for size in range(_PHRASE_WORDS, 2, -1) if len(said) >= _FEWEST else ():
         found = Counter(run for text in said[:200] for run in dict.fromkeys(_windows(text[:300], size)))
         for phrase, _ in found.most_common(1):
-            if len(_windows(phrase, 1)) >= 3 and _n_with(phrase, said) >= _REPEATED * len(said):
+            if len(_windows(phrase, 1)) >= 3 and _n_with(phrase, said) >= _REPEATED * len(said) and phrase in public:
                 return phrase
     return ""
 
 
-def _example(said: list[str], keywords: dict[str, float]) -> str:
-    """A few typical words in a row. Each is in several spans: a name is published, and a rare word may be private."""
-    spelt = [_windows(text[:300], 1) for text in said[:500]]
-    counts = Counter(word for own in spelt for word in set(own))
-    if 2 * sum(len(own) == 1 for own in spelt) > len(spelt):
-        return f"e.g. {', '.join(list(keywords)[:_EXAMPLE_WORDS])}" if keywords else ""
-    runs = {run: _windows(run, 1) for text in said[:500] for run in _windows(text[:300], _EXAMPLE_WORDS)}
-    merit = {
-        run: sum(keywords.get(word, 0) for word in set(own))
-        for run, own in runs.items()
-        if all(counts[word] > 1 for word in own)
-    }
-    return f'e.g. "{max(merit, key=merit.__getitem__)}"' if merit else ""
+def _example(keywords: dict[str, float]) -> str:
+    """The name of a concept that no word is common in."""
+    return f"e.g. {', '.join(list(keywords)[:_EXAMPLE_WORDS])}" if keywords else ""
 
 
 def _name(holders: dict[str, Array], own: Array, side: Array, spread: set[str]) -> tuple[list[str], list[str]]:

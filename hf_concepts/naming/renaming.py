@@ -8,8 +8,10 @@ from typing import Any
 from ..data.progress import progress
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading
+from .describing import told_apart
 
 MAX_NAME = 80  # characters
+_ROOM = 16  # of those are kept free in a model's name, for a word that tells it from another
 N_EXAMPLES = 12
 _POOL = 4 * N_EXAMPLES  # a concept's most typical passages, over which its examples are spread
 
@@ -51,9 +53,8 @@ def name_with(reading: Reading, namer: Namer, chosen: Sequence[int | str] | None
             pool = reading.passages(index, _POOL)
             examples = pool[:: max(1, len(pool) // N_EXAMPLES)][:N_EXAMPLES]
             if examples and (name := _tidied(namer(examples))):
-                while name in current[:index] + current[index + 1 :]:
-                    name = f"{name} ({index})"
-                names[index] = current[index] = name
+                short = [word for word in concepts[index].keywords if len(word) <= _ROOM - 2]
+                names[index] = current[index] = told_apart(name, short, current[:index] + current[index + 1 :])
             else:
                 skipped.append(index)
             bar.update()
@@ -65,4 +66,4 @@ def name_with(reading: Reading, namer: Namer, chosen: Sequence[int | str] | None
 def _tidied(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"The namer returned {name!r:.60}. It must return a string.")
-    return " ".join(name.split())[: MAX_NAME - 16].strip()  # with room for an index
+    return " ".join(name.split())[: MAX_NAME - _ROOM].strip()

@@ -13,6 +13,7 @@ from ..data.duplicates import distinct_rows
 from ..modeling.reading import Reading
 from ..text.edits import deleted
 from ..text.pairs import Span, Text, joined, parts
+from ..text.shapes import masked
 from ..text.texts import text_hashes
 from ..text.words import folded, words
 from .estimates import Cases
@@ -43,13 +44,13 @@ class Removals:
         for index, concept in spans.holds.nonzero().tolist():
             if owners[index] in rank and places[index][0] < places[index][1]:
                 own.setdefault((owners[index], concept), []).append(index)
-        keywords = [set(" ".join([c.name.replace(",", ""), *c.keywords]).split()) for c in reading.concepts]
+        keywords = [set(" ".join(concept.keywords).split()) for concept in reading.concepts]
         self.all: list[Removal] = []
         for row, concept in sorted(own, key=lambda pair: (rank[pair[0]], pair[1])):
             text, gone = reading.texts[row], [(places[i][0], places[i][1]) for i in own[row, concept]]
             if _empties(text, gone):
                 said = (word for span in gone for word in words(joined(text), *span))
-                gone = [word for word in said if folded(joined(text)[slice(*word)]) in keywords[concept]]
+                gone = [word for word in said if folded(masked(joined(text)[slice(*word)])) in keywords[concept]]
             if gone and not _empties(text, gone):
                 self.all.append(Removal(row, concept, gone))
 

@@ -11,10 +11,10 @@ NUMBER, CODE, EMAIL, URL, HANDLE = SHAPES = ("<number>", "<code>", "<email>", "<
 _LETTER = rf"[\w--{UNSPACED}]"  # a script without spaces may run straight into an address
 _CANDIDATE = regex.compile(
     rf"""(?V1x)
-    (?P<url> (?i:[a-z]{{2,8}}://|www\.) [[\x21-\x7e]--[<>"'`)\]}}]]* [\w/=&&\p{{ASCII}}] )
+    (?P<url> (?<!{_LETTER}) (?i:[a-z]{{2,8}}://|www\.) [[\x21-\x7e]--[<>"'`)\]}}]]* [\w/=&&\p{{ASCII}}] )
     | (?P<email> (?<![{_LETTER}.+%\-]) [{_LETTER}.+%\-]++ @ [{_LETTER}\-]++ (?:\.[{_LETTER}\-]++)++ )
     | (?P<handle> (?<!{_LETTER}) @ {_LETTER}++ )
-    | (?P<word> {_LETTER}++ )
+    | (?P<with_digits> (?<!{_LETTER}) [{_LETTER}--\d]*+ \d {_LETTER}*+ )
     """
 )
 _DIGITS = regex.compile(r"\d+")
@@ -37,11 +37,11 @@ def shaped(text: str) -> list[Shaped]:
     """
     found = []
     for match in _CANDIDATE.finditer(text):
-        if match.lastgroup != "word":
+        if match.lastgroup != "with_digits":
             found.append(Shaped(*match.span(), f"<{match.lastgroup}>"))
         elif _PLAIN_NUMBER.fullmatch(match[0]):
             found += [Shaped(*digits.span(), NUMBER) for digits in _DIGITS.finditer(text, *match.span())]
-        elif _DIGITS.search(match[0]):
+        else:
             found.append(Shaped(*match.span(), CODE))
     return found
 

@@ -11,7 +11,6 @@ import hf_concepts as hc
 from hf_concepts.classifier import rewriting
 from hf_concepts.classifier.passages import read_clauses
 from hf_concepts.modeling.reading import Reading
-from hf_concepts.naming.names import words
 from hf_concepts.text.edits import Change, rewritten
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -142,14 +141,6 @@ def test_a_name_is_scored_by_its_words(found):
     copy.rename({0: "zebra"})
     assert copy.concepts[0].name_score < before.name_score - 0.05
     assert hc.Concept(index=0, name="a", coherence=0.1, stability=0.2).flags == ["incoherent", "unstable"]
-
-
-def test_a_negated_word_is_another_word():
-    assert words("@anna Nothing was very good, I won't go back") == {
-        "good": "good",
-        "not back": "not go back",
-        "nothing": "nothing",
-    }
 
 
 def test_the_count_follows_the_data(classifier):

@@ -5,7 +5,7 @@ import torch
 import hf_concepts as hc
 from hf_concepts.modeling.thresholds import class_scores, segments
 from hf_concepts.naming.describing import _names, describe_state
-from hf_concepts.naming.keywords import Vocabulary, terms
+from hf_concepts.naming.keywords import CommonWords, Vocabulary, terms
 
 
 def test_keywords_come_from_the_activating_texts():
@@ -45,7 +45,14 @@ def test_terms():
     ],
 )
 def test_keywords_in_any_script(group, others, expected):
-    assert list(Vocabulary(group + others).keywords(range(len(group)))) == [expected]
+    common = CommonWords(f"{text} - {other}" for text in group for other in "abcde")
+    assert list(Vocabulary(group + others, common).keywords(range(len(group)))) == [expected]
+
+
+def test_a_keyword_takes_five_distinct_texts_and_a_number_is_only_its_shape():
+    group = [f"refund, {word}, 4471, rarely" for word in "abcd"] * 2 + ["refund, 4471"]
+    keywords = Vocabulary(group + ["a day"] * 9).keywords(range(len(group)))
+    assert keywords == {"<number>": 1, "refund": 1}
 
 
 def test_names_differ_and_repeat_no_word():
@@ -54,7 +61,7 @@ def test_names_differ_and_repeat_no_word():
         "red, bat, ball",
         "red, bat, ball, run",
         "a",
-        "a (3)",
+        "a (second kind)",
         "concept 4",
     ]
 

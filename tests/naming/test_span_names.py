@@ -4,20 +4,28 @@ import random
 
 import numpy as np
 import pytest
+import tiny
 import torch
 import torch.nn.functional as F
 
+import hf_concepts as hc
 from hf_concepts.modeling.reading import Spans
 from hf_concepts.modeling.records import Concept, Concepts
 from hf_concepts.naming.describing import renamed_for_classes
-from hf_concepts.naming.names import span_names
+from hf_concepts.naming.keywords import CommonWords
+from hf_concepts.naming.names import span_names, words
+
+
+def public(texts):
+    """As if each span stood in five texts."""
+    return CommonWords(f"{text} - {other}" for text in texts for other in "abcde")
 
 
 def names(*concepts):
     texts = [text for own in concepts for text in own]
     holds = F.one_hot(torch.tensor([index for index, own in enumerate(concepts) for _ in own])).bool()
     spans = Spans(torch.arange(len(texts)), torch.zeros(len(texts), 2), texts, torch.zeros(len(texts), 2), holds, holds)
-    return span_names(spans, np.ones(holds.shape, bool))[1]
+    return span_names(spans, np.ones(holds.shape, bool), public(texts))[1]
 
 
 def rare(count, stem="x"):
@@ -37,7 +45,7 @@ def test_a_rare_word_names_nothing_and_an_example_holds_none():
     [name, _] = names(
         [f"{word} {word}s" for word in rare(60)] + ["zed was sewing", "ann was sewing", "was sewing"], ["a dog"] * 5
     )
-    assert name == ('e.g. "was sewing"', True)
+    assert name == ("e.g. sewing", True)
 
 
 def test_grammar_in_another_language_names_nothing():
@@ -62,16 +70,55 @@ def test_naming_many_words_draws_on_no_generator_of_the_callers():
 def test_a_colon_joins_only_words_that_are_said_together(last, name):
     texts, holds = ["women"] * 8 + [last] * 3 + ["women"] * 4 + ["nice"] * 10, torch.eye(2)[[0] * 11 + [1] * 14].bool()
     spans = Spans(torch.arange(25), torch.zeros(25, 2), texts, torch.zeros(25, 2), holds, holds)
-    assert span_names(spans, holds.numpy())[1][0].text == name
+    assert span_names(spans, holds.numpy(), public(texts))[1][0].text == name
 
 
-def test_names_that_clash_get_only_what_tells_them_apart():
+def test_names_that_clash_differ_by_a_word():
     def listed(*labels):
-        return Concepts(Concept(index=index, name="x", label=label) for index, label in enumerate(labels))
+        keywords = [["women"], ["women", "ladies"], ["women"]]
+        return Concepts(Concept(index=i, name="women", label=labels[i], keywords=keywords[i]) for i in range(3))
 
     before = renamed_for_classes(listed("a", "a", "b"), listed("a", "a", "b"))
-    assert before.names == ["x (a) (0)", "x (a) (1)", "x (b)"]
-    assert renamed_for_classes(before, listed("a", "a", "a")).names == ["x (0)", "x (1)", "x (2)"]
+    assert before.names == ["women (a)", "women, ladies", "women (b)"]
+    assert renamed_for_classes(before, listed("a", "a", "a")).names == ["women", "women, ladies", "women (second kind)"]
+
+
+def test_an_uncertain_concept_comes_after_the_certain_ones():
+    doubts = [{"effect": -0.6, "unsure": True}, {"effect": 0.0, "idle": True}, {"effect": -0.1}, {}]
+    listed = Concepts(Concept(index=index, name="a", **doubt) for index, doubt in enumerate(doubts))
+    assert [concept.index for concept in listed.ranked()] == [2, 0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Nothing was very good, I won't go back there",
+            {"nothing": "nothing", "good": "good", "not back": "not go back"},
+        ),
+        ("es war nicht gut", {"es": "es", "war": "war", "not gut": "nicht gut"}),
+        ("it was too loud", {"not loud": "too loud"}),
+        ("iyi değil", {"not iyi": "iyi değil"}),
+    ],
+)
+def test_a_negated_word_is_another_word(text, expected):
+    assert words(text) == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{"grain": "clause"}, {"grain": "word"}, {"preset": "fast"}])
+def test_no_name_or_keyword_holds_what_few_texts_do(options):
+    """Two texts repeat a private line, and each of forty has an address and a number of its own."""
+    texts, users = tiny.long_reviews(260)[0], rare(40, "user")
+    for row, user in enumerate(users):
+        texts[row] = f"awful {user}.roe@example.org 77{row} rude, " * 2 + texts[row]
+    texts += [f"{word} slow marjorie hallworth, " * 6 for word in ("soup", "gate")]
+    classifier = hc.Classifier(tiny.trained_model(), tiny.tokenizer())
+    found = hc.discover(classifier, texts, n_concepts=6, encoder=False, steps=2, held_out=0.05, **options).concepts
+    said = " ".join(word for concept in found for word in (concept.name, *concept.keywords))
+    assert "awful" in said
+    assert not [word for word in ("marjorie", "hallworth", "user", "roe", "example", "77") if word in said]
+    assert "<email>" in said or options == {"grain": "word"}
 
 
 def test_concepts_too_rare_to_measure_stand_apart_though_none_is_idle():

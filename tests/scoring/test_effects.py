@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tiny
 from scipy.special import expit
 
 import hf_concepts as hc
@@ -61,7 +62,7 @@ def test_the_measure_gives_the_class_and_sets_the_idle_apart():
     ]
     found.fallback = measured.with_fallback(found, np.array([0.5, 0.5])).fallback
     lines = repr(found).splitlines()
-    assert "next to nothing" in lines[4] and "c0" in lines[5] and "+10 pts?" in lines[2] and '"benign"' in lines[-1]
+    assert "next to nothing" in lines[4] and "c0" in lines[5] and "+10 pts?" in lines[3] and '"benign"' in lines[-1]
 
 
 def test_the_listed_concepts_lead_the_scores_beside_random_spans(explainer):
@@ -69,3 +70,10 @@ def test_the_listed_concepts_lead_the_scores_beside_random_spans(explainer):
     assert scores.summary["span_effect"] == pytest.approx(np.mean(scores.intervals["span_effect"]))
     assert scores.summary["span_effect"] > scores.control["span_effect"]
     assert repr(scores).index("Random spans") < repr(scores).index("Recovery accuracy")
+
+
+def test_a_concepts_name_changes_neither_its_effect_nor_its_examples(explainer):
+    texts = tiny.reviews(120, seed=5)[0]  # of one clause each, so that only some words of a span can go
+    effects, examples = explainer.effects(texts), explainer.examples(0)
+    explainer.rename({concept.index: f"the very {'a ' * concept.index}one" for concept in explainer.concepts})
+    assert explainer.effects(texts)["effect"].equals(effects["effect"]) and explainer.examples(0).equals(examples)
