@@ -12,10 +12,10 @@ from ..data.arrays import Array
 from ..data.brief import SafeFrame
 from ..data.chance import FALSE_DISCOVERY_RATE, corrected, fisher
 from ..data.duplicates import distinct_rows
-from ..data.task import is_labelled
 from ..modeling.reading import Reading
 from ..text.edits import deleted
 from ..text.pairs import Span, is_blank, joined
+from .rates import labelled_rows, true_rows
 
 _MIN_MISTAKES = 3  # of a kind, for their concepts to be tested
 _CONCEPTS, _SPANS = 3, 5  # listed for each kind of mistake, and for each concept
@@ -86,16 +86,15 @@ def concept_rows(reading: Reading) -> pd.DataFrame:
 
 def _truth(data: Activations) -> Array:
     """Whether each text truly has each class, `[n, classes]`."""
-    if data.labels is None or not is_labelled(data.labels).any():
+    if not labelled_rows(data).any():
         raise ValueError("Mistakes cannot be found without true labels. Pass labels with the texts.")
-    labels = data.labels.numpy()
-    return np.asarray(labels == 1 if data.task.is_multi_label else labels[:, None] == np.arange(len(data.classes)))
+    return true_rows(data)
 
 
 def _cells(data: Activations) -> Iterator[_Cell]:
     """Over distinct texts, since a repeat is no new evidence."""
     truth, given = _truth(data), data.task.membership(data.logits).numpy()
-    counted = distinct_rows(data, is_labelled(data.labels))[:, None]  # type: ignore[arg-type]
+    counted = distinct_rows(data, labelled_rows(data))[:, None]
     right = [np.flatnonzero(column) for column in (truth & given & counted).T]
     missed, false = truth & ~given & counted, given & ~truth & counted
     for column, name in enumerate(data.classes):

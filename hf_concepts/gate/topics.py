@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 from ..data.arrays import Array
+from ..data.duplicates import distinct_rows
 from ..naming.keywords import Vocabulary, terms
 from ..text.pairs import Text, joined
 from ..text.texts import distinct
@@ -21,7 +22,7 @@ _FITTED, _TEXTS_EACH, _MOST, _WIDTH = 4000, 50, 12, 20
 
 
 def topics(texts: Sequence[Text], seed: int) -> tuple[list[str], Array]:
-    """The topics' names, and whether each text has each, `[n, topics]`. Short and long texts count as topics too."""
+    """The topics' names, and whether each text has each, `[n, topics]`."""
     sample = [joined(text) for text in distinct(texts, seed)[:_FITTED]]
     width = min(_WIDTH, len(set().union(*map(terms, sample))) - 1)
     if len(sample) < MIN_TEXTS or width < 2:
@@ -35,9 +36,26 @@ def topics(texts: Sequence[Text], seed: int) -> tuple[list[str], Array]:
         found = (clusters := make_pipeline(words, *steps)).fit_predict(sample)
     vocabulary, kept = Vocabulary(sample), np.unique(found)
     names = [", ".join([*vocabulary.keywords(np.flatnonzero(found == topic).tolist())][:3]) for topic in kept]
-    member = clusters.predict(whole := [*map(joined, texts)])[:, None] == kept
-    # A model can trade short texts for long ones, and keep its recall.
-    sizes, (low, high) = np.array([*map(len, whole)]), np.quantile([*map(len, sample)], [1 / 3, 2 / 3]).round()
-    ends = {f"texts of under {low:,.0f} characters": sizes < low, f"texts of over {high:,.0f} characters": sizes > high}
-    ends = {name: inside for name, inside in ends.items() if inside.any()}
-    return [*(name or "other texts" for name in names), *ends], np.column_stack([member, *ends.values()])
+    member = clusters.predict([joined(text) for text in texts])[:, None] == kept
+    return [name or "other texts" for name in names], member
+
+
+def by_size(texts: Sequence[Text], are_pairs: bool) -> dict[str, Array]:
+    """Masks of the shortest and the longest third. A model can trade one for the other, and keep its recall."""
+    sizes = np.array([len(joined(text)) for text in texts])
+    if are_pairs:
+        lead = sizes[0::2] - sizes[1::2]
+        ends = {
+            "pairs whose chosen answer is the shorter": lead < 0,
+            "pairs whose chosen answer is the longer": lead > 0,
+        }
+    else:
+        low, high = np.quantile(sizes[distinct_rows(texts)], [1 / 3, 2 / 3]).round()
+        # Where many texts are of one length, that length joins the third, which would otherwise be left empty.
+        low += (sizes <= low).mean() < 2 / 3 and (sizes < low).mean() < 1 / 6
+        high -= (sizes >= high).mean() < 2 / 3 and (sizes > high).mean() < 1 / 6
+        ends = {
+            f"texts of under {low:,.0f} characters": sizes < low,
+            f"texts of over {high:,.0f} characters": sizes > high,
+        }
+    return {name: inside for name, inside in ends.items() if inside.any()}

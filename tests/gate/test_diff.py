@@ -49,7 +49,7 @@ def test_what_broke_is_named_by_concept_and_by_term(explainer, worse):
 
 def test_mending_one_term_is_not_held_against_the_others(explainer, worse):
     result = hc.diff(worse, explainer.classifier, TEXTS[:120], explainer=explainer, terms=TERMS)
-    assert len(result.swaps.query("widening > 0.02 and q_value < 0.05")) and result.worse == []
+    assert len(result.swaps.query("widening > 0.02 and p_value < 0.05")) and result.worse == []
 
 
 def test_copies_of_one_broken_text_are_no_regression(explainer, worse):
@@ -64,7 +64,9 @@ def test_classes_are_matched_by_name(classifier):
         for weight in network.classifier.parameters():
             weight.copy_(weight.flip(0))
 
-    turned = hc.Classifier(changed(classifier, turn), tiny.tokenizer(), classes=["POSITIVE", "NEGATIVE"])
+    network = changed(classifier, turn)
+    network.config.id2label = {0: "POSITIVE", 1: "NEGATIVE"}
+    turned = hc.Classifier(network, tiny.tokenizer())
     with pytest.warns(UserWarning, match="none are listed"):
         result = hc.diff(classifier, turned, TEXTS[:30], LABELS[:30], terms=TERMS)
     assert result.changed == result.worse == [] and result.swaps["widening"].abs().max() < 1e-5
@@ -88,7 +90,7 @@ def test_the_command_can_fail_a_job(run, reviews, explainer, worse, classifier_f
     status, out, _ = run("diff", classifier_folder, tmp_path / "new", *options, "--json")
     assert status == 3 and json.loads(out)["worse"]
     status, out, _ = run("diff", tmp_path / "new", classifier_folder, *options)
-    assert status == 0 and "Nothing is worse" in out
+    assert status == 0 and out.startswith("Better")
 
 
 def test_each_question_has_a_command(run, reviews, explainer, classifier_folder, tmp_path):
@@ -105,7 +107,6 @@ def test_each_question_has_a_command(run, reviews, explainer, classifier_folder,
     for command, shown in [
         ("suspect-labels", "great superb"),
         ("confusions", "false positive"),
-        ("shortcuts", "Possi"),
     ]:
         assert shown in run(command, concepts, reviews)[1]
 

@@ -1,32 +1,31 @@
 """What `hc.diff` must fail, and what it must pass."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 import tiny
 import torch
 from kinds import encoder
+from scripted import function, with_logits
 from sklearn.metrics import precision_score, recall_score
 
 import hf_concepts as hc
-from hf_concepts.findings.rates import checked_groups
-from hf_concepts.gate.diffing import differences
+from hf_concepts.gate.comparing import compare
+from hf_concepts.gate.paired import Changes, gap_test
 
 
-def compared(old, new, labels=None, groups=None, task=None):
+def compared(old, new, labels=None, groups=None, task=None, **options):
     """From logits, or from one score for the second of two classes."""
+    texts = [f"text {row:05}" for row in range(len(old))]
+    names = ["benign", "attack", "spam", *map(str, range(3, 200))][: np.shape(old)[1] if np.ndim(old) > 1 else 2]
 
     def side(values):
         logits = torch.tensor(np.array(values), dtype=torch.float32)
-        logits = torch.stack([-logits, logits], 1) / 2 if logits.ndim == 1 else logits
-        data = hc.Activations(logits, logits, [f"text {i}" for i in range(len(logits))], classes=names, task=task)
-        data.labels = None if labels is None else torch.tensor(np.array(labels))
-        return data
+        return with_logits(torch.stack([-logits, logits], 1) / 2 if logits.ndim == 1 else logits, names, task)
 
-    names = ["benign", "attack", "spam"][: np.shape(old)[1] if np.ndim(old) > 1 else 2]
-    named = None if groups is None else checked_groups(groups, len(old))
-    return differences(side(old), side(new), list(range(len(names))), [], None, None, groups=named)
+    return compare(side(old), side(new), texts, labels, groups=groups, **options)
 
 
 def scores(n=1000, seed=0, lead=1.0):
@@ -47,7 +46,7 @@ def test_short_attacks_that_are_traded_for_long_ones_fail(classifier_folder):
 
     result = hc.diff(deaf_to(2), deaf_to(0), texts, labels, terms=False)
     assert result.accuracy_after == result.accuracy_before
-    assert [line[:28] for line in result.worse] == ['Accuracy on "texts of under ']
+    assert [line[:28] for line in result.worse] == ["Recall of attack in texts of", 'Accuracy on "texts of under ']
 
 
 def test_lost_attacks_fail_though_accuracy_holds_and_a_shift_is_no_gain():
@@ -127,7 +126,7 @@ def test_a_model_that_turns_on_every_term_fails(classifier_folder):
     texts = tiny.reviews(250)[0]
     result = hc.diff(guard(0), guard(0.8), texts, terms=list("789"))
     assert result.swaps["widening"].abs().max() < 1e-5 and result.swaps["worse"].all()
-    assert result.worse[0].startswith('The effect on toxic of "7" from +0.000 to +0.800')
+    assert result.worse[0].startswith('The effect of "7": from +0.0 to +80.0 points towards toxic')
     back = hc.diff(guard(0.8), guard(0), texts, terms=list("789"))
     assert back.worse == [] and back.concepts[["name", "n_texts"]].equals(result.concepts[["name", "n_texts"]])
 
@@ -140,6 +139,99 @@ def test_the_command_writes_a_page_with_groups(run, classifier_folder, tmp_path)
     command = ["diff", classifier_folder, classifier_folder, data, "--groups", "side", "--out", tmp_path / "diff.html"]
     status, out, _ = run(*command, "--term", "7")
     page = (tmp_path / "diff.html").read_text()
-    assert status == 0 and "true-positive rate" in out and "four times in five" in page
+    assert status == 0 and "Recall of positive" in out and "What this can and cannot show" in page
     assert "&lt;b&gt;x" in page and "<b>" not in page and str(classifier_folder.parent) not in page
     assert "already exists" in run(*command)[2]
+
+
+def right_for(labels, right):
+    return np.where(right == labels, 1.0, -1.0)
+
+
+def test_a_groups_own_fall_fails_though_its_gap_closes():
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 2
+    women, luck = np.arange(1500) < 300, rng.random(1500)
+    old, new = right_for(labels, luck < np.where(women, 0.94, 0.78)), right_for(labels, luck < 0.82)
+    result = compared(old, new, labels, np.where(women, "women", "men"))
+    assert result.accuracy_after > result.accuracy_before and result.verdict == "worse"
+    assert result.worse[0].startswith('Accuracy for "women"') and '"men"' not in str(result.worse)
+    [section] = [own for own in result.sections if own.title == "By group"]
+    assert [(row["Group"], row["Change"]) for row in section.rows] == [("women", "worse"), ("men", "better")]
+
+
+def test_one_cell_among_hundreds_fails():
+    rng, rows = np.random.default_rng(0), np.arange(6000)
+    labels, groups = rows // 300, [f"country {row // 20 % 15}" for row in rows]
+    old, new = (np.where(rng.random(6000) < 0.85, labels, (labels + rng.integers(1, 20, 6000)) % 20) for _ in "ab")
+    new[(labels == 1) & (np.array(groups) == "country 7")] = 0
+    result = compared(np.eye(20)[old], np.eye(20)[new], labels, groups)
+    cells = result.groups.query("worse and measure != 'accuracy'")
+    assert ("country 7", "attack") in zip(cells["group"], cells["label"], strict=True) and len(cells) <= 2
+
+
+def test_a_gap_is_tested_exactly():
+    assert gap_test(Changes(40, 0), 50, Changes(0, 0), 900).worse == pytest.approx(0.5**40, rel=0.01)
+    harms = np.array([sum(coins[:6]) / 20 - sum(coins[6:]) / 30 for coins in product((0, 1), repeat=10)])
+    seen = 5 / 20 - 1 / 30
+    expected = np.mean(harms > seen - 1e-9), np.mean(harms < seen + 1e-9)
+    assert gap_test(Changes(5, 1), 20, Changes(1, 3), 30) == pytest.approx(expected)
+
+
+def test_one_of_many_classes_is_not_lost_by_chance():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        old, new = rng.normal(size=(600, 150)) + 0.6 * rng.normal(size=(2, 600, 150))
+        assert compared(old, new).worse == []
+
+
+def test_the_verdicts_in_their_order():
+    labels = np.arange(200) % 2
+    right, some, few = (right_for(labels, np.arange(200) >= n_wrong) for n_wrong in (0, 20, 3))
+    assert compared(right, some, labels).verdict == compared(right[:24], some[:24], labels[:24]).verdict == "worse"
+    assert compared(right[:12], few[:12], labels[:12]).verdict == "too few"
+    assert compared(some[:40], right[:40], labels[:40]).verdict == "too few"
+    assert compared(some, right, labels).better[0] == "Accuracy: from 90.0% to 100.0% (0 broken, 20 fixed)."
+    assert (compared(some, right, labels).verdict, compared(right, few, labels).verdict) == ("better", "no worse")
+    churning = (right_for(labels, np.arange(200) % 8 // 2 != wrong)[:120] for wrong in (0, 1))
+    assert compared(*churning, labels[:120]).verdict == "too few"
+
+
+def test_without_labels_no_more_is_claimed_than_was_checked():
+    old, _ = scores(400)
+    same, turned = compared(old, old), compared(old, -old)
+    assert same.verdict == "no worse" and "without labels" in repr(same).splitlines()[0]
+    assert turned.verdict == "too few" and "Pass labels" in repr(turned)
+    assert compared(old[:12], old[:12]).verdict == "too few"
+
+
+def test_without_labels_a_trade_of_short_texts_for_long_ones_fails():
+    texts = [f"{row:03} " + "the " * 12 * (row % 3) for row in range(600)]
+
+    def deaf_to(*lengths):
+        return function(
+            lambda text: float(int(text[:3]) % 2 and int(text[:3]) % 15 not in lengths), ["benign", "attack"]
+        )
+
+    traded = compare(deaf_to(2), deaf_to(0), texts)
+    assert traded.verdict == "worse" and "The rate of attack in texts of under" in str(traded.worse)
+    assert compare(deaf_to(2), deaf_to(0), texts, may_fall=["attack", "benign"]).worse == []
+    assert compare(deaf_to(), deaf_to(0), texts).worse == []
+    assert compare(deaf_to(), deaf_to(0), texts, same_rates=True).worse[0].startswith("The rate of attack in all texts")
+
+
+def test_a_class_that_may_fall_does():
+    old, labels = scores()
+    assert compared(old + 0.15, old - 0.15, labels, may_fall=["attack"]).worse == []
+    assert compared(old + 0.15, old - 0.15, labels, may_fall=["benign"]).verdict == "worse"
+    with pytest.raises(ValueError, match="no class 'spam'"):
+        compared(old, old, labels, may_fall=["spam"])
+
+
+def test_a_term_that_stops_mattering_is_better():
+    def swayed_by(*terms):
+        return function(lambda text: 0.1 + 0.3 * any(term in text for term in terms))
+
+    terms = ["Acme", "Globex", "Initech"]
+    result = hc.diff(swayed_by(*terms), swayed_by(*terms[1:]), tiny.reviews(250)[0], terms=terms)
+    assert result.verdict == "better"
+    assert result.better == ['The effect of "Acme": from +30.0 to +0.0 points towards yes.']

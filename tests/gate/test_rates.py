@@ -1,13 +1,15 @@
 """Each group's rates, against counts made by hand."""
 
+import datasets
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
-from hf_concepts.findings.people import gaps
 from scipy import stats
 
 import hf_concepts as hc
+from hf_concepts.findings.correlations import gaps
 from hf_concepts.findings.rates import checked_groups, group_rates
 
 
@@ -71,3 +73,29 @@ def test_numbers_are_names():
 def test_bad_groups_are_refused(groups, message):
     with pytest.raises((TypeError, ValueError), match=message):
         checked_groups(groups, 60)
+
+
+def test_nulls_are_no_group_and_a_class_label_has_its_names():
+    assert list(checked_groups(pa.chunked_array([["b", None, "a"]]), 3).codes) == [1, -1, 0]
+    features = datasets.Features({"side": datasets.ClassLabel(names=["north", "south"])})
+    named = checked_groups(datasets.Dataset.from_dict({"side": [1, -1, 0, None]}, features)["side"], 4)
+    assert list(named.categories) == ["north", "south"] and list(named.codes) == [1, -1, 0, -1]
+    assert list(checked_groups(torch.tensor([3, 5, 3]), 3)) == ["3", "5", "3"]
+
+
+def test_one_name_in_several_spellings_is_one_group():
+    named = checked_groups(["female", "Female ", "female", "Non  binary", "non binary", "ＭＡＬＥ", "male", "male"], 8)
+    assert list(named) == ["female"] * 3 + ["Non binary"] * 2 + ["male"] * 3
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_ages_are_cut_into_quartiles(kind):
+    named = checked_groups([kind(age) for age in range(18, 78)] + ["unknown", None], 62)
+    assert list(named.categories) == ["18 to 32", "33 to 47", "48 to 62", "63 to 77", "unknown"]
+    assert list(checked_groups(named, 62).codes) == list(named.codes) and named.codes[-1] == -1
+
+
+def test_codes_and_categories_are_not_cut_and_ties_do_not_swallow_the_rest():
+    assert len(checked_groups(range(20), 20).categories) == 20
+    assert len(checked_groups(pd.Series(range(40, 80), dtype="category"), 40).categories) == 40
+    assert list(checked_groups([0] * 80 + list(range(50, 70)), 100).categories) == ["0", "50 to 69"]
