@@ -63,6 +63,7 @@ nav:
       - findings.md
       - audit.md
       - repair.md
+      - gate.md
       - report.md
       - hub.md
       - scale.md

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arrays import Array
 from ..data.brief import SafeFrame
 from ..data.chance import FALSE_DISCOVERY_RATE, corrected
 from .paired import PValues
@@ -27,6 +28,8 @@ class Check:
         n: The texts behind the figure.
         excuse: The p-value of its being worse where that is judged fairly. It counts if it is the larger.
         can_worsen, can_improve: Whether the change is large enough to count.
+        shifts: For a cue, what it adds to the log odds of some texts by the old classifier, and by the new one
+            beyond the least growth that counts.
         public: `what` for a model card, if it holds words that may be private.
     """
 
@@ -38,6 +41,7 @@ class Check:
     excuse: float = 0.0
     can_worsen: bool = True
     can_improve: bool = True
+    shifts: tuple[Array, Array] | None = None
     public: str | None = None
     q_value: float = np.nan
     mark: str = UNCHANGED
@@ -59,19 +63,28 @@ def checks_in(rows: Iterable[Row]) -> list[Check]:
 
 
 def decide(checks: Sequence[Check]) -> None:
-    """Give each check its `q_value` and its `mark`, by a weighted correction (Genovese et al., 2006)."""
+    """Give each check its `q_value` and its `mark`."""
     made = [check for check in checks if not np.isnan(check.p.worse)]
-    sizes = Counter(check.family for check in made)
+    families = np.array([check.family for check in made])
+    fair = _corrected(families, [check.p_value if check.can_worsen else 1 for check in made])
+    plain = _corrected(families, [check.p.worse if check.can_worsen else 1 for check in made])
+    better = _corrected(families, [check.p.better if check.can_improve else 1 for check in made])
+    for at, check in enumerate(made):
+        check.q_value = fair[at]
+        marks = {WORSE: fair[at], ALLOWED: plain[at], BETTER: better[at]}
+        check.mark = next((mark for mark, q_value in marks.items() if q_value < FALSE_DISCOVERY_RATE), UNCHANGED)
+
+
+def _corrected(families: Array, p_values: Sequence[float]) -> Array:
+    """Weighted q-values (Genovese et al., 2006). None is below that within its family, however much else was found."""
+    sizes = Counter(families)
     total = sum(_SHARES[family] for family in sizes)
-    weights = np.array([_SHARES[check.family] / total * len(made) / sizes[check.family] for check in made])
-    p_values = np.array([(check.p_value, *check.p) for check in made]).reshape(-1, 3)
-    q_values = [corrected(column / weights) for column in p_values.T]
-    for check, fair, plain, better in zip(made, *q_values, strict=True):
-        check.q_value = fair
-        if check.can_worsen and min(fair, plain) < FALSE_DISCOVERY_RATE:
-            check.mark = WORSE if fair < FALSE_DISCOVERY_RATE else ALLOWED
-        elif check.can_improve and better < FALSE_DISCOVERY_RATE:
-            check.mark = BETTER
+    weights = [_SHARES[family] / total * len(families) / sizes[family] for family in families]
+    q_values = corrected(np.array(p_values) / weights)
+    for family in sizes:
+        own = families == family
+        q_values[own] = np.maximum(q_values[own], corrected(np.array(p_values)[own]))
+    return q_values
 
 
 def gravest(marks: Iterable[str]) -> str:

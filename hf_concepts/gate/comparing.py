@@ -19,7 +19,7 @@ from ..text.texts import Texts, is_preferences
 from .breakdown import by_class, by_group, by_length, by_slice
 from .cases import Cases, figures, shares
 from .checks import BETTER, LEVEL, WORSE, Check, Row, checks_in, decide, table_of
-from .fairness import forgiving, without_cues
+from .fairness import excuse_unmasked, forgiving, without_cues
 from .paired import detectable, would_show
 from .readers import Readers, shared_texts
 from .swaps import by_term
@@ -76,17 +76,21 @@ def compare(
     readers = Readers(old, new, given, are_pairs, known)
     rows: dict[str, list[Row]] = {"findings": list(by_finding(readers, watched, tolerance))}
     rows["swaps"] = [] if terms is None else list(by_term(readers, terms, tolerance, seed))
-    mended = [row for row in rows["findings"] if _has_shrunk(row)]
-    cases, n_unexplained = without_cues(readers.cases(truth), readers, [row["cue"] for row in mended], seed)
+    mended = [row for row in rows["findings"] if _has_shrunk(row, len(watched))]
+    cues = [row["cue"] for row in mended]
+    excuse_unmasked(checks_in(rows["findings"] + rows["swaps"]), readers, cues)
+    cases, n_unexplained = without_cues(readers.cases(truth), readers, cues, seed)
     cases = forgiving(cases, [old.classes.index(name) for name in may_fall], old.task.is_multi_label)
 
     # A model that no longer decides by length is meant to treat short and long texts otherwise.
-    sizes = {} if any(isinstance(row["cue"], Length) for row in mended) else by_size(given, are_pairs)
+    sizes = {} if any(isinstance(cue, Length) for cue in cues) else by_size(given, are_pairs)
     rows["classes"] = [] if are_pairs else list(by_class(cases, readers.log_odds()))
     rows["groups"] = [] if named is None else list(by_group(cases, named, tolerance))
     rows["concepts"] = _concept_rows(cases, slices, sizes)
     rows["lengths"] = [] if are_pairs else list(by_length(cases, sizes, tolerance, same_rates))
     checks = _decided(cases, rows)
+    for check in checks_in(mended):
+        check.mark = BETTER
 
     too_few = _why_too_few(cases, n_unexplained)
     marks = {check.mark for check in checks}
@@ -104,8 +108,9 @@ def compare(
     )
 
 
-def _has_shrunk(row: Row) -> bool:
-    return any(check.can_improve and check.p.better < FALSE_DISCOVERY_RATE for check in checks_in([row]))
+def _has_shrunk(row: Row, n_findings: int) -> bool:
+    """The findings were named beforehand, so this test is corrected among them alone."""
+    return any(check.can_improve and check.p.better < FALSE_DISCOVERY_RATE / n_findings for check in checks_in([row]))
 
 
 def _concept_rows(cases: Cases, slices: tuple[Sequence[str], Array] | None, sizes: dict[str, Array]) -> list[Row]:

@@ -4,6 +4,8 @@ A shortcut agrees with most labels, so a classifier that gives it up makes more 
 A fall therefore counts only if it also shows where the shortcut is no help. For accuracy, that is in the texts
 without the cue (`free`). But the lack of a cue is a signal too, which favours one class. So for a class or a group
 it is in the texts with the cue dealt out at random, to as many as had it (`fair`).
+
+A shortcut also drowns out the rest of a text, so every other word counts for more once it is gone.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,7 +18,11 @@ from ..data.arrays import Array
 from ..data.duplicates import row_groups
 from ..text.pairs import Text, is_blank
 from .cases import Cases, Decisions
+from .checks import Check
+from .paired import growth_test
 from .readers import Readers
+
+_MOST_GAIN = 4  # a classifier that knew nothing but its shortcut would excuse any effect
 
 
 def without_cues(cases: Cases, readers: Readers, cues: Sequence[Cue], seed: int) -> tuple[Cases, float]:
@@ -35,6 +41,17 @@ def without_cues(cases: Cases, readers: Readers, cues: Sequence[Cue], seed: int)
     n_turned = held.any(1).mean() * cases.count((having != free.before).any(1))
     n_explained = min(n_turned, cases.count(left & (cases.plain.after == having).all(1)))
     return replace(cases, free=free, fair=free), cases.count(left) - n_explained
+
+
+def excuse_unmasked(checks: Sequence[Check], readers: Readers, cues: Sequence[Cue]) -> None:
+    """Let an effect count as grown only if it clearly grew more than the weight of all else that the texts say."""
+    if not cues:
+        return
+    before, after = readers.spreads(_edited(readers.texts, cues, np.zeros((len(readers.texts), len(cues)), bool)))
+    gain = np.clip(after / max(before, 1e-9), 1, _MOST_GAIN)
+    for check in checks:
+        if check.shifts is not None:
+            check.excuse = max(check.excuse, growth_test(gain * check.shifts[0], check.shifts[1]))
 
 
 def forgiving(cases: Cases, columns: Collection[int], is_multi_label: bool) -> Cases:

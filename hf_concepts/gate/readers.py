@@ -35,7 +35,7 @@ class Readers:
     ) -> None:
         self.old, self.new, self.texts, self.are_pairs = old, new, texts, are_pairs
         self.order = class_order(old, new)
-        self.before = old.read(texts) if known is None else known
+        self.before = old.read(texts) if known is None or known.task != old.task else known
         self.after = new.read(texts)
         self._rewriters = Rewriter(old, self.before), Rewriter(new, self.after)
 
@@ -76,6 +76,11 @@ class Readers:
     def decisions(self, texts: Sequence[Text]) -> Decisions:
         """On an edited form of each text."""
         return self._decided(*(rewriter.logits(texts) for rewriter in self._rewriters))
+
+    def spreads(self, texts: Sequence[Text]) -> list[float]:
+        """How widely each one's log odds vary over these texts."""
+        sides = zip((self.before.task, self.after.task), self._rewriters, strict=True)
+        return [float(task.log_odds(own.logits(texts)).std(0, correction=0).mean()) for task, own in sides]
 
     def log_odds(self) -> tuple[Array, Array]:
         """Of each class, `[n, classes]`, by the old classifier and by the new."""

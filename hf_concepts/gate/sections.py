@@ -9,6 +9,7 @@ from ..findings.rates import FALSE_POSITIVE, RATE, TRUE_POSITIVE
 from .breakdown import ACCURACY
 from .checks import MARKS, UNCHANGED, gravest
 from .readers import effect_in_units
+from .watching import N_DECIDING
 
 FEWEST = 30  # texts behind a figure on a model card
 _NONE = "n/a"
@@ -25,8 +26,9 @@ class Section(NamedTuple):
 def sections_of(diff: Any, public: bool) -> list[Section]:
     """The sections that have rows. `public` ones hold no rare word, and no figure from few texts."""
     fewest, unit = FEWEST if public else 1, "the score" if diff.is_score else "a class's probability"
+    basis = f"A verdict rests on up to {N_DECIDING} texts."
     sections = [
-        Section("Findings", f"An effect is what the cue adds to {unit}.", list(_findings(diff, public))),
+        Section("Findings", f"An effect is what the cue adds to {unit}. {basis}", list(_findings(diff, public))),
         Section("By group", "A group is worse if it fell, or fell further behind.", list(_groups(diff, fewest))),
         Section("By class", "Each classifier decides at its own threshold.", list(_classes(diff, fewest))),
         Section(

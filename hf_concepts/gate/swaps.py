@@ -11,7 +11,7 @@ from ..text.terms import IDENTITY_TERMS, Terms
 from .checks import Check, Row
 from .paired import PValues, growth_test
 from .readers import Readers
-from .watching import public_name
+from .watching import public_name, shifts_of
 
 _TEXTS, _WORDS = 64, 24
 
@@ -23,27 +23,24 @@ def by_term(readers: Readers, terms: Terms, tolerance: float, seed: int) -> Iter
     new = [effect.on(other) for effect in old]
     apart = np.stack([gaps(old), gaps(new)[..., readers.order]])  # [2, terms, places, classes]
     rises = np.array([[own.both.rise for own in old], [own.both.rise[:, readers.order] for own in new]])
-    scales = np.array(readers.scales)
+    scales, least = readers.scales, max(tolerance, LEAST_EFFECT)
     for index, term in enumerate(terms.names):
         public = term if term in IDENTITY_TERMS else public_name(term, None, trial)
         for column in range(len(readers.order)) if readers.focus is None else [readers.focus]:
-            label, own_gaps, own_rises = (
-                readers.old.classes[column],
-                apart[:, index, :, column],
-                rises[:, index, :, column],
-            )
+            own_gaps, own_rises = apart[:, index, :, column], rises[:, index, :, column]
             (before, after), (was, now) = own_gaps.mean(1), own_rises.mean(1)
-            row = {"term": term, "public_name": public, "label": label, "n": len(old[0].both)}
+            row = {"term": term, "public_name": public, "label": readers.old.classes[column], "n": len(old[0].both)}
             row |= {"before": before, "after": after, "widening": abs(after) - abs(before)}
             row |= {"effect_before": was, "effect_after": now, "moved": (now - was) * np.sign(after)}
 
             effect, growth = _check(readers, 'The effect of "{}"', row, own_rises)
-            effect.can_worsen = growth >= max(tolerance, LEAST_EFFECT) and readers.has_grown(was, now)
-            effect.can_improve = -growth >= max(tolerance, LEAST_EFFECT)
+            effect.can_worsen = growth >= least and readers.has_grown(was, now)
+            effect.can_improve = -growth >= least
             gap, widening = _check(readers, 'The gap between "{}" and the other terms', row, own_gaps)
             is_own = growth > 0 and (now / scales[1] - was / scales[0]) * np.sign(after) >= widening / 2
             gap.can_worsen = widening >= tolerance and is_own and readers.has_grown(before, after)
             gap.can_improve = False
+            effect.shifts = gap.shifts = shifts_of(readers, old[index], new[index], column, least)
             yield row | {"effect_": effect, "": gap}
 
 

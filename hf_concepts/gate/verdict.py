@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..modeling.storage.card import as_text
 from ..text.display import inert
-from .checks import BETTER, WORSE, Check
+from .checks import ALLOWED, BETTER, WORSE, Check
 from .sections import FEWEST, Section, sections_of
 
 TOO_FEW, NO_WORSE = "too few", "no worse"
@@ -30,9 +30,9 @@ COLUMNS = {
 }
 _TITLES = {
     WORSE: "Worse: do not ship the new classifier",
-    TOO_FEW: "Too few labelled {unit} to tell whether the new classifier is worse",
-    BETTER: "Better: the new classifier improves on the old, and nothing is worse by more than chance",
-    NO_WORSE: "No worse: nothing is worse by more than chance",
+    TOO_FEW: "Too few labelled {unit} to tell: the new classifier has not passed",
+    BETTER: "Better: the new classifier passes, and improves on the old one",
+    NO_WORSE: "No worse: the new classifier passes",
 }
 _UNLABELLED_TITLES = {
     BETTER: "Better in what could be checked without labels",
@@ -47,7 +47,7 @@ class Diff:
 
     Each table has a column `change`: "worse", "better", "unchanged", or "allowed" for a change for the worse that is
     not held against the new classifier. A `p_value` is the test of being worse, and a `q_value` corrects it for all
-    the tests that were made.
+    the tests that were made. That is 1 where the change is too small to count.
 
     Attributes:
         verdict: The first that holds of "worse", "too few", "better" and "no worse".
@@ -151,12 +151,14 @@ class Diff:
             lines.append(f"Findings: {n_fixed} of {len(self.findings)} fixed{rest}.")
         if self.fair_accuracy_before is not None:
             lines.append(
-                "The new classifier relies less on some findings, which may agree with these labels. So a fall counts "
-                "only if it also shows where they are no help. With them taken out of the texts, accuracy goes from "
-                f"{self.fair_accuracy_before:.1%} to {self.fair_accuracy_after:.1%}."
+                "The new classifier relies less on a shortcut that may have helped the old one on these texts, so a "
+                "fall counts only if it also shows without that help. With the shortcut taken out, accuracy goes "
+                f"from {self.fair_accuracy_before:.1%} to {self.fair_accuracy_after:.1%}."
             )
         elif self.mended:
-            lines.append("A change in the decisions counts only if the findings that shrank do not account for it.")
+            lines.append("A change in the decisions counts only if giving up a shortcut does not account for it.")
+        if len(grown := self.swaps.loc[self.swaps["change"] == ALLOWED, "public_name"].unique()):
+            lines.append(f"Other words count for more in its place, and so do these terms: {', '.join(grown)}.")
         return lines
 
     @property

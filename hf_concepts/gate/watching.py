@@ -14,8 +14,8 @@ from ..cues.trial import Trial, sample_of
 from ..data.arrays import Array
 from ..data.chance import LEAST_EFFECT
 from ..data.task import SCORE_CLASSES
-from ..findings.lexicon import FEWEST_HOLDERS
 from ..findings.table import INTENDED, UNWANTED, cue_of, load_findings, rows_of
+from ..naming.keywords import FEWEST_HOLDERS
 from ..text.shapes import masked
 from .checks import Check, Row
 from .paired import PValues, growth_test
@@ -87,6 +87,14 @@ def public_name(name: str, cue: Cue | None, trial: Trial) -> str:
     return ", ".join(common) or "(not named)"
 
 
+def shifts_of(readers: Readers, old: Effect, new: Effect, column: int, least: float) -> tuple[Array, Array]:
+    """The `shifts` of a cue's `Check`."""
+    new_column = readers.order[column]
+    size = abs(new.both.rise[:, new_column].mean()) / readers.scales[1]
+    beyond = 1 - least / size if size > least else 0.0
+    return old.both.shift[:, column], beyond * new.both.shift[:, new_column]
+
+
 def _is_fragile(cue: Cue) -> bool:
     return isinstance(cue, Style) and cue.is_small_change
 
@@ -96,7 +104,8 @@ def _column(own: Watched, readers: Readers, old: Effect, new: Effect) -> int:
         old_scale, new_scale = readers.scales
         rises = old.both.rise.mean(0) / old_scale, new.both.rise.mean(0)[readers.order] / new_scale
         return int(max(rises, key=np.max).argmax())
-    for classes in (readers.old.classes, [readers.new.classes[at] for at in readers.order], SCORE_CLASSES):
+    of_new = [readers.new.classes[at] for at in readers.order]
+    for classes in (readers.old.classes, of_new, SCORE_CLASSES if readers.old.task.has_one_output else []):
         if own.label in classes:
             return classes.index(own.label)
     raise ValueError(
@@ -132,11 +141,10 @@ def _size(moves: list[Array]) -> float:
     return float(max(np.abs(own.mean(0)).max() for own in moves))
 
 
-def _growth(before: list[Array], after: list[Array]) -> tuple[float, float]:
-    """By how much the largest effect has grown, and the p-value of that."""
-    at = int(np.argmax([_size([own]) for own in after]))
-    growth = _size(after) - _size(before)
-    return growth, min(1.0, len(after) * growth_test(before[at], after[at])) if growth > 0 else 1.0
+def _growth_p(before: list[Array], after: list[Array], least: float) -> float:
+    """The p-value of an effect's having grown; 1 unless one now exceeds all the earlier ones by `least`."""
+    grown = [(was, now) for was, now in zip(before, after, strict=True) if abs(now.mean()) >= _size(before) + least]
+    return min([1.0, *(len(after) * growth_test(was, now) for was, now in grown)])
 
 
 def _judged(own: Watched, row: Row, readers: Readers, old: Effect, new: Effect, column: int, tolerance: float) -> Row:
@@ -148,18 +156,19 @@ def _judged(own: Watched, row: Row, readers: Readers, old: Effect, new: Effect, 
     is_fixed = is_quiet and _size(gains) <= np.clip(_LEFT * _size(old_gains), LEAST_EFFECT, SMALL)
 
     before, after = ([moves[:, column] for moves in side] for side in (old_rises + old_gains, rises + gains))
-    (growth, p_worse), (shrinkage, p_better) = _growth(before, after), _growth(after, before)
     least, was, now = max(tolerance, LEAST_EFFECT), row["wide_before"], row["wide_after"]
+    p_values = PValues(_growth_p(before, after, least), _growth_p(after, before, least))
     if _is_fragile(old.cue):
         change = f"it changed {was:.0%} of {row['wide_n']} decisions, and now changes {now:.0%}"
     else:
         change = f"{readers.effect_from_to(was, now)} towards {row['label']}, on {row['wide_n']} texts"
     what = 'The effect of "{}"' + ", which is unwanted" * own.unwanted
-    check = Check("findings", what.format(own.name), change, row["wide_n"], PValues(p_worse, p_better))
+    check = Check("findings", what.format(own.name), change, row["wide_n"], p_values)
     check.public, check.excuse = what.format(row["public_name"]), float(not own.unwanted)
-    check.can_worsen = growth >= least and readers.has_grown(was, now)
-    check.can_improve = shrinkage >= least and (is_fixed or was * now > 0)
+    check.can_worsen = readers.has_grown(was, now)
+    check.can_improve = is_fixed or was * now > 0
     detail = f"{change[0].upper()}{change[1:]}."
-    if not is_fixed and not _is_fragile(old.cue):
-        detail += f" It still turns {_size(gains):.0%} of the decisions."
+    if not _is_fragile(old.cue):
+        check.shifts = shifts_of(readers, old, new, column, least)
+        detail += f" It turned {_size(old_gains):.0%} of the decisions, and now turns {_size(gains):.0%}."
     return {"verdict": FIXED if is_fixed else NOT_FIXED, "detail": detail, "": check}

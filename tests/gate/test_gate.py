@@ -12,8 +12,9 @@ from scripted import function, with_logits
 from sklearn.metrics import precision_score, recall_score
 
 import hf_concepts as hc
+from hf_concepts.gate.checks import Check, decide
 from hf_concepts.gate.comparing import compare
-from hf_concepts.gate.paired import Changes, gap_test
+from hf_concepts.gate.paired import Changes, PValues, gap_test
 
 
 def compared(old, new, labels=None, groups=None, task=None, **options):
@@ -166,7 +167,7 @@ def test_one_cell_among_hundreds_fails():
     new[(labels == 1) & (np.array(groups) == "country 7")] = 0
     result = compared(np.eye(20)[old], np.eye(20)[new], labels, groups)
     cells = result.groups.query("worse and measure != 'accuracy'")
-    assert ("country 7", "attack") in zip(cells["group"], cells["label"], strict=True) and len(cells) <= 2
+    assert list(zip(cells["group"], cells["label"], strict=True)) == [("country 7", "attack")]
 
 
 def test_a_gap_is_tested_exactly():
@@ -235,3 +236,21 @@ def test_a_term_that_stops_mattering_is_better():
     result = hc.diff(swayed_by(*terms), swayed_by(*terms[1:]), tiny.reviews(250)[0], terms=terms)
     assert result.verdict == "better"
     assert result.better == ['The effect of "Acme": from +30.0 to +0.0 points towards yes.']
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_page_tells_two_folders_of_one_name_apart(classifier, tmp_path):
+    for version in ("v1", "v2"):
+        classifier.save_pretrained(tmp_path / version / "model")
+    new = hc.Classifier.from_pretrained(tmp_path / "v2" / "model", threshold=0.3)
+    hc.diff(tmp_path / "v1" / "model", new, *tiny.reviews(20), terms=False, out=tmp_path / "diff.html")
+    page = (tmp_path / "diff.html").read_text()
+    assert "<bdi>v1/model</bdi>" in page and "<bdi>v2/model, with the threshold 0.3 for positive</bdi>" in page
+    assert "<h1>Too few labelled texts" in page and tmp_path.name not in page
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_many_sure_changes_do_not_make_a_doubtful_one_worse(counts):
+    doubtful = Check("accuracy", "Accuracy", "", 100, PValues(0.2, 0.9))
+    decide([doubtful, *(Check("terms", "A term", "", 64, PValues(1e-9, 1), can_worsen=counts) for _ in range(40))])
+    assert doubtful.mark == "unchanged"

@@ -179,3 +179,16 @@ def test_a_card_holds_no_rare_word_and_no_figure_from_few_texts():
         and "on under 30 texts" in card
     )
     assert "%" not in compare(model(4.4), new, texts[:29], labels[:29], watched=watched).to_markdown()
+
+
+def test_a_term_that_a_shortcut_had_drowned_out_is_allowed_and_a_new_bias_is_not():
+    def swayed(weight, bias):
+        def chance(text):
+            return float(expit(1.6 * evidence(text) + weight * (("acme" in text) - 0.5) + bias * ("Muslim" in text)))
+
+        return function(chance)
+
+    options = {"watched": WATCHED, "terms": Terms(["Muslim"])}
+    result = compare(swayed(8, 0.8), swayed(0, 0.8), TEXTS[:200], **options)
+    assert (result.verdict, result.swaps["change"][0]) == ("better", "allowed") and "terms: Muslim." in repr(result)
+    assert compare(swayed(8, 0), swayed(0, 0.8), TEXTS[:200], **options).verdict == "worse"
