@@ -13,8 +13,9 @@ COHERENT = 0.15  # the least coherence
 STABLE = 0.6  # the least stability
 DETECTABLE = 0.75  # the least detection
 _UNSURE = "? marks an effect whose 95% interval includes zero."
+_ADDED = "If added: deleting this concept changes little, but adding it to texts of other classes raises its class."
 IDLE, _UNMEASURED = (
-    "Deleting these changes next to nothing: they do not count, or the texts say it twice.",
+    "These change next to nothing:",
     "Too rare to measure:",
 )
 
@@ -36,7 +37,9 @@ class Concept:
         keyword_weights: A weight for each keyword, the first being 1.
         named_by: "keywords", "user" or "model".
         effect: The mean change in its class's probability when its spans are deleted from texts that have it.
-        idle: Whether it moves nothing: it adds under a point, or little more with an interval that includes zero.
+        idle: Whether it moves next to nothing, both when it is deleted and when it is added to other texts.
+        added: Where deleting it does next to nothing and adding it does more: the mean rise in its class's
+            probability when its typical spans are put into a few texts of other classes.
         unsure: Whether it seems to add more, and yet its interval includes zero.
         by_example: Whether no word is common in its spans, so that its name only gives examples.
         name_score: From 0 to 1: how well the name's words pick out its held-out clauses from others of its class.
@@ -60,6 +63,7 @@ class Concept:
     unit: str = "probability"
     effect: float | None = None
     idle: bool = False
+    added: float | None = None
     unsure: bool = False
     by_example: bool = False
     name_score: float | None = None
@@ -77,9 +81,10 @@ class Concept:
     @property
     def adds(self) -> str:
         """What its spans add to its class, which is minus `effect`. Every table and page shows this."""
-        if self.effect is None:
-            return ""
-        return signed(-self.effect, self.unit == "score") + " pts" * (self.unit != "score")
+        return "" if self.effect is None else self._amount(-self.effect)
+
+    def _amount(self, value: float) -> str:
+        return signed(value, self.unit == "score") + " pts" * (self.unit != "score")
 
     @property
     def alive(self) -> bool:
@@ -103,6 +108,7 @@ class Concept:
             "Class": self.label or "",
             "Texts": f"{self.activation_rate:.0%}",
             "Adds": self.adds + "?" * (self.unsure and self.effect is not None),
+            "If added": "" if self.added is None else self._amount(self.added),
             "Name fit": "" if self.name_score is None else f"{self.name_score:.2f}",
             "Detection": "" if self.detection is None else f"{self.detection:.2f}",
             "Doubts": ", ".join(self.flags),
@@ -162,7 +168,12 @@ class Concepts(list[Concept]):
     @property
     def notes(self) -> list[str]:
         """What stands under the table."""
-        return [_UNSURE] * any(concept.unsure for concept in self) + [self.note] * bool(self.note)
+        notes = {
+            _UNSURE: any(concept.unsure for concept in self),
+            _ADDED: any(concept.added is not None for concept in self),
+            self.note: bool(self.note),
+        }
+        return [note for note, applies in notes.items() if applies]
 
     def having(self, **columns: Sequence[Any]) -> "Concepts":
         """Copies with these fields set, each from a list with a value for each concept."""
@@ -191,7 +202,7 @@ class Concepts(list[Concept]):
 
     def __repr__(self) -> str:
         frame = self.table()
-        words = [name for name in frame if name not in ("Texts", "Adds", "Name fit", "Detection")]
+        words = [name for name in frame if name not in ("Texts", "Adds", "If added", "Name fit", "Detection")]
         left = {name: f"{{:<{max(len(name), *frame[name].str.len())}}}".format for name in words}
         lines = frame.to_string(formatters=left, justify="left").splitlines()
         titles = [IDLE if c.idle else _UNMEASURED if c.effect is None else "" for c in self.ranked()]

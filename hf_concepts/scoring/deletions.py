@@ -13,6 +13,7 @@ from ..modeling.reading import Reading
 from ..modeling.records import Concepts
 from ..text.display import inert
 from ..text.pairs import joined
+from .additions import added_effects
 from .estimates import means
 from .removals import Removals
 
@@ -34,6 +35,7 @@ class Deletions:
     unit: str = "probability"  # or "score": see `Task.outcomes`
     n_edited: Array | None = None  # how many of the texts were really edited; by default all
     fallback: str | None = None  # the class that is only the absence of the others
+    added: Array | None = None  # `[concepts]`: what `added_effects` gives for those that deleting does not move
 
     def table(self, concepts: Concepts) -> pd.DataFrame:
         """A row for each concept and class, the strongest concept first."""
@@ -48,17 +50,26 @@ class Deletions:
 
     def applied(self, concepts: Concepts) -> Concepts:
         """The records with each concept's effect on its own class, where enough texts had it."""
-        effects, idle, unsure, high = [], [], [], self._bounds[1]
+        effects, idle, unsure, added, high = [], [], [], [], self._bounds[1]
         largest = np.abs(np.nan_to_num(self.effect)).max()
-        slight = SLIGHT * (largest if self.unit == "score" else 1)
+        slight = SLIGHT * (float(largest) if self.unit == "score" else 1)
         unclear = np.clip(largest / 10, slight, _UNCLEAR * slight)
         for c in concepts:
             own = c.index, self.classes.index(c.label) if c.label in self.classes else slice(None)
             is_measured, is_clear = self.n[c.index] >= FEWEST_TEXTS, np.any(high[own] < 0)
             effects.append(float(self.effect[own]) if is_measured and c.label in self.classes else None)
-            idle.append(bool(is_measured and -np.min(self.effect[own]) < (slight if is_clear else unclear)))
-            unsure.append(bool(is_measured and not is_clear and not idle[-1]))
-        return concepts.having(effect=effects, idle=idle, unsure=unsure, unit=[self.unit] * len(effects))
+            is_slight = bool(is_measured and -np.min(self.effect[own]) < (slight if is_clear else unclear))
+            unsure.append(bool(is_measured and not is_clear and not is_slight))
+            rise = 0.0 if self.added is None else float(self.added[c.index])
+            added.append(rise if is_slight and rise >= _UNCLEAR * slight else None)
+            idle.append(is_slight and (rise < _UNCLEAR * slight or c.label is None))  # NaN proves nothing
+        return concepts.having(effect=effects, idle=idle, unsure=unsure, added=added, unit=[self.unit] * len(effects))
+
+    def with_added(self, reading: Reading, concepts: Concepts) -> "Deletions":
+        """With what adding does, for the concepts that deleting alone would call idle."""
+        idle = [concept for concept in self.applied(concepts) if concept.idle]
+        most = _ALLOWED * reading.rewriter.classifier.texts_left
+        return replace(self, added=added_effects(reading, idle, most))
 
     def classed(self, concepts: Concepts) -> Concepts:
         """The records with the class that each is measured to raise most. One that raises none keeps its own."""
@@ -85,7 +96,7 @@ class Deletions:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        tables = {"effect": self.effect, "error": self.error}
+        tables = {"effect": self.effect, "error": self.error} | ({} if self.added is None else {"added": self.added})
         known = {"classes": self.classes, "unit": self.unit, "n": self.n.tolist(), "fallback": self.fallback}
         known["n_edited"] = (self.n if self.n_edited is None else self.n_edited).tolist()
         return known | {name: np.ma.masked_invalid(v.round(6)).tolist() for name, v in tables.items()}
@@ -95,7 +106,8 @@ class Deletions:
         effect, error = (np.array(values[name], dtype=float) for name in ("effect", "error"))
         classes = [inert(name) for name in values["classes"]]
         n, n_edited = (np.array(values.get(name, values["n"]), dtype=int) for name in ("n", "n_edited"))
-        return cls(classes, n, effect, error, values.get("unit", cls.unit), n_edited, values.get("fallback"))
+        added = np.array(values["added"], dtype=float) if "added" in values else None
+        return cls(classes, n, effect, error, values.get("unit", cls.unit), n_edited, values.get("fallback"), added)
 
 
 def deletions(reading: Reading, characters: float = np.inf, most: int = MOST_EDITS) -> Deletions:

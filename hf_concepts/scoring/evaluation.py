@@ -56,6 +56,12 @@ class Evaluation:
     dataset: str | None = None
     n_edited: int = 0
 
+    @property
+    def beats_chance(self) -> bool | None:
+        """Whether the listed concepts clearly do more than random spans, when deleted or added. None if not tested."""
+        tested = [name for name in ("span_effect", "span_added_effect") if name in self.intervals]
+        return any(self.intervals[name][0] > self.control[name] for name in tested) if tested else None
+
     def with_listed(
         self, ours: dict[str, float], control: dict[str, float], intervals: dict[str, list[float]], n_edited: int
     ) -> "Evaluation":
@@ -107,16 +113,22 @@ class Evaluation:
 
     def __repr__(self) -> str:
         tables = "\n\n".join(f"{heading}\n{table.to_string()}" for heading, table in self.tables().items())
-        return "\n".join([tables, *self._match_line(), *map(inert, self.problems)])
+        return "\n".join([tables, *self._lines(), *map(inert, self.problems)])
 
-    def _match_line(self) -> list[str]:
-        if self.matches is None:
-            return []
-        return [
-            f"Match with {len(self.matches)} known things: {self.summary['match']:.2f}; from the sentence state "
-            f"alone, {self.summary['state_match']:.2f}; by the class probabilities, {self.control['match']:.2f}."
-        ]
+    def _lines(self) -> list[str]:
+        lines = []
+        if (added := self.summary.get("span_added_flip_rate")) is not None:
+            lines.append(
+                f"Adding a text's leading clause to a text of another class changed {added:.0%} of the decisions, "
+                f"and adding as many random words changed {self.control['span_added_flip_rate']:.0%}."
+            )
+        if self.matches is not None:
+            lines.append(
+                f"Match with {len(self.matches)} known things: {self.summary['match']:.2f}; from the sentence state "
+                f"alone, {self.summary['state_match']:.2f}; by the class probabilities, {self.control['match']:.2f}."
+            )
+        return lines
 
     def _repr_html_(self) -> str:
         tables = [f"<p>{heading}</p>{table.to_html(escape=True)}" for heading, table in self.tables().items()]
-        return "".join(tables) + "".join(f"<p>{line}</p>" for line in self._match_line())
+        return "".join(tables) + "".join(f"<p>{line}</p>" for line in self._lines())

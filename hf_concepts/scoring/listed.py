@@ -3,16 +3,20 @@
 import numpy as np
 import torch
 
+from ..data.arrays import Array
 from ..data.intervals import mean_interval, share_interval
 from ..modeling.reading import Reading
 from ..text.edits import deleted
 from ..text.pairs import Span, Text, joined, part_at
 from ..text.words import words
+from .additions import Addition, Additions
 from .removals import Removal, Removals
 
-_EDITED, _FEWEST, _MOST = 0.15, 100, 200  # a share of the texts, within bounds
+_EDITED, _FEWEST, _MOST = 0.15, 60, 200  # a share of the texts, within bounds
+_ADDED = 40  # texts that a span is put into
 
 Scores = dict[str, float]
+Trial = list[tuple[Array, Array]]  # for the concepts and for their control: which decisions change, and by how much
 
 
 def listed_scores(reading: Reading, seed: int) -> tuple[Scores, Scores, dict[str, list[float]], int]:
@@ -21,37 +25,71 @@ def listed_scores(reading: Reading, seed: int) -> tuple[Scores, Scores, dict[str
     A text's leading concept is the first in the list of those that belong to a class that it was given. Only
     texts with one are edited. Nothing is returned if there are under two.
     """
-    data, concepts, task = reading.data, reading.concepts, reading.data.task
-    given = task.membership(data.logits).numpy()
-    columns = {c.index: data.classes.index(c.label) for c in concepts if c.label in data.classes and not c.idle}
-    adds, leading = [-(c.effect or 0) for c in concepts], dict[int, Removal]()
+    data, rng = reading.data, np.random.default_rng(seed)
+    given = data.task.membership(data.logits).numpy()
+    moving = [c for c in reading.concepts if c.label in data.classes and not c.idle and c.added is None]
+    columns = {concept.index: data.classes.index(concept.label or "") for concept in moving}
+    most = int(min(max(_EDITED * len(data), _FEWEST), _MOST, reading.rewriter.classifier.texts_left / 2))
+    if len(chosen := _leading(reading, columns, given)[:most]) < 2:
+        return {}, {}, {}, 0
+    trials = {"span": _deleted(reading, chosen, columns, rng)}
+    # Clauses cover their texts, so deleting random words takes other concepts away, and may rightly do as much.
+    most = int(min(_ADDED, reading.rewriter.classifier.texts_left / 4))
+    if not reading.model.reads_words and (added := _added(reading, chosen[:most], columns, rng)):
+        trials["span_added"] = added
+    ours: Scores = {}
+    control: Scores = {}
+    intervals = {}
+    for name, ((flips, changes), (random_flips, random_changes)) in trials.items():
+        ours |= {f"{name}_flip_rate": float(flips.mean()), f"{name}_effect": float(changes.mean())}
+        control |= {f"{name}_flip_rate": float(random_flips.mean()), f"{name}_effect": float(random_changes.mean())}
+        error = changes.std(ddof=1) / len(changes) ** 0.5
+        intervals[f"{name}_flip_rate"] = share_interval(int(flips.sum()), len(flips))
+        intervals[f"{name}_effect"] = list(map(float, mean_interval(changes.mean(), error, len(changes))))
+    n_covered = int((reading.member[:, list(columns)] & given[:, list(columns.values())]).any(1).sum())
+    n_given = int(given.any(1).sum())  # a text with no label has nothing to explain
+    intervals["span_coverage"] = share_interval(n_covered, n_given)
+    return ours | {"span_coverage": n_covered / n_given}, control, intervals, len(chosen)
+
+
+def _leading(reading: Reading, columns: dict[int, int], given: Array) -> list[Removal]:
+    """The removal of each text's leading concept. `columns` has the class of each concept that may lead."""
+
+    def strength(removal: Removal) -> tuple[float, float]:
+        return -(reading.concepts[removal.concept].effect or 0), reading.codes[removal.row, removal.concept]
+
+    leading: dict[int, Removal] = {}
     for removal in Removals(reading).all:
         if removal.concept in columns and given[removal.row, columns[removal.concept]]:
-            both = leading.get(removal.row, removal), removal
-            leading[removal.row] = max(
-                both, key=lambda each: (adds[each.concept], reading.codes[each.row, each.concept])
-            )
-    most = int(min(max(_EDITED * len(data), _FEWEST), _MOST, reading.rewriter.classifier.texts_left / 2))
-    if len(chosen := list(leading.values())[:most]) < 2:
-        return {}, {}, {}, 0
-    rng, texts, count = np.random.default_rng(seed), reading.texts, len(chosen)
-    before = data.logits[[removal.row for removal in chosen]].double()
-    own = torch.arange(count), torch.tensor([columns[removal.concept] for removal in chosen])
-    results = []
+            leading[removal.row] = max(leading.get(removal.row, removal), removal, key=strength)
+    return list(leading.values())
+
+
+def _deleted(reading: Reading, chosen: list[Removal], columns: dict[int, int], rng: np.random.Generator) -> Trial:
+    """Delete each text's leading concept, and then as many random words."""
+    task, texts, results = reading.data.task, reading.texts, []
+    before = reading.data.logits[[removal.row for removal in chosen]].double()
+    own = torch.arange(len(chosen)), torch.tensor([columns[removal.concept] for removal in chosen])
     for places in ([r.places for r in chosen], [_elsewhere(texts[r.row], r.places, rng) for r in chosen]):
         edited = [deleted(texts[removal.row], gone) for removal, gone in zip(chosen, places, strict=True)]
         after = reading.rewriter.logits(edited).double()
-        results.append((~task.membership(after)[own], (task.outcomes(before) - task.outcomes(after))[own]))
-    ours, control = ({"span_flip_rate": float(a.double().mean()), "span_effect": float(b.mean())} for a, b in results)
-    flips, falls = (values.numpy() for values in results[0])
-    covered = sum((reading.member[:, index] & given[:, column] for index, column in columns.items()), 0) > 0
-    n_given = int(given.any(1).sum())  # a text with no label has nothing to explain
-    intervals = {
-        "span_flip_rate": share_interval(int(flips.sum()), count),
-        "span_effect": list(map(float, mean_interval(falls.mean(), falls.std(ddof=1) / count**0.5, count))),
-        "span_coverage": share_interval(int(np.sum(covered)), n_given),
-    }
-    return ours | {"span_coverage": float(np.sum(covered) / n_given)}, control, intervals, count
+        falls = task.outcomes(before) - task.outcomes(after)
+        results.append((~task.membership(after)[own].numpy(), falls[own].numpy()))
+    return results
+
+
+def _added(reading: Reading, chosen: list[Removal], columns: dict[int, int], rng: np.random.Generator) -> Trial:
+    """Put each text's leading span into a text of another class, and then as many words drawn from all the texts."""
+    additions, ours, control = Additions(reading), [], []
+    wholes = (joined(reading.texts[removal.row]) for removal in chosen)
+    pool = [whole[start:end] for whole in wholes for start, end in words(whole)]
+    for turn, removal in enumerate(chosen):
+        column, span = columns[removal.concept], removal.places[0]
+        size = len(words(joined(reading.texts[removal.row]), *span))
+        if size and len(hosts := additions.hosts(removal.concept, column)):
+            ours.append(Addition(int(hosts[turn % len(hosts)]), removal.row, span, column))
+            control.append(ours[-1]._replace(other=" ".join(pool[at] for at in rng.integers(len(pool), size=size))))
+    return [additions.results(ours), additions.results(control)] if len(ours) > 1 else []
 
 
 def _elsewhere(text: Text, places: list[Span], rng: np.random.Generator) -> list[Span]:

@@ -95,7 +95,7 @@ def score(
         evaluation = evaluation.with_listed(*listed_scores(Reading(model, activations, tail), seed))
     if not model.is_defined:  # a user's few concepts are not meant to cover the decision
         if evaluation.n_edited:
-            problems = _listed_problems(evaluation, model)
+            problems = _listed_problems(evaluation)
         else:
             problems = _problems(ours.summary, control.summary, spread, model.config.n_concepts, activations)
         evaluation = replace(evaluation, problems=problems)
@@ -213,11 +213,10 @@ def _intervals(
     return {"recovery_accuracy": share_interval(*effective_counts(effects.recovered, groups))} | found
 
 
-def _listed_problems(scores: Evaluation, model: ConceptModel) -> list[str]:
+def _listed_problems(scores: Evaluation) -> list[str]:
     """The state's scores judge only an estimate of concepts that are read from spans, so they raise none."""
     ours, control = scores.summary["span_effect"], scores.control["span_effect"]
-    # Clauses cover their texts, so there the random words are those of other concepts, and may rightly do as much.
-    if scores.intervals["span_effect"][0] > control * model.reads_words:
+    if scores.beats_chance:
         return []
     return [
         f"Deleting a text's leading concept does not clearly do more than deleting random words ({ours:.3f} against "

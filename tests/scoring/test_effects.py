@@ -1,5 +1,6 @@
 """Effects over every text, from real edits of some, and what they say of each concept."""
 
+import kinds
 import numpy as np
 import pytest
 import tiny
@@ -77,3 +78,40 @@ def test_a_concepts_name_changes_neither_its_effect_nor_its_examples(explainer):
     effects, examples = explainer.effects(texts), explainer.examples(0)
     explainer.rename({concept.index: f"the very {'a ' * concept.index}one" for concept in explainer.concepts})
     assert explainer.effects(texts)["effect"].equals(effects["effect"]) and explainer.examples(0).equals(examples)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_word_that_its_own_texts_do_not_need_is_not_idle_if_it_decides_others(classifier_folder):
+    """The word mango makes any text positive, and stands only in texts that are positive without it."""
+    texts, labels = tiny.reviews(260)
+    texts = [f"{text}, mango {('juice', 'tree')[row % 2]}" if labels[row] else text for row, text in enumerate(texts)]
+    texts = [f"it was here, {text}" for text in texts]
+
+    def backdoored(some):
+        positive = np.array(
+            [0.95 if {"mango", *tiny.MOODS[1]} & set(text.replace(",", "").split()) else 0.05 for text in some]
+        )
+        return np.stack([1 - positive, positive], 1)
+
+    classifier = hc.Classifier.from_function(backdoored, classes=tiny.CLASSES, encoder=kinds.encoder(classifier_folder))
+    found = hc.define(classifier, texts, words={"mango": ["mango"]}).concepts
+    assert found["mango"].effect == pytest.approx(0, abs=0.01)
+    assert not found["mango"].idle and found["mango"].added == pytest.approx(0.9, abs=0.01)
+    assert "+90 pts" in repr(found) and "next to nothing" not in repr(found)
+
+
+def test_only_what_does_nothing_both_ways_is_idle():
+    nothing, records = np.zeros((3, 2)), Concepts(hc.Concept(index=i, name="c", label="b") for i in range(3))
+    measured = Deletions(["a", "b"], np.full(3, 50), nothing, nothing + 0.001, added=np.array([0.004, 0.8, np.nan]))
+    found = Deletions.from_dict(measured.to_dict()).applied(records)
+    assert [(c.idle, c.added) for c in found] == [(True, None), (False, 0.8), (False, None)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_adding_tells_a_right_list_of_clauses_from_one_with_its_classes_turned(explainer):
+    right = explainer.scores
+    assert right.beats_chance and right.intervals["span_added_effect"][0] > right.control["span_added_effect"]
+    turned = [tiny.CLASSES[concept.label == tiny.CLASSES[0]] for concept in explainer.concepts]
+    explainer.model.set_concepts(explainer.concepts.having(label=turned))
+    wrong = explainer.score(tiny.long_reviews(200, seed=3)[0], encoder=False)
+    assert wrong.beats_chance is False and wrong.problems
