@@ -1,7 +1,7 @@
 """Whether the default's concepts are the things that people say a text is about, and whether its effects come true.
 
     pip install bertopic  # for this benchmark only
-    python benchmarks/reasons.py DATA MODELS [cebab bertopic clinc languages decoder edits lists cost] [--cache FOLDER]
+    python benchmarks/reasons.py DATA MODELS [PART ...] [--cache FOLDER]
 
 DATA and MODELS are the folders of classifiers.py. Every figure is the mean over three seeds, with default options
 but for the number of concepts. No fit sees an aspect or an intent.
@@ -30,6 +30,7 @@ from transformers import BertConfig, BertForSequenceClassification
 import hf_concepts as hc
 from hf_concepts.data.things import known_things
 from hf_concepts.modeling.reading import Reading, clauses_of, together
+from hf_concepts.naming.names import masked_spans
 from hf_concepts.scoring.match import matches
 from hf_concepts.scoring.removals import Removals
 from hf_concepts.spans.passes import read_with_spans
@@ -51,7 +52,7 @@ def mean(runs):
 
 def read(explainer, texts, cache):
     """With their spans, which are the same under every seed."""
-    data, spans = read_with_spans(explainer.classifier, explainer.model.span_finder, list(texts), None, cache)
+    data, [spans] = read_with_spans(explainer.classifier, [explainer.model.span_finder], list(texts), None, cache)
     data.clauses = spans
     return data
 
@@ -150,6 +151,27 @@ def on_cebab(folder, models, cache):
     return results
 
 
+def mams(folder, models, cache):
+    """Restaurant sentences with several opinions each, with default options. The things have 15 test rows."""
+    train, rows = (pd.read_parquet(folder / f"mams/{split}.parquet") for split in ("train", "test"))
+    classifier, truth = hc.Classifier.from_pretrained(classifiers.SST2), common_things(rows)
+    first, fits = seeded(classifier, train["text"][:2000], cache)
+    data = read(first, rows["text"], cache)
+    results = mean([matched(model, data, classifier, truth) for model in fits])
+    twenty = (hc.fit(first.train, preset="reasons", n_concepts=20, seed=seed) for seed in SEEDS)
+    print(first.concepts)
+    return results | {
+        "grain": first.model.span_finder.settings.grain,
+        "n_concepts": [len(model.concepts) for model in fits],
+        "with_20_concepts": mean([matched(model, data, classifier, truth) for model in twenty])["match"],
+    }
+
+
+def common_things(rows):
+    truth = pd.DataFrame([dict.fromkeys(things, True) for things in rows["things"]]).notna()
+    return truth.loc[:, truth.sum() >= 15]
+
+
 def peers(folder, models, cache):
     train, rows = cebab.splits(folder)
     texts = train["text"], rows["text"], cebab.things(rows), 20
@@ -179,10 +201,9 @@ def languages(folder, models, cache):
         head = LogisticRegression(C=0.3, class_weight="balanced")
         head.fit(encoder.encode(list(train["text"][sides.index])), list(sides))
         classifier = hc.Classifier.from_embeddings(encoder, head)
-        truth = pd.DataFrame([dict.fromkeys(things, True) for things in test["things"]]).notna()
         first, fits = seeded(classifier, train["text"], cache, n_concepts=20)
         data = read(first, test["text"], cache)
-        results[language] = mean([matched(model, data, classifier, truth.loc[:, truth.sum() >= 15]) for model in fits])
+        results[language] = mean([matched(model, data, classifier, common_things(test)) for model in fits])
         print(first.concepts)
     return results
 
@@ -249,7 +270,7 @@ def lists(folder, models, cache):
         classifier = name if "/" in name else classifiers.tuned(name, folder, models)
         explainer = hc.discover(classifier, texts, encoder=False, cache_dir=cache)
         print(name, explainer.concepts, explainer.scores, sep="\n", flush=True)
-        spans = Reading(explainer.model, explainer.train).spans
+        spans = masked_spans(Reading(explainer.model, explainer.train).spans, explainer.train.texts)
         shares = [
             np.mean([word in folded(spans.texts[i]) for i in spans.holds[:, concept.index].nonzero()[:, 0]])
             for concept in explainer.concepts
@@ -284,20 +305,24 @@ def cost(folder, models, cache):
         "attached": attached,
     }
     plain(texts[:100])  # the first passes are slower
-    results = {f"{name}_in_reads": value for name, value in ratios(runs, partial(plain, texts), 3).items()}
-    # Growth, on a tiny random model, so that our own work is what is timed. A text is two clauses of other texts.
+    return {f"{name}_in_reads": value for name, value in ratios(runs, partial(plain, texts), 1).items()}
+
+
+def growth(folder, models, cache):
+    """On a tiny random model, so that our own work is what is timed. A text is two clauses of other texts."""
+    texts = list(pd.read_parquet(folder / "cebab/train_exclusive.parquet")["text"])
+    classifier, results = hc.Classifier.from_pretrained(classifiers.SST2), {}
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
     small = hc.Classifier(BertForSequenceClassification(BertConfig(**sizes)).eval(), classifier.tokenizer)
     parts = np.array([text[a:b] for text in texts for a, b in clauses.clauses(text)], dtype=object)
     made = [" ".join(two) for two in np.random.default_rng(0).choice(parts, (100_000, 2))]
     for count in (10_000, 100_000):
         results[f"seconds_{count}"] = round(seconds(partial(hc.discover, small, made[:count], encoder=False)), 1)
-    large = {"discover_20000_in_reads": partial(hc.discover, classifier, made[:20_000], encoder=False)}
-    return results | ratios(large, partial(plain, made[:20_000]), 1)
+    return results
 
 
 PARTS = {"cebab": on_cebab, "bertopic": peers, "clinc": on_clinc}
-PARTS |= {part.__name__: part for part in (languages, decoder, edits, lists, cost)}
+PARTS |= {part.__name__: part for part in (mams, languages, decoder, edits, lists, cost, growth)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -18,7 +18,7 @@ from ..scoring.scores import score
 from ..scoring.similarity import encoder_name
 from ..text.pairs import joined
 
-_EFFECTS_SHARE, _MOST_EDITS = 0.35, 60  # of a read of all the texts that the effects may cost, and for one concept
+_EFFECTS_SHARE, _MOST_EDITS = 0.3, 60  # of a read of all the texts that the effects may cost, and for one concept
 
 
 def assess(
@@ -43,6 +43,7 @@ def assess(
     found = model.concepts
     if model.of_spans is not None:
         found = renamed_for_classes(found, measured.classed(found))
+    measured = measured.with_added(every, found)
     model.set_concepts(found := measured.applied(found))
     if model.of_spans is not None and not model.is_defined and held_out.task in (Task.BINARY, Task.SINGLE_LABEL):
         measured = measured.with_fallback(found, held_out.task.membership(every.data.logits).double().mean(0).numpy())
@@ -59,5 +60,5 @@ def score_names(reading: Reading) -> None:
         return
     concepts = model.concepts
     shares = torch.tensor([[concept.class_scores.get(name, 0.0) for name in data.classes] for concept in concepts])
-    scores = name_scores(concepts, masked_spans(reading), reading.sides(shares))
+    scores = name_scores(concepts, masked_spans(reading.spans, reading.texts), reading.spans.sides(data.task, shares))
     model.set_concepts(concepts.having(**scores))

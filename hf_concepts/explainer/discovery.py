@@ -5,7 +5,6 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, tensor
 
 from ..classifier.classifier import Classifier, ClassifierLike, as_classifier, checked_labels
@@ -16,19 +15,18 @@ from ..data.progress import progress
 from ..data.task import Task
 from ..modeling.auto import method_named
 from ..modeling.config import ConceptConfig
-from ..modeling.reading import sample_rows
 from ..network.autocast import without_autocast
 from ..network.processes import Device, from_main
 from ..scoring.scores import embeddings_for
 from ..scoring.similarity import DEFAULT_ENCODER, Encoder, encoder_name, load_encoder, unit_rows
 from ..spans.calibration import calibrated
-from ..spans.finder import SpanFinder
 from ..spans.passes import read_with_spans
 from ..text.pairs import Text, is_blank
 from ..text.texts import Texts, as_texts, dataset_name, is_preferences, rows_in_file, split_rows
 from .assessing import assess
 from .explainer import Explainer
 from .fitting import check_size, configure, fit
+from .grain import read_for_fit
 
 MIN_TEXTS = 200
 
@@ -138,16 +136,17 @@ def read_split(
     fitted, scored = ([texts[row] for row in rows] for rows in sides)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* texts were truncated")  # counted over both sides below
-        finder = None
+        finders = []
         if config is not None and config.reads_clauses:
-            finder = calibrated(classifier, fitted, cache_dir, grain=config.span_grain)
-        if finder is None:
+            finders = calibrated(classifier, fitted, cache_dir, grain=config.span_grain)
+        if finders:
+            train, sample = read_for_fit(classifier, finders, fitted, cache_dir)
+            assert sample.clauses is not None
+            test, [found] = read_with_spans(classifier, [sample.clauses.finder], scored, None, cache_dir)
+            test.clauses = found
+        else:
             sample = train = classifier.read(fitted, cache_dir=cache_dir)
             test = classifier.read(scored, cache_dir=cache_dir)
-        else:
-            train, sample = _read_sampled(classifier, finder, fitted, cache_dir)
-            test, found = read_with_spans(classifier, finder, scored, None, cache_dir)
-            test.clauses = found
     train.rows, test.rows = (tensor(in_file or range(len(texts)))[rows] for rows in sides)
     test.task = train.task  # a score's pivot
     if labels is not None:
@@ -156,20 +155,6 @@ def read_split(
     classifier._warn_of_truncation(train.n_truncated + test.n_truncated, len(texts))
     embeddings = embeddings_for(test, encoder)
     return Split(train, test, False if embeddings is None else embeddings, sample)
-
-
-def _read_sampled(
-    classifier: Classifier, finder: SpanFinder, texts: list[Text], cache_dir: Any
-) -> tuple[Activations, Activations]:
-    """The activations of all the texts, and of those that a fit takes the spans of. Only the latter hold spans."""
-    rows, is_all = sample_rows(texts)
-    wanted = torch.full((len(texts),), is_all).index_fill(0, rows, True)
-    data, found = read_with_spans(classifier, finder, texts, None, cache_dir, wanted)
-    data.clauses = found
-    if is_all:
-        return data, data
-    sample, data.clauses = data.select(rows), None
-    return data, sample
 
 
 def ready_encoder(encoder: Any, n_texts: int, held_out: list[int], classifier: Classifier, device: Any = None) -> Any:

@@ -12,11 +12,12 @@ from ..data.activations import Activations
 from ..modeling.auto import method_named
 from ..modeling.config import MAX_CONCEPTS
 from ..modeling.model import ConceptModel
-from ..modeling.reading import Reading, clause_sample
+from ..modeling.reading import Reading
 from ..modeling.scaling import TailLike
 from ..naming.describing import describe_spans, describe_state
 from ..network.autocast import without_autocast
 from ..network.processes import Device, default_device
+from .grain import clause_sample
 
 DEFAULT_CONCEPTS = 20
 TEXTS_PER_CONCEPT = 5

@@ -11,6 +11,7 @@ from itertools import chain
 
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..classifier.classifier import Classifier
@@ -22,7 +23,7 @@ from ..data.arrays import Array
 from ..data.brief import SafeFrame
 from ..data.counts import whole_number
 from ..data.labels import Labels
-from ..spans.calibration import calibrated
+from ..data.task import Task
 from ..spans.finder import SpanFinder, key_of
 from ..spans.passes import read_with_spans
 from ..text.clauses import clauses
@@ -65,6 +66,18 @@ class Spans:
         """The strongest concept that each span has, `[m]`, or -1."""
         return torch.where(self.holds.any(1), self.values.masked_fill(~self.holds, -torch.inf).argmax(1), -1)
 
+    def class_shares(self, task: Task) -> Tensor:
+        """`[concepts, classes]`: how each concept's spans, read alone, are spread over the classes."""
+        return F.normalize(self.holds.double().T @ task.membership(self.logits).double(), p=1)
+
+    def sides(self, task: Task, shares: Tensor) -> Array:
+        """Whether each span, read alone, gets one of each concept's classes, `[m, concepts]`.
+
+        Those are the classes that hold much of it by `shares` `[concepts, classes]`, such as one star and two.
+        """
+        held = shares >= 0.25 * shares.amax(1, keepdim=True)
+        return (task.membership(self.logits).float() @ held.float().T > 0).numpy()
+
     def by_text(self, chosen: Tensor) -> dict[int, list[Span]]:
         """The places of the spans in the mask `chosen`, by their text's row."""
         found: dict[int, list[Span]] = {}
@@ -96,7 +109,7 @@ class Reading:
         if (finder := model.span_finder) is None or (of_spans := model.of_spans) is None:
             return cls(model, classifier.read(texts, labels), classifier)
         encode = of_spans.encode if len(texts) > MAX_TEXTS else None
-        data, found = read_with_spans(classifier, finder, texts, labels, encode=encode)
+        data, [found] = read_with_spans(classifier, [finder], texts, labels, encode=encode)
         reading = cls(model, data, classifier)
         if encode is None:
             data.clauses = found
@@ -178,14 +191,6 @@ class Reading:
         overlaps = self.spans.places[own].clamp(*span).diff()[:, 0] * (self.spans.concepts[own] >= 0)
         return int(self.spans.concepts[own[overlaps.argmax()]]) if overlaps.any() else None
 
-    def sides(self, shares: Tensor) -> Array:
-        """Whether each span, read alone, gets one of each concept's classes, `[m, concepts]`.
-
-        Those are the classes that hold much of it by `shares` `[concepts, classes]`, such as one star and two.
-        """
-        held = shares >= 0.25 * shares.amax(1, keepdim=True)
-        return (self.data.task.membership(self.spans.logits).float() @ held.float().T > 0).numpy()
-
     def examples(self, concept: int, count: int) -> pd.DataFrame:
         """The `typical` spans as a table, with the texts that they stand in."""
         spans, chosen = self.spans, self.typical(concept, whole_number("n", count))
@@ -248,7 +253,7 @@ def clauses_of(
         else:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".* texts were truncated")  # as was said when `data` was read
-                data.clauses = read_with_spans(classifier, finder, _texts(data), None, cache_dir)[1]
+                _, [data.clauses] = read_with_spans(classifier, [finder], _texts(data), None, cache_dir)
     return data.clauses
 
 
@@ -287,22 +292,6 @@ def sample_rows(texts: list[Text], keep: Tensor | None = None) -> tuple[Tensor, 
     sizes = torch.tensor([min(len(joined(texts[row])), 4000) for row in rows.tolist()])  # a model sees little more
     rows = rows[sizes.cumsum(0) <= MAX_CHARACTERS]
     return rows, len(rows) == len(first)
-
-
-def clause_sample(
-    data: Activations, classifier: object, cache_dir: Folder | None = None, grain: str | None = None
-) -> Activations:
-    """The texts of `sample_rows` with the spans to fit on. If they are all of its texts, `data` keeps its spans too."""
-    finder = None if data.clauses is None else data.clauses.finder
-    if isinstance(classifier, Classifier):
-        finder = calibrated(classifier, _texts(data), cache_dir, finder, grain)
-    if grain not in (None, "clause" if finder is None else finder.settings.grain):
-        raise ValueError(f"grain={grain!r} takes a classifier with a gradient, that reads a text in one pass.")
-    rows, is_all = sample_rows(_texts(data))
-    if len(within := affordable(data, rows, classifier)) == len(rows) and is_all:
-        clauses_of(data, classifier, cache_dir, finder)
-    clauses_of(sample := data.select(within), classifier, cache_dir, finder)
-    return sample
 
 
 def affordable(data: Activations, rows: Tensor, classifier: object) -> Tensor:

@@ -1,12 +1,12 @@
 """Concept records: a class, a threshold, keywords and a name for each concept."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import chain, count
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..data.activations import Activations
@@ -22,8 +22,9 @@ from .names import masked_spans, span_names
 MAX_DESCRIBED = 50_000  # texts; more are sampled
 TOP_TEXTS = 100
 _BACKGROUND = 10_000
-_NAME_WORDS = 3
+_NAME_WORDS, _EXAMPLE_WORDS = 3, 4
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_KIND = re.compile(r" \((?:\w+ kind|kind \d+)\)$")
 
 
 def describe_state(model: ConceptModel, data: Activations, top_texts: int = TOP_TEXTS) -> Concepts:
@@ -44,18 +45,28 @@ def describe_state(model: ConceptModel, data: Activations, top_texts: int = TOP_
 def describe_spans(reading: Reading) -> Concepts:
     """Describe each concept by the spans that have it. Its threshold is that of its estimate in the state."""
     data, spans = reading.data, reading.spans
-    shares = F.normalize(spans.holds.double().T @ data.task.membership(spans.logits).double(), p=1)
-    keywords, found = span_names(masked_spans(reading), reading.sides(shares), CommonWords(map(joined, reading.texts)))
+    shares = spans.class_shares(data.task)
+    masked, public = masked_spans(spans, reading.texts), CommonWords(map(joined, reading.texts))
+    vocabulary = Vocabulary(masked.texts, public)
+    keywords = [vocabulary.keywords(own.nonzero()[:, 0].tolist()) for own in spans.holds.T]
+    found = span_names(masked, spans.sides(data.task, shares), public)
+    names = [name or _by_example(list(words)) for name, words in zip(found, keywords, strict=True)]
     labels = [data.classes[index] for index in shares.argmax(1)]
-    names = _distinct([name.text for name in found], labels, [list(words) for words in keywords])
+    names = _distinct(names, labels, [list(words) for words in keywords])
     breaks = members(reading.model.encode_all(data.hidden).numpy())[1]
     records = _records(data.classes, names, keywords, torch.tensor(reading.member.mean(0)), shares, breaks)
-    return records.having(by_example=[name.by_example for name in found])
+    is_alive = spans.holds.any(0).tolist()
+    return records.having(by_example=[alive and not name for name, alive in zip(found, is_alive, strict=True)])
+
+
+def _by_example(keywords: list[str]) -> str:
+    """The name of a concept that no word is common in."""
+    return f"e.g. {', '.join(keywords[:_EXAMPLE_WORDS])}" if keywords else "rare words"
 
 
 def renamed_for_classes(before: Concepts, after: Concepts) -> Concepts:
     """`after`, where a name that ends in the class that it had `before` now ends in its new one."""
-    bare = [c.name.replace(f" ({c.label})", "") if c.named_by == "keywords" else c.name for c in before]
+    bare = [_KIND.sub("", c.name.removesuffix(f" ({c.label})")) if c.named_by == "keywords" else c.name for c in before]
     names = _distinct(bare, [c.label or "" for c in after], [c.keywords for c in after])
     return after.having(name=[names[c.index] if c.named_by == "keywords" else c.name for c in after])
 
@@ -114,7 +125,7 @@ def _distinct(names: list[str], labels: list[str], keywords: list[list[str]]) ->
     own = []
     for index, (name, label) in enumerate(zip(names, labels, strict=True)):
         taken = by_label.setdefault(label, [])
-        taken.append(told_apart(name or f"concept {index}", keywords[index], taken))
+        taken.append(told_apart(name, keywords[index], taken))
         own.append(taken[-1])
     counts = Counter(own)
     return [f"{name} ({label})" if counts[name] > 1 else name for name, label in zip(own, labels, strict=True)]

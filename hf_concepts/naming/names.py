@@ -4,20 +4,19 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import permutations, product
-from typing import NamedTuple
 
 import numpy as np
 import regex
 from sklearn.metrics import average_precision_score
 
 from ..data.arrays import Array
-from ..modeling.reading import Reading, Spans
+from ..modeling.reading import Spans
 from ..modeling.records import Concept
-from ..text.pairs import joined
+from ..text.pairs import Text, joined
 from ..text.phrases import is_negation, phrases
 from ..text.shapes import masked_part, shaped
 from ..text.words import UNSPACED, folded, pieces
-from .keywords import CommonWords, Vocabulary, closed, holds, terms
+from .keywords import CommonWords, closed, holds, terms
 
 _FEWEST = 5  # clauses of a concept, to score its name
 _COMMON = 0.1  # of a concept's spans hold each word of its name
@@ -26,7 +25,7 @@ _FEW, _MOST, _LIFT = 0.02, 0.45, 4.5
 _PHRASE = 0.6  # of the spans with two words of a name have them side by side, for them to be a phrase
 _TOGETHER = 0.25  # of the spans that would hold a subject and its direction by chance
 _LEANS = 0.4
-_REPEATED, _PHRASE_WORDS, _EXAMPLE_WORDS = 0.5, 6, 4
+_REPEATED, _PHRASE_WORDS = 0.5, 6
 _WORTH = 0.2  # of the best word's merit, for another of its kind to be in the name
 _SLIGHT = 0.02  # of a subject's, for a direction
 _CONTRACTION = regex.compile(r"^\w+n't")
@@ -38,7 +37,8 @@ def words(text: str) -> dict[str, str]:
     """A text's content words by their singular. A negated one counts as "not good", and no longer as "good"."""
     text = folded(text)
     found = {word: word for word in terms(text) if " " not in word}
-    for start, end in phrases(text):
+    is_negated = any(is_negation(text[piece.start : piece.end]) for piece in pieces(text))
+    for start, end in phrases(text) if is_negated else ():
         own = {text[piece.start : piece.end]: piece.end for piece in pieces(text, start, end)}
         if len(own) < 2 or not any(map(is_negation, own)):
             continue
@@ -51,26 +51,21 @@ def words(text: str) -> dict[str, str]:
     return {word[:-1] if word in plural else word: found[word] for word in sorted(found)}
 
 
-class Name(NamedTuple):
-    text: str
-    by_example: bool = False
-
-
-def masked_spans(reading: Reading) -> Spans:
+def masked_spans(spans: Spans, texts: Sequence[Text]) -> Spans:
     """The spans with addresses, numbers and codes written as their shapes, even where a span is only a piece of one."""
-    spans, wholes = reading.spans, [joined(text) for text in reading.texts]
+    wholes = [joined(text) for text in texts]
     found = [shaped(whole) for whole in wholes]
     places = zip(spans.rows.tolist(), spans.places.tolist(), strict=True)
     return replace(spans, texts=[masked_part(wholes[row], found[row], *place) for row, place in places])
 
 
-def span_names(spans: Spans, sides: Array, public: CommonWords) -> tuple[list[dict[str, float]], list[Name]]:
-    """Each concept's keywords, and a name such as "service: slow", all made of what is `public`.
+def span_names(spans: Spans, sides: Array, public: CommonWords) -> list[str]:
+    """A name for each concept, such as "service: slow". It is empty if no `public` word is common in its spans.
 
     `spans` are `masked_spans`, and `sides` is as in `name_scores`.
     """
     texts, has = spans.texts, spans.holds.numpy()
-    vocabulary, read = Vocabulary(texts, public), {text: words(text) for text in set(texts)}
+    read = {text: words(text) for text in set(texts)}
     holders: dict[str, list[int]] = {}
     for index, text in enumerate(texts):
         for word in read[text].keys() - (_EMPTY if " " in text else set()):
@@ -78,7 +73,7 @@ def span_names(spans: Spans, sides: Array, public: CommonWords) -> tuple[list[di
     sizes = has.sum(0)
     counts = {word: has[rows].sum(0) for word, rows in holders.items() if len(rows) > 1}
     spread = {word for word, n in counts.items() if (n > _FEW * sizes).sum() >= max(len(sizes) / 2, _FEWEST)}
-    keywords, names = [], []
+    names = []
     for concept, side in enumerate(sides.T):
         rows = np.flatnonzero(own := has[:, concept]).tolist()
         said = [folded(texts[row]) for row in rows]
@@ -92,10 +87,8 @@ def span_names(spans: Spans, sides: Array, public: CommonWords) -> tuple[list[di
         if len(subject & direction) * len(rows) < _TOGETHER * len(subject) * len(direction):  # a colon would join them
             parts = [*parts[0], *parts[1]][:3], []
         name = ": ".join(", ".join(_phrased([shown[word] for word in part], said, public)) for part in parts if part)
-        keywords.append(vocabulary.keywords(rows))
-        name = _repeated(said, public) or name
-        names.append(Name(name) if name or not rows else Name(_example(keywords[-1]), True))
-    return keywords, names
+        names.append(_repeated(said, public) or name)
+    return names
 
 
 def _n_with(phrase: str, said: list[str]) -> int:
@@ -139,11 +132,6 @@ def _repeated(said: list[str], public: CommonWords) -> str:
             if len(_windows(phrase, 1)) >= 3 and _n_with(phrase, said) >= _REPEATED * len(said) and phrase in public:
                 return phrase
     return ""
-
-
-def _example(keywords: dict[str, float]) -> str:
-    """The name of a concept that no word is common in."""
-    return f"e.g. {', '.join(list(keywords)[:_EXAMPLE_WORDS])}" if keywords else ""
 
 
 def _name(holders: dict[str, Array], own: Array, side: Array, spread: set[str]) -> tuple[list[str], list[str]]:

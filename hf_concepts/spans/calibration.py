@@ -13,6 +13,7 @@ from torch import Tensor
 from ..classifier.classifier import Classifier
 from ..classifier.gradients import rows_with_gradient, token_gradients
 from ..classifier.rewriting import Rewriter
+from ..classifier.tokens import words_of
 from ..data.progress import progress
 from ..files.cache import TensorShelf, cache_key
 from ..network.anatomy import UnsupportedModelError
@@ -22,7 +23,6 @@ from ..network.selfcheck import try_padding
 from ..text.pairs import Text, alone, joined, sides
 from ..text.texts import text_hashes
 from .finder import GRAINS, PLACES, FinderSettings, SpanFinder
-from .grain import grain_of
 from .passes import places_of
 from .spelling import SEPARATOR, Side, Spelling
 
@@ -48,43 +48,46 @@ def calibrated(
     cache_dir: str | os.PathLike[str] | None = None,
     known: SpanFinder | None = None,
     grain: str | None = None,
-) -> SpanFinder | None:
-    """A finder for texts like these, whatever their order. None if no single pass of the model holds their tokens.
+) -> list[SpanFinder]:
+    """A finder of this grain, or of each, for texts like these. There are none if no single pass holds their tokens.
 
-    `known` is one that this classifier has read with. It is returned if it was fitted on the same texts.
+    `known` is one that this classifier has read with. It is returned alone if it was fitted in the same way.
     """
     runner = classifier.runner
     is_placed = runner.prompt is None or runner.tokenizer.is_fast
     if runner.frame.kind or not (classifier.site.upstream and is_placed and classifier._is_differentiable):
-        return None
+        return []
     sample = _sample(classifier, texts)
     if known is not None and known.fitted_on == (grain, *sample):
-        return known
+        return [known]
     try:
         with torch.inference_mode(False):
             # Processes may differ in rounding, and must all find the same spans.
-            finder = from_main(_kept(classifier, sample, cache_dir, grain))
+            finders = from_main(_kept(classifier, sample, cache_dir, GRAINS if grain is None else [grain]))
     except UnsupportedModelError:
-        return None
-    finder.fitted_on = (grain, *sample)
-    return finder
+        return []
+    for finder in finders:
+        finder.fitted_on = (grain, *sample)
+    return finders
 
 
 def _kept(
-    classifier: Classifier, sample: list[Text], cache_dir: str | os.PathLike[str] | None, grain: str | None
-) -> SpanFinder:
+    classifier: Classifier, sample: list[Text], cache_dir: str | os.PathLike[str] | None, grains: Sequence[str]
+) -> list[SpanFinder]:
     spelling, folder = Spelling.of(classifier.runner, sample), None
     if cache_dir is not None:
-        settings = {"layer": classifier.layer, "grain": grain, "calibration": _VERSION}
+        settings = {"layer": classifier.layer, "calibration": _VERSION}
         folder = Path(cache_dir) / cache_key(sample, classifier._identity() | settings)
-    found = (shelf := TensorShelf(folder)).get("finder")
-    if any_process(found is None) or found is None:
-        finder = _fitted(classifier, spelling, probes(classifier, spelling, sample), grain)
-        shelf.put("finder", finder.state_dict() | {"grain": torch.tensor(GRAINS.index(finder.settings.grain))})
-        return finder
-    finder = _blank(classifier, spelling, len(found["use"]) // 2, GRAINS[found["grain"]])
-    finder.load_state_dict({name: found[name] for name in finder.state_dict()})
-    return finder
+    shelf, finders = TensorShelf(folder), []
+    if any_process(any(shelf.get(grain) is None for grain in grains)):
+        for finder in _fitted(classifier, spelling, probes(classifier, spelling, sample), grains):
+            shelf.put(finder.settings.grain, finder.state_dict())
+    for grain in grains:
+        stored = shelf.get(grain)
+        assert stored is not None
+        finders.append(_blank(classifier, spelling, len(stored["use"]) // 2, grain))
+        finders[-1].load_state_dict(stored)
+    return finders
 
 
 def _sample(classifier: Classifier, texts: Sequence[Text]) -> list[Text]:
@@ -139,23 +142,38 @@ def _blank(classifier: Classifier, spelling: Spelling, width: int, grain: str) -
 
 
 @torch.no_grad()
-def _fitted(classifier: Classifier, spelling: Spelling, seen: list[Probe], grain: str | None) -> SpanFinder:
-    grain = grain or grain_of([(probe.sides, probe.sizes) for probe in seen])
-    finder = _blank(classifier, spelling, seen[0].states.shape[1] // 2, grain)
+def _fitted(classifier: Classifier, spelling: Spelling, seen: list[Probe], grains: Sequence[str]) -> list[SpanFinder]:
+    finders = [_blank(classifier, spelling, seen[0].states.shape[1] // 2, grain) for grain in grains]
+    by_place, use = _by_place(seen), _use(seen)
+    for finder in finders:
+        finder.by_place.copy_(by_place)
+        finder.use.copy_(use)
+        weights, bias = _verdict(classifier, finder, seen)
+        finder.verdict.copy_(weights)
+        finder.verdict_bias.copy_(bias)
+    return finders
+
+
+def _use(seen: list[Probe]) -> Tensor:
+    """The weights that tell from a token's states how much the decision uses it."""
     states, logs = [], []
     for probe in seen:  # only a token's use beside the others of its text matters
         own = [token for side in probe.sides for token in side.tokens]
         sizes = (probe.sizes[own] + 1e-3 * probe.sizes[own].mean()).clamp(min=1e-30).log()
         states.append(probe.states[own] - probe.states[own].mean(0))
         logs.append(sizes - sizes.mean())
-    finder.by_place.copy_(_by_place(seen))
-    finder.use.copy_(_ridge(torch.cat(states), torch.cat(logs)[:, None], _USE_PENALTY)[0][0])
+    return _ridge(torch.cat(states), torch.cat(logs)[:, None], _USE_PENALTY)[0][0]
+
+
+def _verdict(classifier: Classifier, finder: SpanFinder, seen: list[Probe]) -> tuple[Tensor, Tensor]:
+    """The weights and the bias that tell from a span's states what logits it would get if it were read alone."""
     said, pooled = list[Text](), []
     for probe in seen:
         cuts, own_states = finder.pool([probe.sides], probe.states[None])
-        places = places_of(classifier.runner, probe.text, [(cut.context.start, cut.context.stop) for _, cut in cuts])
+        contexts = [(cut.context.start, cut.context.stop) for _, cut in cuts]
+        places = places_of(words_of(classifier.runner, probe.text), probe.text, contexts)
         # A word of a pair says nothing by itself, so it stands for the pair's own decision.
-        is_whole = grain == "word" and len(sides(probe.text)) > 1
+        is_whole = finder.settings.grain == "word" and len(sides(probe.text)) > 1
         said += [probe.text if is_whole else alone(probe.text, place) for place in places]
         pooled.append(own_states)
     # Each span of a pair is read beside the other text, so all of them could cost many times what the texts did.
@@ -164,10 +182,7 @@ def _fitted(classifier: Classifier, spelling: Spelling, seen: list[Probe], grain
     count = max(1, int((sizes <= 2 * sum(len(joined(probe.text)) for probe in seen)).sum()))
     rewriter = Rewriter(classifier)
     rewriter.remember([probe.text for probe in seen], torch.stack([probe.logits for probe in seen]))
-    weights, bias = _ridge(torch.cat(pooled)[:count], rewriter.logits(said[:count]), _VERDICT_PENALTY)
-    finder.verdict.copy_(weights)
-    finder.verdict_bias.copy_(bias)
-    return finder
+    return _ridge(torch.cat(pooled)[:count], rewriter.logits(said[:count]), _VERDICT_PENALTY)
 
 
 def _by_place(seen: list[Probe]) -> Tensor:

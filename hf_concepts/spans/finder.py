@@ -102,8 +102,12 @@ class SpanFinder(nn.Module):
             ids: Each input, without padding.
             states: As `Gathered.of_tokens` gives them, with any padding on the right.
         """
+        return self.of_sides([self.spelling.sides(row) for row in ids], states)
+
+    def of_sides(self, sides: list[list[Side]], states: Tensor) -> Clauses:
+        """The same, for inputs that are spelt already."""
         with without_autocast():
-            cuts, pooled = self.pool([self.spelling.sides(row) for row in ids], states)
+            cuts, pooled = self.pool(sides, states)
             logits = F.linear(pooled, self.verdict.float().cpu(), self.verdict_bias.float().cpu())
         # The last block has traded most of the subject for the label.
         last = pooled[:, self.settings.width :] / max(2, self.settings.n_blocks)

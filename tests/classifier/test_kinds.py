@@ -20,7 +20,7 @@ REPAIRABLE = ("slow_tokenizer", "regression")
 @pytest.fixture(scope="module", params=KINDS)
 def case(request, classifier_folder):
     classifier, predict = KINDS[request.param](classifier_folder)
-    explainer = hc.discover(classifier, TEXTS, n_concepts=4, encoder=False, steps=20)
+    explainer = hc.discover(classifier, TEXTS, n_concepts=4, encoder=False, steps=20, grain="clause")
     return request.param, explainer, lambda texts: torch.tensor(np.array(predict(texts)), dtype=torch.float64)
 
 

@@ -62,7 +62,8 @@ def test_a_mixed_text_has_a_measured_reason_on_each_side(found):
     praise, blame = explanation.reasons
     assert praise.effect > 0.5 and blame.effect < -0.5
     assert [found.concepts[reason.concept].label for reason in (praise, blame)] == ["positive", "negative"]
-    assert "[[great]]" in repr(explanation) and "rude" in explanation.counterevidence[0].text
+    assert "[[great]]" in repr(explanation)
+    assert 'title="against">gate seat pilot was rude.<' in explanation._repr_html_()
 
 
 def test_a_long_text_keeps_its_strongest_spans_and_none_that_the_model_does_not_read(found):
@@ -71,7 +72,7 @@ def test_a_long_text_keeps_its_strongest_spans_and_none_that_the_model_does_not_
     assert len(explanation.reasons) == 3 < explanation.n_spans < 15
     every = [reason.alone for reason in found.explain(text, max_reasons=None).reasons]
     kept = [reason.alone for reason in explanation.reasons]
-    assert len(every) == explanation.n_spans and (min(kept), max(kept)) == pytest.approx((min(every), max(every)), 0.02)
+    assert len(every) == explanation.n_spans and (min(kept), max(kept)) == pytest.approx((min(every), max(every)))
 
 
 def test_effects_are_the_real_change_when_spans_are_deleted(found):
@@ -103,7 +104,8 @@ def test_examples_are_spans_of_their_texts(found):
     assert len(examples) == 4 and all(
         span in text for text, span in zip(examples["text"], examples["span"], strict=True)
     )
-    assert (found.transform(examples["text"]).iloc[:, 2] >= examples["strength"] - 1e-4).all()
+    np.testing.assert_allclose(found.transform(examples["text"]).iloc[:, 2], examples["strength"], atol=1e-4)
+    assert list(found.transform(examples["span"]).to_numpy().argmax(1)) == [2] * 4
 
 
 def test_the_order_of_the_rows_changes_nothing(found):
@@ -137,9 +139,12 @@ def test_a_checkpoint_holds_no_span(found, tmp_path):
 
 def test_a_name_is_scored_by_its_words(found):
     copy = found.merge([6, 7])
-    before = copy.concepts[0]
-    copy.rename({0: "zebra"})
-    assert copy.concepts[0].name_score < before.name_score - 0.05
+    best = max(copy.concepts[:6], key=lambda concept: concept.name_score)
+    copy.rename({best.index: "zebra"})
+    spans = Reading(copy.model, copy.held_out).spans
+    own = spans.holds[:, best.index]
+    chance = float(own.sum() / (own | (spans.logits.argmax(1) == tiny.CLASSES.index(best.label))).sum())
+    assert copy.concepts["zebra"].name_score == pytest.approx(chance, abs=1e-4) and best.name_score > chance + 0.2
     assert hc.Concept(index=0, name="a", coherence=0.1, stability=0.2).flags == ["incoherent", "unstable"]
 
 
@@ -168,7 +173,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_has_reasons(kind):
-    explainer = discover(KINDS[kind](), TEXTS[:200], steps=5)
+    explainer = discover(KINDS[kind](), TEXTS[:200], steps=5, grain="clause")
     first, second = explainer.explain(MIXED).reasons
     alone = explainer.explain(second.text, label=explainer.explain(MIXED).label)
     assert first.effect == pytest.approx(explainer.explain(MIXED).margin - alone.margin, abs=1e-3)
@@ -177,10 +182,11 @@ def test_every_kind_of_model_has_reasons(kind):
 
 def test_pairs_have_reasons_in_both_texts(classifier):
     pairs = list(zip(TEXTS[:200], TEXTS[200:], strict=True))
-    reasons = discover(classifier, pairs, steps=5).explain(("plot was slow.", MIXED)).reasons
-    first, *others = (reason.text.rstrip(".") for reason in reasons)
-    assert first in "plot was slow" and first != "plot was slow"  # a side's only clause gives its core
-    assert others == ["pizza soup pasta was great,", "gate seat pilot was rude"]
+    reasons = discover(classifier, pairs, steps=5, grain="clause").explain(("plot was slow.", MIXED)).reasons
+    first, *others = (reason.text for reason in reasons)
+    # A side's only clause gives its core. Which words those are depends on a model that never learnt pairs.
+    assert first in ("plot", "was", "slow", "plot was", "was slow")
+    assert others == ["pizza soup pasta was great,", "gate seat pilot was rude."]
 
 
 def test_a_prompt_is_no_part_of_a_clause():
@@ -191,6 +197,10 @@ def test_a_prompt_is_no_part_of_a_clause():
 def test_with_fewer_distinct_clauses_than_concepts_the_rest_are_dead(classifier):
     said = [f"{topic[0]} was {mood[0]}." for topic in tiny.TOPICS for mood in tiny.MOODS]
     texts = [f"{a} {b} {c}" for a in said for b in said for c in said[:4]]
-    explainer = discover(classifier, texts, n_concepts=12)
-    assert len(explainer.concepts) == 12 and 2 <= sum(concept.alive for concept in explainer.concepts) < 12
+    explainer = discover(classifier, texts, n_concepts=12, grain="clause")
+    spans = Reading(explainer.model, explainer.train).spans
+    usual = pd.Series(spans.concepts.numpy()).groupby(spans.texts).agg(lambda own: own.mode()[0])
+    assert len(explainer.concepts) == 12 and usual.nunique() == len(said) and usual.min() >= 0
+    # A clause's verdict is estimated in its context, so one near the boundary may have a concept on each side.
+    assert sum(concept.alive for concept in explainer.concepts) <= len(said) + 1
     assert explainer.model.encode(explainer.held_out.hidden).isfinite().all()

@@ -25,7 +25,7 @@ def names(*concepts):
     texts = [text for own in concepts for text in own]
     holds = F.one_hot(torch.tensor([index for index, own in enumerate(concepts) for _ in own])).bool()
     spans = Spans(torch.arange(len(texts)), torch.zeros(len(texts), 2), texts, torch.zeros(len(texts), 2), holds, holds)
-    return span_names(spans, np.ones(holds.shape, bool), public(texts))[1]
+    return span_names(spans, np.ones(holds.shape, bool), public(texts))
 
 
 def rare(count, stem="x"):
@@ -34,18 +34,18 @@ def rare(count, stem="x"):
 
 def test_a_footer_names_its_concept_in_its_own_words():
     [footer, _] = names(["Sent from my phone."] * 9 + ["A great phone."], ["slow service here"] * 5)
-    assert footer == ("sent from my phone", False)
+    assert footer == "sent from my phone"
 
 
 def test_a_lone_pronoun_is_a_name():
-    assert names(["She"] * 8 + ["her"] * 3, ["nurse"] * 5)[0].text == "she, her"
+    assert names(["She"] * 8 + ["her"] * 3, ["nurse"] * 5)[0] == "she, her"
 
 
-def test_a_rare_word_names_nothing_and_an_example_holds_none():
+def test_a_rare_word_names_nothing():
     [name, _] = names(
         [f"{word} {word}s" for word in rare(60)] + ["zed was sewing", "ann was sewing", "was sewing"], ["a dog"] * 5
     )
-    assert name == ("e.g. sewing", True)
+    assert name == ""
 
 
 def test_grammar_in_another_language_names_nothing():
@@ -53,24 +53,24 @@ def test_grammar_in_another_language_names_nothing():
     found = names(
         *([f"{subject} {'ve ' * (i % 3 == 0)}{word}" for i, word in enumerate(rare(30))] for subject in subjects)
     )
-    assert [name.text for name in found] == subjects
+    assert found == subjects
 
 
 def test_names_without_spaces_are_whole_words():
-    assert names(["服务员来了", "那个服务员", "服务员呢", "找服务员"], ["价格太高", "价格合理"])[0].text == "服务员"
+    assert names(["服务员来了", "那个服务员", "服务员呢", "找服务员"], ["价格太高", "价格合理"])[0] == "服务员"
 
 
 def test_naming_many_words_draws_on_no_generator_of_the_callers():
     before = random.getstate()
     found = names(*[[f"{word} {word}s zebra{word}"] * 2 for word in rare(300)])
-    assert random.getstate() == before and rare(1)[0] in found[0].text
+    assert random.getstate() == before and rare(1)[0] in found[0]
 
 
 @pytest.mark.parametrize(("last", "name"), [("you idiot", "women, idiot"), ("idiot women", "women: idiot")])
 def test_a_colon_joins_only_words_that_are_said_together(last, name):
     texts, holds = ["women"] * 8 + [last] * 3 + ["women"] * 4 + ["nice"] * 10, torch.eye(2)[[0] * 11 + [1] * 14].bool()
     spans = Spans(torch.arange(25), torch.zeros(25, 2), texts, torch.zeros(25, 2), holds, holds)
-    assert span_names(spans, holds.numpy(), public(texts))[1][0].text == name
+    assert span_names(spans, holds.numpy(), public(texts))[0] == name
 
 
 def test_names_that_clash_differ_by_a_word():
@@ -81,6 +81,12 @@ def test_names_that_clash_differ_by_a_word():
     before = renamed_for_classes(listed("a", "a", "b"), listed("a", "a", "b"))
     assert before.names == ["women (a)", "women, ladies", "women (b)"]
     assert renamed_for_classes(before, listed("a", "a", "a")).names == ["women", "women, ladies", "women (second kind)"]
+
+
+def test_an_emoji_of_two_code_points_names_its_concept():
+    heart = "\u2764\ufe0f"
+    assert names([heart] * 6, ["nurse"] * 5)[0] == heart
+    assert names([f"{word}{heart}{heart}" for word in rare(9)], ["a nurse"] * 5)[0] == heart
 
 
 def test_an_uncertain_concept_comes_after_the_certain_ones():

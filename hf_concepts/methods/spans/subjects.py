@@ -1,6 +1,7 @@
 """Reasons in clauses: what a clause is about, and which way it points. docs/reasons.md has the method."""
 
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -16,6 +17,7 @@ from ...data.task import Task
 from ...network.autocast import without_autocast
 from ..clusters import cluster, decision_groups, refine, share_out, typical_margin
 from ..whitening import half_whitened
+from .families import families
 
 SHARPNESS = 8.0  # cosines are multiplied by this before concepts compete for a clause
 NO_SUBJECT = 0.15  # the cosine at which "none of these" competes with them
@@ -23,18 +25,19 @@ MARGIN = 3.5  # logits are scaled so that the median clause is decided by this m
 SHARED_BELOW = 0.12  # classes share subjects if the subject tells less than this share of the class
 BALANCED = 0.5  # and if the rarest direction is at least this common, beside the mean
 # The numbers of concepts that are tried, and the mean stability that each takes: a long list is hard to read.
-COUNTS = {30: 0.75, 40: 0.75, 60: 0.82, 90: 0.82, 140: 0.82}
+COUNTS = {30: 0.7, 40: 0.7, 60: 0.82, 90: 0.82, 140: 0.82}
 
-_RUNS, _TRIAL_RUNS = 16, 5  # clusterings for a fit, and for trying a number of concepts
+_RUNS, _TRIAL_RUNS = 12, 5  # clusterings for a fit, and for trying a number of concepts
 _RESAMPLED = 0.8  # the share of the clauses that each sees
 _SOFTNESS, _SAME = 20.0, 0.99  # of two centres with that cosine, the later stays dead
-_MAX_CLAUSES, _FEWEST_AXES = 20_000, 64
+_MAX_CLAUSES, _FEWEST_AXES, _LEADING_AXES = 20_000, 128, 64
+_GRAIN_RUNS, _GRAIN_CONCEPTS = 2, 20  # for trying a grain
 _TEXTS_PER_CONCEPT = 30  # the least, for a number of concepts above the first
 
 
-def n_axes(width: int, n_concepts: int) -> int:
-    """The dimensions that subjects are told apart in."""
-    return min(width, 256, max(_FEWEST_AXES, 4 * n_concepts // 3))
+def n_axes(n_concepts: int, fewest: int = _FEWEST_AXES) -> int:
+    """The dimensions that subjects are told apart in, where the states are wide enough."""
+    return min(256, max(fewest, 4 * n_concepts // 3))
 
 
 class SubjectReader(nn.Module):
@@ -52,10 +55,11 @@ class SubjectReader(nn.Module):
     classes: Tensor
     verdict_scale: Tensor
     verdict_bias: Tensor
+    shares_subjects = False  # set by `learn`: whether each subject got a concept in each direction
 
-    def __init__(self, width: int, n_outputs: int, task: Task, n_concepts: int) -> None:
+    def __init__(self, width: int, n_outputs: int, task: Task, n_concepts: int, axes: int) -> None:
         super().__init__()
-        self.task, axes = task, n_axes(width, n_concepts)
+        self.task, axes = task, min(width, axes)
         n_verdicts = task.n_classes(n_outputs) + task.is_multi_label
         shapes = {
             "projection": (axes, width + n_outputs + n_verdicts + 3),
@@ -96,13 +100,14 @@ class SubjectReader(nn.Module):
         return torch.cat([F.normalize(clauses.pooled), clauses.logits, self.verdicts(clauses.logits), form], 1)
 
     @torch.no_grad()
-    def learn(self, data: Activations, generator: torch.Generator) -> list[float]:
+    def learn(self, data: Activations, generator: torch.Generator, n_runs: int = _RUNS) -> list[float]:
         """Fit to the clauses of `data`. Returns each concept's overlap with its match in the other runs."""
         points, groups, logits = self.learn_space(data)
         count = min(len(self.centres), len(points))  # with fewer distinct clauses, the other concepts stay dead
-        found = _concepts(points, groups, logits, _are_shared(data, points, groups), count, _Runs(_RUNS, generator))
+        found = _concepts(points, groups, logits, _are_shared(data, points, groups), count, _Runs(n_runs, generator))
         twins = (found.centres @ found.centres.T > _SAME) & (found.classes @ found.classes.T > 0)
         self.centres[:count], self.classes[:count] = found.centres, found.classes * ~twins.tril(-1).any(1, keepdim=True)
+        self.shares_subjects = found.is_shared
         return found.stability.tolist() + [0.0] * (len(self.centres) - count)
 
     @torch.no_grad()
@@ -116,18 +121,20 @@ class SubjectReader(nn.Module):
         self.verdict_scale.fill_(MARGIN / typical_margin(self.task, clauses.logits))
         self._balance(clauses.logits, decision_groups(self.task, data.logits))
         inputs, width = self.inputs(clauses), clauses.pooled.shape[1]
-        projection = _subject_axes(inputs[:, :width], inputs[:, width:], len(self.offset))
-        self.projection.copy_(projection)
-        self.offset.copy_(-projection @ inputs.mean(0))
         verdicts = self.verdicts(clauses.logits)
-        points = F.normalize((inputs - inputs.mean(0)) @ projection.T)
         groups = self._groups(verdicts)
+        if _has_words(data):  # a family is one point, so no clustering can cut it up
+            family = families(clauses.texts, inputs[:, :width])
+            inputs = _averaged(inputs, zip(groups.tolist(), family.tolist(), strict=True))
+            projection, centre = _word_axes(inputs, width, len(self.offset))
+        else:
+            projection, centre = _subject_axes(inputs[:, :width], inputs[:, width:], len(self.offset)), inputs.mean(0)
+        self.projection.copy_(projection)
+        self.offset.copy_(-projection @ centre)
+        points = F.normalize((inputs - centre) @ projection.T)
         # One wording in many contexts weighs more, as a footer should, and is still one thing.
-        known: dict[object, int] = {}
         said = zip(groups.tolist(), map(str.casefold, clauses.texts), clauses.sizes.tolist(), strict=True)
-        same = torch.tensor([known.setdefault(key, len(known)) for key in said])
-        points = F.normalize(torch.zeros_like(points).index_add(0, same, points)[same])
-        return points, groups, verdicts.clamp(min=1e-6).log()
+        return F.normalize(_averaged(points, said)), groups, verdicts.clamp(min=1e-6).log()
 
     def _groups(self, verdicts: Tensor) -> Tensor:
         return (
@@ -144,6 +151,14 @@ class SubjectReader(nn.Module):
             if not (starved := shares < wanted).any():
                 break
             self.verdict_bias += 0.2 * starved.to(self.verdict_bias)
+
+
+def _averaged(values: Tensor, keys: Iterable[Hashable]) -> Tensor:
+    """Each row replaced by the mean of the rows that have its key."""
+    known: dict[Hashable, int] = {}
+    same = torch.tensor([known.setdefault(key, len(known)) for key in keys])
+    sums = values.new_zeros(len(known), values.shape[1]).index_add(0, same, values)
+    return (sums / same.bincount()[:, None])[same]
 
 
 def _keyed(clauses: Clauses) -> list[tuple[str, list[float]]]:
@@ -163,15 +178,36 @@ def _subject_axes(states: Tensor, others: Tensor, count: int) -> Tensor:
     return torch.cat([axes, -axes @ weights.T], 1)
 
 
+def _word_axes(inputs: Tensor, width: int, count: int) -> tuple[Tensor, Tensor]:
+    """The same map for words, and their centre. Nothing is regressed out, since a word is its own verdict."""
+    distinct = inputs.unique(dim=0)
+    centre = distinct.mean(0)
+    # Few families span few axes. Whitening any more would blow up what sets a family's members apart.
+    axes = half_whitened((inputs - centre)[:, :width], max(1, min(count, len(distinct) - 1)))
+    return F.pad(axes, (0, inputs.shape[1] - width, 0, count - len(axes))), centre
+
+
+def _blank_reader(data: Activations, count: int) -> SubjectReader:
+    assert data.clauses is not None
+    return SubjectReader(data.clauses.pooled.shape[1], data.logits.shape[1], data.task, count, n_axes(count))
+
+
+def trial_reader(data: Activations) -> SubjectReader:
+    """A quick fit, to see what kind of concepts the spans of `data` give. No option and no seed changes it."""
+    reader = _blank_reader(data, max(_GRAIN_CONCEPTS, len(decision_groups(data.task, data.logits).unique())))
+    reader.learn(data, torch.Generator().manual_seed(0), _GRAIN_RUNS)
+    return reader
+
+
 def choose_count(data: Activations, least: int) -> int:
     """The largest number of concepts, from `least` up, at which they still come back from run to run."""
+    if len(data) < _TEXTS_PER_CONCEPT * min(COUNTS):
+        return least
     runs = _Runs(_TRIAL_RUNS, torch.Generator().manual_seed(0))  # it belongs to the data, not to a fit's seed
-    assert data.clauses is not None
-    shape = data.clauses.pooled.shape[1], data.logits.shape[1], data.task
-    points, groups, logits = SubjectReader(*shape, max(least, *COUNTS)).learn_space(data)
+    points, groups, logits = _blank_reader(data, max(least, *COUNTS)).learn_space(data)
     best, shared = least, _are_shared(data, points, groups)
     for count in (count for count in COUNTS if least < count <= min(len(points), len(data)) / _TEXTS_PER_CONCEPT):
-        subjects = F.normalize(points[:, : n_axes(shape[0], count)])
+        subjects = F.normalize(points[:, : n_axes(count)])
         stability = _concepts(subjects, groups, logits, shared, count, runs).stability.mean()
         if stability < COUNTS[count] - 0.05:
             break
@@ -193,14 +229,18 @@ class _Found:
     centres: Tensor  # [concepts, axes]
     classes: Tensor  # [concepts, verdicts]
     stability: Tensor
+    is_shared: bool = False
+
+
+def _has_words(data: Activations) -> bool:
+    return data.clauses is not None and data.clauses.finder is not None and data.clauses.finder.settings.grain == "word"
 
 
 def _are_shared(data: Activations, points: Tensor, groups: Tensor) -> bool:
     """Whether the classes speak of the same subjects, as "service" is both praised and blamed."""
-    assert data.clauses is not None
-    if data.clauses.finder is not None and data.clauses.finder.settings.grain == "word":
+    if _has_words(data):
         return False  # one word cannot be both a subject and what is said of it
-    points, groups = points[:4000, :_FEWEST_AXES], groups[:4000]
+    points, groups = points[:4000, :_LEADING_AXES], groups[:4000]
     count = min(max(20, 5 * len(groups.unique())), 100, len(points))
     clusters = (points @ cluster(F.normalize(points), count).T).argmax(1)
     return bool(adjusted_mutual_info_score(groups.numpy(), clusters.numpy(), average_method="min") < SHARED_BELOW)
@@ -217,7 +257,8 @@ def _concepts(points: Tensor, groups: Tensor, logits: Tensor, shared: bool, coun
         if share:
             centres, stability = _subjects(points[groups == group], share, runs)
             parts.append((centres, F.one_hot(torch.tensor([group] * share), logits.shape[1]).float(), stability))
-    return _Found(*map(torch.cat, zip(*parts, strict=True)))
+    centres, classes, stability = map(torch.cat, zip(*parts, strict=True))
+    return _Found(centres, classes, stability)
 
 
 def _directions(groups: Tensor, logits: Tensor, count: int) -> Tensor:
@@ -234,7 +275,11 @@ def _shared(points: Tensor, groups: Tensor, directions: Tensor, count: int, runs
     centres, stability = _subjects(points, math.ceil(count / n_directions), runs)
     sizes = F.one_hot((points @ centres.T).argmax(1), len(centres)).float().T @ directions.T[groups]
     kept = sizes.flatten().argsort(descending=True, stable=True)[:count].sort().values
-    return _Found(centres[kept // n_directions], directions[kept % n_directions], stability[kept // n_directions])
+    subject, direction = kept // n_directions, kept % n_directions
+    own = centres[subject]
+    for index in direction.unique():  # what is praised in a subject is not quite what is blamed
+        own[direction == index] = refine(points[directions[index, groups] > 0], own[direction == index], 3)
+    return _Found(own, directions[direction], stability[subject], is_shared=True)
 
 
 def _subjects(points: Tensor, count: int, runs: _Runs) -> tuple[Tensor, Tensor]:

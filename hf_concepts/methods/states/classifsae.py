@@ -28,7 +28,8 @@ class ClassifSAEConfig(SAEConfig):
         max_rate: The share of a batch, γ, on which a latent may be active free of charge.
         overlap_weight: Except in the paper preset, the cost of a text's concepts beyond its strongest.
         anchor_weight: In the reasons preset, the cost of a latent's straying from what the spans say.
-        grain: In the reasons preset, whether a span is a "word" or a "clause". By default the texts decide.
+        grain: In the reasons preset, whether a span is a "word" or a "clause". By default both are tried.
+        n_axes: In the reasons preset, the dimensions that the subjects of spans are told apart in.
     """
 
     model_type = "classifsae"
@@ -46,6 +47,7 @@ class ClassifSAEConfig(SAEConfig):
     overlap_weight: float | None = setting(None)
     anchor_weight: float | None = setting(None)
     grain: str | None = None
+    n_axes: int | None = setting(None, 1, 256)
 
     @property
     def reads_clauses(self) -> bool:
@@ -59,11 +61,14 @@ class ClassifSAEConfig(SAEConfig):
         return subjects.choose_count(data, self.n_concepts) if self.reads_clauses else self.n_concepts
 
     def complete(self) -> None:
-        for name in ("anchor_weight", "grain"):
+        for name in ("anchor_weight", "grain", "n_axes"):
             if getattr(self, name) is not None and not self.reads_clauses:
                 raise ValueError(f"The {self.preset} preset reads no clauses. Leave {name} unset.")
         if self.grain not in (None, *GRAINS):
             raise ValueError(f"grain is {self.grain!r:.60}. Choose 'word' or 'clause', or leave it unset.")
+        if self.reads_clauses and self.n_axes is None:
+            is_early = self.format_version < 3  # such a checkpoint does not say, and has 64 at the least
+            self.n_axes = subjects.n_axes(self.n_concepts, 64) if is_early else subjects.n_axes(self.n_concepts)
         if self.preset != "paper":
             if self.n_latents not in (None, self.n_concepts):
                 raise ValueError(f"The {self.preset} preset has a latent for each concept. Leave n_latents unset.")
@@ -101,7 +106,8 @@ class ClassifSAE(SparseAutoencoder):
             if config.finder is not None:
                 self.finder = SpanFinder(checked_settings(config.finder), config.n_outputs)
                 width = self.finder.settings.width
-            self.reader = subjects.SubjectReader(width, config.n_outputs, self.task, config.n_concepts)
+            assert config.n_axes is not None
+            self.reader = subjects.SubjectReader(width, config.n_outputs, self.task, config.n_concepts, config.n_axes)
         self.post_init()
 
     @property
