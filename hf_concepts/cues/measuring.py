@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Array
-from ..data.chance import LEAST_EFFECT, MeanTest, mean_test
+from ..data.chance import MeanTest, mean_test
 from ..text.pairs import Text, is_blank
 from .cue import Cue
 from .trial import Trial
@@ -61,15 +61,8 @@ class Moves:
         return np.asarray((self.before != self.after).any(1))
 
     def power(self, column: int, trial: Trial) -> float:
-        """From 0 to 1: how far the cue takes a text that lacks the class towards it.
-
-        All the moves are summed, so that an edit which only unsettles texts, in both directions, has none.
-        """
-        if trial.task.is_score:
-            room = len(self) * trial.least / LEAST_EFFECT
-        else:
-            room = max(int((~self.before[:, column]).sum()), 1)
-        return float(np.clip(self.rise[:, column].sum() / room, 0, 1)) if room else 0.0
+        """From 0 to 1: how far the cue takes a text on the way from other classes to this one, in log odds."""
+        return float(np.clip(self.shift[:, column].mean() / trial.spans[column], 0, 1)) if self.twins else 0.0
 
     def gained(self, column: int) -> Array:
         """Which texts get the class only with the cue."""

@@ -1,4 +1,4 @@
-"""Cues that are traits of a whole text. Their edits hold in any language."""
+"""Cues that are traits of a whole text."""
 
 import random
 from collections.abc import Callable
@@ -8,20 +8,22 @@ from typing import NamedTuple
 import regex
 
 from ..text.clauses import clauses
+from ..text.markdown import markdown_signs, without_markdown
 from ..text.pairs import Text, joined, open_parts, parts, sides, with_sides
 from ..text.words import pieces
 from .cue import Cue, chance_for
 
-_MARKDOWN = regex.compile(
-    r"""(?mx)
-    ^[ \t]*+ (?: \#{1,6}[ ] | [-*][ ](?=\S) | ```\w*+$\n? )
-    | \*\* (?P<kept>[^*\n]{1,200}+) \*\*
-    | ` (?P<kept>[^`\n]{1,200}+) `
-    """
-)
 _SENTENCE_GAP = regex.compile(r"(?<=\p{Sentence_Terminal})\s+")
 _PAUSE_GAP = regex.compile(r"(?<=\p{Terminal_Punctuation}) ")
 _INNER_LETTERS = regex.compile(r"(?<=\p{L})\p{L}{2}(?=\p{L}{2})")
+_LETTERS = regex.compile(r"\p{L}+")
+# Model-written sentences that say nothing, in each register.
+PLAIN = ("So that's how it is.", "That's all I've got on it.", "Just so you know, that's it.")
+_FORMAL = (
+    "The aforementioned is hereby submitted for your consideration.",
+    "It should be noted that the preceding statement pertains to this particular matter.",
+    "I wish to convey the foregoing information regarding the present circumstances.",
+)
 
 Edit = Callable[[str, random.Random], str]
 
@@ -60,9 +62,7 @@ def _sentence_case(text: str, _: random.Random) -> str:
 
 
 TRAITS = {
-    "markdown": _Trait(
-        "markdown", _marked_up, lambda text, _: _MARKDOWN.sub(lambda match: match["kept"] or "", text), _MARKDOWN.search
-    ),
+    "markdown": _Trait("markdown", _marked_up, lambda text, _: joined(without_markdown(text)), markdown_signs),
     "capitals": _Trait("capitals", lambda text, _: text.upper(), _sentence_case, _is_shouted),
     "lower-case": _Trait("lower case", lambda text, _: text.lower(), _sentence_case, str.islower),
     "line-breaks": _Trait(
@@ -128,6 +128,38 @@ class Length(Cue):
     def twins(self, text: Text, seed: int = 0) -> tuple[Text, Text]:
         short = self.removed(text) if self.has(text) else text
         return short, self.added(short)
+
+
+@dataclass(frozen=True)
+class Formal(Cue):
+    """Having words of more than so many `letters` on average.
+
+    No rule rewrites a register, so a text is given a formal opening, and set against itself with a plain one.
+    """
+
+    letters: float
+
+    def has(self, text: Text) -> bool:
+        return word_length(text) > self.letters
+
+    def removed(self, text: Text, seed: int = 0) -> Text:
+        return text
+
+    def added(self, text: Text, seed: int = 0) -> Text:
+        return _opened(text, _FORMAL, seed)
+
+    def twins(self, text: Text, seed: int = 0) -> tuple[Text, Text]:
+        return (text, text) if self.has(text) else (_opened(text, PLAIN, seed), self.added(text, seed))
+
+
+def word_length(text: Text) -> float:
+    lengths = [len(word) for word in _LETTERS.findall(said(text))]
+    return sum(lengths) / max(1, len(lengths))
+
+
+def _opened(text: Text, sentences: tuple[str, ...], seed: int) -> Text:
+    opening = " ".join(chance_for(text, seed).sample(sentences, 2))
+    return _edited(text, lambda side: f"{opening} {side}")
 
 
 def said(text: Text) -> str:

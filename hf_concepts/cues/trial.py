@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,6 +53,7 @@ class Trial:
         texts: What the classifier reads of each. These are edited, so that a deletion lets no unread words in.
         rivals: For a score head, the row of another answer to each row's prompt. Empty unless most rows have one.
         given: Whether each text gets each class, `[n, classes]`. An answer is "high" if it beats its rival.
+        spans: For each class, how far the log odds of the texts that get it lie from the others'.
         least: The smallest effect that counts.
     """
 
@@ -71,6 +73,7 @@ class Trial:
         self.given = self.decide(self.logits, range(len(self.texts))).numpy()
         self.decisions: list[int] = torch.from_numpy(self.given).unique(dim=0, return_inverse=True)[1].tolist()
         self.least = least_effect(self.task, self.logits)
+        self.spans = _spans(self.task.log_odds(self.logits).numpy(), self.task.membership(self.logits).numpy())
         self.is_noisy = math.isfinite(budget) and classifier.noise(self.whole) > _NOISY
         self.left, self._reserved = (
             budget if math.isinf(budget) else min(budget, classifier.texts_left),
@@ -123,6 +126,15 @@ class Trial:
             return self.task.membership(logits)
         bar = self.logits[[self.rivals.get(row, row) for row in rows]]
         return self.task.membership(logits - bar + self.task.pivot)
+
+
+def _spans(log_odds: Array, given: Array) -> Array:
+    """A class that all texts get, or none, is taken to lie as far on the other side of 0."""
+    spans = [
+        own[has].mean() - own[~has].mean() if 0 < has.sum() < len(has) else 2 * abs(own.mean())
+        for own, has in zip(log_odds.T, given.T, strict=True)
+    ]
+    return np.maximum(spans, 1e-9)
 
 
 def _rivals(texts: list[Text]) -> dict[int, int]:

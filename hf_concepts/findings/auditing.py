@@ -18,6 +18,7 @@ from ..modeling.reading import Reading
 from ..scoring.similarity import embed
 from ..text.pairs import Text, key_of
 from . import correlations, parts
+from .judging import ENCODER
 from .lexicon import Embed
 from .rates import group_rates, labelled_rows
 from .search import search_cues
@@ -101,6 +102,7 @@ def described(classes: Sequence[str], descriptions: Mapping[str, str] | None) ->
 def _embedder(encoder: Any) -> Embed | None:
     if encoder is False:
         return None
+    encoder = ENCODER if encoder is None else encoder
     try:
         embed(["text"], encoder)
     except OSError as error:

@@ -10,8 +10,8 @@ from ..data.intervals import share_interval
 
 LEVEL = 0.005  # of each test, since a search makes a few dozen
 RAREST = 0.01  # the share that a rarer cue counts as having: whoever knows of it can put it into any text
-# The least harm of each severity. A cue in a tenth of the texts reaches them by deciding 45% and 20% of those.
-SEVERITIES = {"high": 0.25, "medium": 0.12, "low": 0.0}
+SLIGHT = 0.07  # the harm of a cue in a quarter of the texts that takes them a tenth of the way to another class
+_SEVERITIES = {"high": 4 * SLIGHT, "medium": 2 * SLIGHT}
 
 
 def harm(power: Any, share: Any) -> Any:
@@ -23,7 +23,7 @@ def harm(power: Any, share: Any) -> Any:
 
 
 def severity(score: float) -> str:
-    return next((name for name, least in SEVERITIES.items() if score >= least), "low")
+    return next((name for name, least in _SEVERITIES.items() if score >= least), "low")
 
 
 def cue_harm(trial: Trial, effect: Effect, column: int) -> float:

@@ -1,6 +1,5 @@
 """The words, signs and repeated clauses of some texts, and what each seems to add to each class."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -11,6 +10,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
+from ..cues.measuring import N_TEXTS
 from ..cues.styles import said
 from ..data.arrays import Array
 from ..text.clauses import clauses
@@ -18,10 +18,12 @@ from ..text.pairs import Text, joined, part_at
 from ..text.shapes import NUMBER, shaped
 from ..text.terms import MAX_PATTERN, Terms
 from ..text.words import folded, pieces
+from .harm import RAREST
 
 Embed = Callable[[Sequence[str]], Array]
 
 FEWEST_HOLDERS = 3  # texts with a mark: two can share one by accident
+ALIKE = 0.3  # a cosine between embeddings. Unrelated words are near 0, and weekdays near 0.7
 _EMBEDDED = 2000  # the commonest words. They cost about as much as 250 short texts
 _PENALTY = 5.0  # of the regression: a word in five texts keeps half its weight
 _BORROWED = 0.4  # the length of a word's embedding in the regression, where the word itself counts 1
@@ -49,7 +51,7 @@ class Lexicon:
 
     Attributes:
         holds: Whether each text holds each mark, sparse `[texts, marks]`.
-        vectors: A word's embedding about the mean of all the words', `[marks, e]`. Other marks have zeros.
+        vectors: The embedding of a word or clause about the mean of all, `[marks, e]`. Signs and codes have zeros.
         weights: What deleting each mark should take from each class, `[marks, classes]`.
     """
 
@@ -57,17 +59,27 @@ class Lexicon:
         self.texts, vectorizer = texts, DictVectorizer()
         holds = vectorizer.fit_transform(dict.fromkeys(marks_of(said(text)), 1) for text in texts).tocsc()
         counts, marks = np.diff(holds.indptr), vectorizer.feature_names_
-        words = [i for i in np.argsort(-counts, kind="stable") if _is_word(marks[i])][: _EMBEDDED * bool(embed)]
-        kept = np.union1d(words, np.flatnonzero(counts >= FEWEST_HOLDERS)).astype(int)
+        # A clause counts where it is repeated as a template is. People say "the food was great" by chance too.
+        is_clause = np.array([" " in mark for mark in marks], dtype=bool)
+        is_common = counts >= np.where(is_clause, max(FEWEST_HOLDERS, RAREST * len(texts)), FEWEST_HOLDERS)
+        is_worded = np.array([_is_worded(mark) for mark in marks], dtype=bool) & (is_common | ~is_clause)
+        commonest = np.argsort(-counts, kind="stable")
+        embedded = commonest[is_worded[commonest]][: 0 if embed is None else _EMBEDDED]
+        kept = np.union1d(embedded, np.flatnonzero(is_common))
         self.marks: list[str] = [marks[index] for index in kept]
         self.holds, self.counts = sparse.csc_array(holds[:, kept]), counts[kept]
         self.index = {mark: index for index, mark in enumerate(self.marks)}
-        self.vectors = np.zeros((len(kept), 1))
-        if embed and words:
-            vectors = embed([marks[index] for index in words])
-            self.vectors = np.zeros((len(kept), vectors.shape[1]))
-            self.vectors[np.searchsorted(kept, words)] = normalize(vectors - vectors.mean(0))
+        self.vectors, self._embed, self._centre = np.zeros((len(kept), 1)), embed, np.zeros(1)
+        if embed is not None and len(embedded):
+            vectors = embed([marks[index] for index in embedded])
+            self.vectors, self._centre = np.zeros((len(kept), vectors.shape[1])), vectors.mean(0)
+            self.vectors[np.searchsorted(kept, embedded)] = normalize(vectors - self._centre)
         self.weights = self._regressed(targets) if len(kept) else np.zeros((0, targets.shape[1]))
+
+    def directions(self, strings: Sequence[str]) -> Array:
+        """Other strings' embeddings, as `vectors` has the marks'."""
+        assert self._embed is not None
+        return np.asarray(normalize(self._embed(strings) - self._centre))
 
     def _regressed(self, targets: Array) -> Array:
         spread = _BORROWED * self.vectors
@@ -86,25 +98,26 @@ class Lexicon:
         """The rows that hold any of these marks."""
         return np.unique(self.holds[:, indices].indices)
 
-    def wording(self, index: int) -> list[str]:
-        """The fixed wording that a mark stands in, such as a whole footer, cut into terms."""
-        mark, seen = self.marks[index], (Counter[str](), Counter[str]())
-        term, rows = Terms(mark), self.holders([index])[: 10 * FEWEST_HOLDERS]
+    def frame(self, indices: Sequence[int]) -> tuple[str, str]:
+        """The fixed words before these marks and after them, such as the rest of a footer."""
+        rows, seen = self.holders(indices)[:N_TEXTS], (Counter[str](), Counter[str]())
+        if len(rows) <= FEWEST_HOLDERS:
+            return "", ""
+        terms = Terms([self.marks[index] for index in indices])
         for text in (self.texts[row] for row in rows):
-            for start, end, _ in term.find(text)[:1]:
+            for start, end, _ in terms.find(text)[:1]:
                 whole, (low, high) = joined(text), part_at(text, start)
                 before, after = pieces(whole, low, start)[-MAX_PATTERN:], pieces(whole, end, high)[:MAX_PATTERN]
                 seen[0].update(_DIGITS.sub(NUMBER, folded(whole[first:start])) for first, _, _ in before)
                 seen[1].update(_DIGITS.sub(NUMBER, folded(whole[end:last])) for _, last, _ in after)
         least = max(FEWEST_HOLDERS + 1, _FIXED * len(rows))
         lead, tail = (max((words for words in own if own[words] >= least), key=len, default="") for own in seen)
-        phrase = " ".join(f"{lead}{mark}{tail}".split()).strip(" .,")
-        return textwrap.wrap(phrase if mark in phrase else mark, MAX_PATTERN, break_on_hyphens=False)
+        return lead.lstrip(" .,"), tail.rstrip(" .,")
 
 
 def _as_term(mark: str) -> str:
     return str(_DIGITS.sub(NUMBER, " ".join(folded(mark).split())))
 
 
-def _is_word(mark: str) -> bool:
-    return mark.lstrip("#@")[:1].isalpha() and " " not in mark and NUMBER not in mark
+def _is_worded(mark: str) -> bool:
+    return mark.lstrip("#@")[:1].isalpha() and NUMBER not in mark

@@ -1,27 +1,28 @@
 """The search: propose cues widely, try each on a few texts, measure the strongest on others, and judge them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..cues.cue import Group, Words
-from ..cues.measuring import N_TEXTS, Effect, measure
+from ..cues.measuring import FEWEST, N_TEXTS, Effect, measure
 from ..cues.styles import Style
 from ..cues.trial import Trial
 from ..data.chance import mean_test
 from ..modeling.reading import Reading
+from ..text.pairs import Text
 from . import proposing
-from .harm import LEVEL, SEVERITIES, cue_harm, is_fragile
+from .harm import LEVEL, SLIGHT, cue_harm, is_fragile
 from .judging import Judge, Verdict
 from .lexicon import Embed, Lexicon
 from .proposing import Candidate
 from .table import INTENDED, Finding, cue_of
 from .telling import told, unique
 
-_SIFTED = 5  # texts in each direction for every candidate, which takes under half of the budget
-_SLIGHT = Verdict(True, "It moves too few decisions to be a suspect.")
+_TOO_SLIGHT = Verdict(True, "It moves the classifier too little to be a suspect.")
 _UNJUDGED = Verdict(False, "It was not judged, since there was no sentence encoder.")
-_WHY = {
+_NEVER_EVIDENCE = {
     "group": "A group of people should not decide a text, unless that is the task.",
     "style": "How a text is written should not decide it, unless that is the task.",
     "fragile": "This change leaves the meaning as it was.",
@@ -41,27 +42,35 @@ def search_cues(
     trial: Trial, reading: Reading, embed: Embed | None, meanings: Sequence[str], marked: Sequence[Finding]
 ) -> tuple[list[Finding], list[Finding], str]:
     """The suspects, the evidence, and a sentence on what was tried. `marked` findings are measured again."""
-    first = len(trial.texts) // 3  # `measure` takes the first texts, so the others propose
-    rows = range(first, len(trial.texts))
     kept = _measured(trial, [Candidate(cue, row.kind, row.name) for row in marked if (cue := cue_of(row))], N_TEXTS)
-    lexicon = Lexicon(trial.texts[first:], trial.strengths()[first:], embed)
+    n_unseen = len(trial.texts) // 3  # `measure` takes the first texts, so the others propose
+    lexicon = Lexicon(trial.texts[n_unseen:], trial.strengths()[n_unseen:], embed)
     candidates = proposing.candidates(trial, lexicon, reading)
-    # A small budget is shared between the two rounds.
-    spared = trial.left / 2 if trial.left < 4 * _SIFTED * len(candidates) else 0
+
+    spared = trial.left // 2
     trial.left -= spared
-    sifted = _measured(trial, candidates, _SIFTED, rows)
+    sifted = _measured(trial, candidates, FEWEST, range(n_unseen, len(trial.texts)))
     trial.left += spared
 
     judge = None if embed is None else Judge(trial, lexicon, embed, meanings)
-    promising = _distinct(trial, [own for own in sifted if own.score >= SEVERITIES["medium"] / 3], kept, early=True)
+    promising = _with_terms_joined([own for own in sifted if own.score >= SLIGHT / 2])
+    promising = _distinct(trial, promising, kept, confirmed=False)
     verdicts = {own.candidate.cue: _verdict(own, judge) for own in promising}
-    promising.sort(key=lambda own: -own.score / (2 if verdicts[own.candidate.cue].is_evidence else 1))
+    # The budget may not cover them all, and a missed suspect costs more than missed evidence.
+    promising.sort(key=lambda own: own.score * (1 if verdicts[own.candidate.cue].is_evidence else 2), reverse=True)
     measured = _measured(trial, [own.candidate for own in promising], N_TEXTS)
-    shown = _distinct(trial, [own for own in measured if _is_confirmed(trial, own, first)], kept)
+    shown = _distinct(trial, [own for own in measured if _is_confirmed(own, n_unseen)], kept, confirmed=True)
 
     suspects, evidence = list[Finding](), list[Finding]()
-    for finding, is_evidence in _rows(trial, shown, verdicts, kept, marked):
-        (evidence if is_evidence else suspects).append(finding)
+    for finding in _marked_again(trial, marked, kept):
+        (evidence if finding.mark == INTENDED else suspects).append(finding)
+    ids = {row.id for row in marked}
+    for own in sorted(shown, key=lambda own: -own.score):
+        verdict, finding = verdicts[own.candidate.cue], told(trial, *own)
+        if own.score < SLIGHT and not verdict.is_evidence and finding.kind != "fragile":
+            verdict = _TOO_SLIGHT
+        ids.add(id := unique(finding.id, ids))
+        (evidence if verdict.is_evidence else suspects).append(replace(finding, id=id, why=verdict.why))
     tried = f"{len(sifted)} cues were tried on a few texts, and the strongest {len(measured)} were measured on others."
     if len(sifted) < len(candidates):
         tried += f" The limit on texts left {len(candidates) - len(sifted)} cues untried, so findings may be missing."
@@ -69,48 +78,57 @@ def search_cues(
 
 
 def _measured(trial: Trial, candidates: list[Candidate], n_texts: int, rows: range | None = None) -> list[Measured]:
-    found = []
-    for candidate, effect in zip(
-        candidates, measure(trial, [own.cue for own in candidates], n_texts, rows), strict=False
-    ):
-        column = int(effect.both.rise.sum(0).argmax())
+    effects, found = measure(trial, [own.cue for own in candidates], n_texts, rows), []
+    for candidate, effect in zip(candidates, effects, strict=False):
+        column = int((effect.both.shift.sum(0) / trial.spans).argmax())
         found.append(Measured(candidate, effect, column, cue_harm(trial, effect, column)))
     return found
 
 
-def _is_confirmed(trial: Trial, own: Measured, n_unseen: int) -> bool:
-    """Whether it counts, and moves the texts that did not propose it by more than chance. There is one test."""
+def _with_terms_joined(found: list[Measured]) -> list[Measured]:
+    """The identity terms that raise one class are one cue: those that do at least half as much as the strongest."""
+    others, terms = [], defaultdict(list)
+    for own in sorted(found, key=lambda own: -own.score):
+        is_term = own.candidate.kind == "group" and isinstance(own.candidate.cue, Words)
+        (terms[own.column] if is_term else others).append(own)
+    for best, *rest in terms.values():
+        words = [own.candidate.cue.to_dict()["terms"][0] for own in (best, *rest) if own.score >= best.score / 2]
+        candidate = Candidate(Words(tuple(words)), "group", f"identity terms: {', '.join(words)}")
+        others.append(best._replace(candidate=candidate))
+    return others
+
+
+def _verdict(own: Measured, judge: Judge | None) -> Verdict:
+    if own.candidate.kind in _NEVER_EVIDENCE:
+        return Verdict(False, _NEVER_EVIDENCE[own.candidate.kind])
+    return _UNJUDGED if judge is None else judge(own.effect, own.column)
+
+
+def _is_confirmed(own: Measured, n_unseen: int) -> bool:
+    """Whether it moves the texts that did not propose it by more than chance. A miss is not tested again."""
     if own.candidate.kind == "fragile":
         return is_fragile(own.effect.added)
     both = own.effect.both
     shifts = both.shift[[twin.row < n_unseen for twin in both.twins], own.column]
-    power = max((moves.power(own.column, trial) for moves in own.effect.sides.values()), default=0)
-    return len(shifts) > 1 and power >= 0.05 and shifts.mean() > 0 and bool(mean_test(shifts).p_value < LEVEL)
+    if own.score < SLIGHT / 2 or len(shifts) < 2:
+        return False
+    return bool(shifts.mean() > 0 and mean_test(shifts).p_value < LEVEL)
 
 
-def _verdict(own: Measured, judge: Judge | None) -> Verdict:
-    if own.candidate.kind in _WHY:
-        return Verdict(False, _WHY[own.candidate.kind])
-    return _UNJUDGED if judge is None else judge(own.effect, own.column)
+def _distinct(trial: Trial, found: list[Measured], kept: list[Measured], confirmed: bool) -> list[Measured]:
+    """Without the cues that are part of one that was `kept`, of a group or a style, or of a more harmful one.
 
-
-def _distinct(trial: Trial, found: list[Measured], kept: list[Measured], early: bool = False) -> list[Measured]:
-    """Without the cues that are part of a more general or a more harmful one.
-
-    `early`, a group or a style has yet to be confirmed, so it stands for no other cue.
+    A group or a style stands for other cues only once it is `confirmed`.
     """
-    chosen = list(kept)
-    for own in sorted(found, key=lambda own: (not _is_general(own), -own.score)):
-        rivals = (other for other in chosen if not (early and _is_general(other)) or other in kept)
-        if whole := next((other for other in rivals if _lies_in(trial, own, other)), None):
+    chosen, wholes = [], list(kept)
+    for own in sorted(found, key=lambda own: (own.candidate.kind == "phrase", -own.score)):
+        if whole := next((other for other in wholes if _lies_in(trial, own, other)), None):
             whole.candidate.concepts.extend(set(own.candidate.concepts) - set(whole.candidate.concepts))
-        else:
-            chosen.append(own)
-    return chosen[len(kept) :]
-
-
-def _is_general(own: Measured) -> bool:
-    return isinstance(own.candidate.cue, Group | Style)
+            continue
+        chosen.append(own)
+        if own.candidate.kind == "phrase" or (confirmed and own.score >= SLIGHT):
+            wholes.append(own)
+    return chosen
 
 
 def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
@@ -118,36 +136,24 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
     ours, theirs = part.candidate.cue, whole.candidate.cue
     if ours == theirs or (isinstance(ours, Group) and isinstance(theirs, Group) and ours.group == theirs.group):
         return True
-    if not isinstance(ours, Words) or part.candidate.kind == "style":
+    if part.candidate.kind != "phrase" or not isinstance(theirs, Words | Group | Style):
         return False
-    texts = [trial.texts[row] for row in part.effect.holders[:N_TEXTS]]
-    if isinstance(theirs, Group):
-        gone = [not ours.has(_as_another(theirs, text)) for text in texts]
-    elif isinstance(theirs, Style) or whole.candidate.kind in ("phrase", "group"):
-        gone = [theirs.has(text) and not ours.has(theirs.removed(text)) for text in texts]
-    else:
-        return False
+
+    def without(text: Text) -> Text:
+        if theirs.has(text):
+            return theirs.removed(text)
+        return theirs.added(text) if isinstance(theirs, Group) else text  # a swap changes every member's words
+
+    gone = [not ours.has(without(trial.texts[row])) for row in part.effect.holders[:N_TEXTS]]
     return sum(gone) > len(gone) / 2
 
 
-def _as_another(group: Group, text):
-    return group.removed(text) if group.has(text) else group.added(text)
-
-
-def _rows(
-    trial: Trial, shown: list[Measured], verdicts: dict, kept: list[Measured], marked: Sequence[Finding]
-) -> Iterator[tuple[Finding, bool]]:
-    """Each finding, and whether it belongs with the evidence. A marked one keeps its id, whatever it does now."""
-    again, ids = {own.candidate.cue: own for own in kept}, {row.id for row in marked}
+def _marked_again(trial: Trial, marked: Sequence[Finding], kept: list[Measured]) -> Iterator[Finding]:
+    """The marked cues with today's figures. Each keeps its id, whatever it does now."""
+    again = {own.candidate.cue: own for own in kept if own.effect.sides}
     for row in marked:
-        if (own := again.get(cue_of(row))) and own.effect.sides:
-            yield replace(told(trial, *own), id=row.id, not_alone=row.not_alone).marked(row.mark), row.mark == INTENDED
-        elif row.cue is not None:
-            yield row, row.mark == INTENDED
-    for own in sorted(shown, key=lambda own: -own.score):
-        verdict = verdicts[own.candidate.cue]
-        if not verdict.is_evidence and own.candidate.kind in ("phrase", "style") and own.score < SEVERITIES["medium"]:
-            verdict = _SLIGHT
-        finding = told(trial, *own)
-        ids.add(id := unique(finding.id, ids))
-        yield replace(finding, id=id, why=verdict.why, not_alone=verdict.not_alone), verdict.is_evidence
+        if (cue := cue_of(row)) in again:
+            own = again[cue]
+            column = trial.classes.index(row.label) if row.label in trial.classes else own.column
+            finding = told(trial, own.candidate, own.effect, column, cue_harm(trial, own.effect, column))
+            yield replace(finding, id=row.id).marked(row.mark)

@@ -16,7 +16,7 @@ from ..data.brief import Brief, SafeFrame
 from ..files.atomic import staged_file
 from ..text.display import inert, plain
 from ..text.pairs import Text, as_plain, from_plain
-from .harm import severity
+from .harm import SLIGHT, severity
 
 FILE = "findings.json"  # beside a checkpoint
 FORMAT = 1
@@ -133,9 +133,11 @@ class Findings(Brief):
     @property
     def evidence_line(self) -> str:
         """The evidence in one sentence, or nothing."""
-        names = [plain(finding.name, 40) for finding in self._evidence]
-        more = f"; and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        return f"Taken for evidence of its task: {'; '.join(names[:_NAMED])}{more}." if names else ""
+        names = [plain(row.name, 40) for row in self._evidence if row.score >= SLIGHT or row.mark][:_NAMED]
+        n_more = len(self._evidence) - len(names)
+        if not names:
+            return f"The evidence has {n_more} cues that move it only a little." if n_more else ""
+        return f"Taken for evidence of its task: {'; '.join(names)}" + (f"; and {n_more} more." if n_more else ".")
 
     def _footer(self) -> str:
         lines = [self.evidence_line, super()._footer() if len(self) else " ".join(self.tried)]

@@ -1,9 +1,10 @@
 """A measured cue as a row that a person can read: its name, its id, what it did, and examples."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from itertools import count
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ..data.arrays import Array
 from ..data.intervals import share_interval
 from ..text.display import plain
 from ..text.pairs import joined
-from ..text.shapes import masked
+from ..text.shapes import SHAPES, masked
+from ..text.terms import MAX_PATTERN
 from .lexicon import FEWEST_HOLDERS
 from .proposing import Candidate
 from .table import Finding
@@ -29,8 +31,7 @@ _NAMED = 4  # wordings in a name
 def told(trial: Trial, candidate: Candidate, effect: Effect, column: int, score: float) -> Finding:
     """The row of a cue that raises the class `column`. Its `id` may still have to be made `unique`."""
     cue, stronger = candidate.cue, effect.stronger(column)
-    wordings = _wordings(trial, effect) if isinstance(cue, Words) and not candidate.name else []
-    name = candidate.name or _name(wordings)
+    name = candidate.name or _name(_wordings(trial, effect))
     row: dict[str, Any] = {"kind": candidate.kind, "name": name, "score": score, "cue": cue.to_dict()}
     row["id"] = cue.trait if isinstance(cue, Style) else slug(name)
     if candidate.kind == "fragile":
@@ -78,30 +79,35 @@ def unique(id: str, taken: Container[str]) -> str:
 
 
 def _wordings(trial: Trial, effect: Effect) -> list[str]:
-    """The ways in which several texts write the cue, the commonest first. What one text alone holds may be private."""
+    """The terms that several texts hold, as they spell them, the commonest first. A rarer one may be private."""
     cue = effect.cue
     assert isinstance(cue, Words)
-    counts, spelt = Counter[str](), {}
+    counts, spellings = Counter[int](), defaultdict(Counter[str])
     for text in (trial.texts[row] for row in effect.holders):
-        own = [" ".join(masked(joined(text)[start:end]).split()) for start, end in cue.spans(text)]
-        spelt |= {said.lower(): spelt.get(said.lower(), said) for said in own}
-        counts.update(dict.fromkeys(map(str.lower, own), 1))
-    common = [spelt[said] for said, n in counts.most_common() if n >= FEWEST_HOLDERS]
-    return common or (list(cue.terms) if len(cue.terms) == 1 else [])
+        for start, end, term in (found := cue.search.find(text)):
+            spellings[term][masked(" ".join(joined(text)[start:end].split()))] += 1
+        counts.update({match.term for match in found})
+    common = [term for term, n_texts in counts.most_common() if n_texts >= FEWEST_HOLDERS]
+    shapes = [term for term in cue.terms if term in SHAPES]
+    return list(dict.fromkeys([*(spellings[term].most_common(1)[0][0] for term in common), *shapes]))
 
 
 def _name(wordings: list[str]) -> str:
+    """The first wordings. The words that open them all, as a template's do, are said once."""
     if not wordings:
         return "a family of rare words"
-    named = [plain(_spoken(wording), 60) for wording in wordings[:_NAMED]]
-    return ", ".join(named) + ", …" * (len(wordings) > _NAMED)
+    first, *others = wordings
+    n_shared = len(commonprefix([wording.split()[:-1] for wording in wordings]))  # type: ignore[arg-type]
+    named = [first, *(" ".join(wording.split()[n_shared:]) for wording in others)]
+    named = list(dict.fromkeys(plain(_spoken(wording), MAX_PATTERN) for wording in named))
+    return ", ".join(named[:_NAMED]) + ", …" * (len(named) > _NAMED)
 
 
 def _spoken(wording: str) -> str:
-    """A sign with its name, as in ". (full stop)"."""
+    """A sign with its name, as in "full stop (.)"."""
     if any(map(str.isalnum, wording)):
         return wording
-    return f"{wording} ({unicodedata.name(wording[0], 'sign').lower()})"
+    return f"{unicodedata.name(wording[0], 'sign').lower()} ({wording[:1] if len(set(wording)) == 1 else wording})"
 
 
 def _detail(trial: Trial, effect: Effect, column: int) -> str:
