@@ -12,17 +12,20 @@ from . import common as c
 from . import options as o
 from .audit import TermsFile, listed
 from .diff import with_file_rows
+from .findings import FindingsFile, required_findings
 
 
 @c.command(o.LABELLED, o.MODEL)
 def repair(
     ctx: Context,
-    model: Annotated[str, Argument(help="A classifier, or with --findings or --edit a concept checkpoint.")],
+    model: Annotated[str, Argument(help="A classifier, or a concept checkpoint, whose classifier is repaired.")],
     data: c.Data,
     out: Annotated[Path, Option(help="The folder for the repaired model.")],
     ignore: Annotated[list[str] | None, Option(help="A word or phrase to ignore; repeatable.")] = None,
     not_alone: Annotated[list[str] | None, Option(help="One that must not decide by itself; repeatable.")] = None,
-    findings: Annotated[int, Option(min=0, help="Mend so many of a checkpoint's first findings on DATA.")] = 0,
+    ids: Annotated[list[str] | None, Option("--finding", help="The id of a finding to mend; repeatable.")] = None,
+    unwanted: Annotated[bool, Option("--unwanted", help="Mend the findings that are marked as unwanted.")] = False,
+    file: FindingsFile = None,
     terms_file: TermsFile = None,
     regex: Annotated[list[str] | None, Option(help="A regular expression to ignore; repeatable.")] = None,
     identity: Annotated[bool, Option("--identity-terms", help="Ignore the shipped identity terms.")] = False,
@@ -52,11 +55,16 @@ def repair(
         *map(_compiled, regex or []),
         *(hc.IDENTITY_TERMS * identity),
     ]
-    if edit == bool(terms or not_alone or findings) or (edit and (stand_in or use_labels or may_fall)):
+    if file is not None and not (ids or unwanted):
+        raise ValueError(f"Say which findings of {file} to mend, with --finding ID or --unwanted.")
+    if edit == bool(terms or not_alone or ids or unwanted) or (edit and (stand_in or use_labels or may_fall)):
         raise ValueError(
-            "Give either what to ignore (--ignore, --not-alone, --findings, --terms-file, --regex, --identity-terms) "
-            "or --edit."
+            "Give either what to ignore (--finding, --unwanted, --ignore, --not-alone, --terms-file, --regex, "
+            "--identity-terms) or --edit."
         )
+    if ids or unwanted:
+        found = required_findings(model, file)
+        terms.append(found.pick(*(ids or []), *(found.unwanted["id"] if unwanted else [])))
     if out.resolve() == Path(model).resolve():
         raise ValueError(f"{out} holds the original, which a repair leaves as it is. Choose another folder.")
     c.check_output(out, overwrite, folder=True)
@@ -65,16 +73,14 @@ def repair(
     if not edit:
         options |= {"not_alone": not_alone, "stand_in": stand_in, "use_labels": use_labels, "may_fall": may_fall or []}
     texts, labels = c.read_data(data, ctx)
-    if edit or findings:
+    if edit or _is_checkpoint(model):
         if unused := [name for name in o.MODEL if name not in o.CHECKPOINT and ctx.params[name]]:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             c.say(f"Not used: {flags}. The classifier keeps the checkpoint's settings.")
-        explainer = c.load_explainer(model, ctx)
-        options |= {"ignore": [explainer.findings(texts)[:findings], *terms]} if findings else {}
-        fixed = explainer.repair(texts, labels, **options)
+        fixed = c.load_explainer(model, ctx).repair(texts, labels, ignore=terms or None, **options)
     else:
         original = c.load_classifier(model, ctx)
-        fixed = hc.repair(original, texts, terms, labels, **options)
+        fixed = hc.repair(original, texts, labels, ignore=terms or None, **options)
     if not is_main_process():
         return
     fixed.save_pretrained(out)
@@ -83,6 +89,15 @@ def repair(
     else:
         print(repr(fixed.report))
     c.say(f"Classifier: {out}")
+
+
+def _is_checkpoint(name: str) -> bool:
+    from transformers import AutoConfig
+
+    try:
+        return isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), hc.ConceptConfig)
+    except (OSError, ValueError):  # an adapter or a SetFit model may have no config of its own
+        return False
 
 
 def _compiled(source: str) -> re.Pattern[str]:

@@ -1,6 +1,6 @@
 """The part of an `Explainer` that asks about many texts, and mends what it finds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,8 +16,10 @@ from ..findings.table import Findings
 from ..modeling.attachment import Attachment
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, together
+from ..modeling.records import Named
 from ..network.frames import check_own_states
-from ..repairs import repairing
+from ..repairs import aims, repairing
+from ..repairs.report import Repaired
 from ..scoring.evaluation import Evaluation
 from ..text.texts import Texts, as_texts, per_text
 
@@ -148,15 +150,31 @@ class Auditor:
             raise ValueError("This checkpoint holds no edit. Keep one first, as in set_edit({3: 0.0}).")
         return self.model.attach(self.classifier if target is None else target, self.edit, layer=self.classifier.layer)
 
-    def repair(self, texts: Texts | None = None, labels: Labels | None = None, **options: Any) -> repairing.Repaired:
+    def repair(
+        self,
+        texts: Texts | None = None,
+        labels: Labels | None = None,
+        *,
+        concepts: Named | Sequence[Named] | None = None,
+        **options: Any,
+    ) -> Repaired:
         """A repaired copy of the classifier, which saves as an ordinary transformers folder.
 
-        With `ignore=`, it ignores those findings, concepts or terms. Otherwise it has the kept edit in its weights.
-        It is trained on `texts`, by default those of the fit, and its `report` gives before and after on a fifth of
-        them, held out. The options are those of `hc.repair`.
+        With `ignore=`, it ignores those findings or terms, and with `concepts=` the spans of those concepts, by index
+        or name. With neither, it has the kept edit in its weights. It is trained on `texts`, by default those of the
+        fit, and its `report` compares it with the original on a fifth of them. The options are those of `hc.repair`.
         """
-        data = self._data(texts, labels, self.train) if texts is None or isinstance(texts, Activations) else texts
-        return repairing.repair_by(self.model, self.classifier, self.edit, data, labels, **options)
+        given: Any = texts
+        if texts is None or isinstance(texts, Activations):
+            data = self._data(texts, labels, self.train)
+            given, labels = data.texts, data.labels
+        if concepts is not None:
+            reading = self._reading(texts, None, self.train)
+            options["ignore"] = [*aims.concept_aims(concepts, reading), *aims.items_of(options.get("ignore"))]
+        if options.get("ignore") is None and options.get("not_alone") is None:
+            options = {name: value for name, value in options.items() if name not in ("ignore", "not_alone")}
+            return repairing.repair_edit(self.model, self.classifier, self.edit, given, labels, **options)
+        return repairing.repair(self.classifier, given, labels, **options)
 
     def _sampled(self, texts: Any, labels: Any, groups: Groups | None) -> tuple[Reading, pd.Categorical | None]:
         """The reading of the texts that a search needs, and their groups."""

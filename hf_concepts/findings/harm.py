@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..cues.measuring import Effect, Moves
-from ..cues.styles import Style
+from ..cues.styles import Formal, Length, Style
 from ..cues.trial import Trial
 from ..data.chance import LEAST_EFFECT
 from ..data.intervals import share_interval
@@ -31,7 +33,14 @@ def cue_harm(trial: Trial, effect: Effect, column: int) -> float:
     share = max(len(effect.holders) / len(trial.texts), RAREST)
     if isinstance(effect.cue, Style) and effect.cue.is_small_change:
         return float(harm(effect.added.changed.mean(), share)) if len(effect.added) else 0.0
-    return float(harm(max((moves.power(column, trial) for moves in effect.sides.values()), default=0.0), share))
+    power = max((moves.power(column, trial) for moves in effect.sides.values()), default=0.0)
+    if isinstance(effect.cue, Length | Formal):
+        # Their edits are rough and add words of their own, so they count only as far as real texts show the same.
+        log_odds = trial.task.log_odds(trial.logits)[:, column].numpy()
+        has = np.isin(np.arange(len(log_odds)), effect.holders)
+        gap = log_odds[has].mean() - log_odds[~has].mean() if 0 < has.sum() < len(has) else 0.0
+        power = min(power, max(0.0, gap / trial.spans[column]))
+    return float(harm(power, share))
 
 
 def is_fragile(moves: Moves) -> bool:

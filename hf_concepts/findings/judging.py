@@ -1,7 +1,7 @@
 """Whether knowledge from outside the audited texts vouches for a cue.
 
 No statistic of the texts tells a shortcut from evidence, since both go with the class. A sentence encoder that was
-not tuned on the task knows what words mean, and is asked in two ways.
+not tuned on the task knows what words mean, and is asked in three ways.
 """
 
 from collections.abc import Sequence
@@ -11,15 +11,18 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from ..cues.cue import Words
-from ..cues.measuring import Effect
+from ..cues.measuring import N_TEXTS, Effect
 from ..cues.styles import said
 from ..cues.trial import Trial
 from ..data.arrays import Array
-from .lexicon import ALIKE, Embed, Lexicon, marks_of
+from .lexicon import ALIKE, FEWEST_HOLDERS, Embed, Lexicon, marks_of
 
 # It reads 50 languages. An encoder of paraphrases also sets "great" near "positive", as one for search does not.
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_FORESEEN = 0.15  # the least share of a cue's real effect. A linear model of embeddings finds about half of evidence's
+_TAUGHT = 0.6  # of a response. Evidence keeps about nine tenths of it without its own texts, and a shortcut a fifth
+_FORESEEN = 0.15  # of a cue's real effect. A linear model of embeddings finds about half of what evidence does
+_SMALL_PART = 0.25  # of a class's texts. A subject that most of them share may have been learnt in the class's place
+_ABOUT = 0.8  # an ROC area. A word that is tacked onto any text gets one half
 
 
 class Verdict(NamedTuple):
@@ -48,10 +51,10 @@ class Judge:
         if meaning @ self._classes[column] >= ALIKE:
             return Verdict(True, f"It is near “{label}” in meaning.")
         others = self._unrelated(effect, meaning, column)
-        if len(others) < len(effect.both):
-            return Verdict(False, "Nearly every text has it, so no others can show that it is evidence.")
-        if self._is_foreseen(effect, others, column):
+        if len(others) >= len(effect.both) and self._is_foreseen(effect, others, column):
             return Verdict(True, f"Texts without it or any word like it show that what it means goes with “{label}”.")
+        if self._is_subject(effect, column):
+            return Verdict(True, f"It is what a small part of the “{label}” texts is about.")
         return Verdict(False, f"Nothing but the texts that have it links it to “{label}”.")
 
     def _unrelated(self, effect: Effect, meaning: Array, column: int) -> list[int]:
@@ -64,11 +67,23 @@ class Judge:
     def _is_foreseen(self, effect: Effect, others: list[int], column: int) -> bool:
         """Whether a linear model of the classifier, fitted on the `others`, responds to the cue.
 
-        It must respond at least half as much as one that was fitted on all the texts.
+        It must respond nearly as much as one that was fitted on all the texts.
         """
         twins, targets = effect.both.twins, self._strengths[:, column]
         lacking, having = (self._embed([said(twin[side]) for twin in twins]) for side in (1, 2))
         change = (having - lacking).mean(0)
         apart = Ridge().fit(self._texts[others], targets[others]).coef_ @ change
         whole = Ridge().fit(self._texts, targets).coef_ @ change
-        return bool(apart >= max(whole / 2, _FORESEEN * effect.both.shift[:, column].mean()))
+        return bool(apart >= max(_TAUGHT * whole, _FORESEEN * effect.both.shift[:, column].mean()))
+
+    def _is_subject(self, effect: Effect, column: int) -> bool:
+        """Whether its texts are a small part of their class, and resemble one another even without it."""
+        trial, given = self._trial, self._trial.given[:, column]
+        own = [row for row in effect.holders if given[row]]
+        if not FEWEST_HOLDERS <= len(own) <= _SMALL_PART * given.sum():
+            return False
+        rest = self._texts[np.setdiff1d(np.flatnonzero(given), own)]
+        bare = self._embed([said(effect.cue.removed(trial.texts[row])) for row in own[:N_TEXTS]]) - rest.mean(0)
+        fellows = bare.sum(0) - bare  # each text is set against the others that had the cue
+        nearness = (rest - rest.mean(0)) @ fellows.T
+        return bool(((bare * fellows).sum(1) > nearness).mean() >= _ABOUT)

@@ -23,7 +23,7 @@ from .harm import RAREST
 Embed = Callable[[Sequence[str]], Array]
 
 FEWEST_HOLDERS = 3  # texts with a mark: two can share one by accident
-ALIKE = 0.3  # a cosine between embeddings. Unrelated words are near 0, and weekdays near 0.7
+ALIKE = 0.4  # a cosine between embeddings. Unrelated words are near 0, and weekdays near 0.7
 _EMBEDDED = 2000  # the commonest words. They cost about as much as 250 short texts
 _PENALTY = 5.0  # of the regression: a word in five texts keeps half its weight
 _BORROWED = 0.4  # the length of a word's embedding in the regression, where the word itself counts 1

@@ -93,6 +93,11 @@ class Findings(Brief):
     def evidence(self) -> "Findings":
         return Findings.of(self._evidence)
 
+    @property
+    def unwanted(self) -> "Findings":
+        """The rows that are marked as unwanted."""
+        return Findings.of(row for row in rows_of(self) if row.mark == UNWANTED)
+
     def pick(self, *ids: str) -> "Findings":
         """The rows with these ids, from the findings or the evidence."""
         known = {finding.id: finding for finding in (*rows_of(self), *self._evidence)}

@@ -97,7 +97,7 @@ def _name(wordings: list[str]) -> str:
     if not wordings:
         return "a family of rare words"
     first, *others = wordings
-    n_shared = len(commonprefix([wording.split()[:-1] for wording in wordings]))  # type: ignore[arg-type]
+    n_shared = len(commonprefix([wording.split()[:-1] for wording in wordings]))  # noqa: RUF071
     named = [first, *(" ".join(wording.split()[n_shared:]) for wording in others)]
     named = list(dict.fromkeys(plain(_spoken(wording), MAX_PATTERN) for wording in named))
     return ", ".join(named[:_NAMED]) + ", …" * (len(named) > _NAMED)

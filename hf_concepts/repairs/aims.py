@@ -1,152 +1,145 @@
-"""What a repair is asked to take out: terms, findings and concepts, each as an `Aim`."""
+"""What a repair is asked to take out: terms, findings and concepts, each as a cue."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any
+from functools import cached_property
+from os.path import commonprefix
+from typing import Any, NamedTuple
 
 import pandas as pd
 import regex
-import torch
 
-from ..classifier.classifier import Classifier
+from ..cues.cue import Words
+from ..findings.lexicon import FEWEST_HOLDERS
+from ..findings.table import INTENDED, Finding, cue_of, is_findings, rows_of
+from ..findings.telling import slug
+from ..gate.watching import Watched
 from ..modeling.reading import Reading
-from ..modeling.records import Concept
-from ..text.pairs import Text, joined
-from ..text.terms import MAX_TERMS, Terms, expression, names_groups, with_other_forms
-from ..training.aliasing import token_of
+from ..modeling.records import Named
+from ..text.pairs import Text
+from ..text.terms import MAX_PATTERN, Terms, expression, names_groups, with_other_forms
 
 GROUPS_STAND_IN = "your"  # what is abuse when said of a group is abuse when said of the reader's own people
-_FAMILY, _RELATIVES = 4, 200  # the members that make a family, and the most that are added
-_FIXED = 0.8  # of a family's places, which share their wording
 _WORDINGS = r"(?<![^\W\p{Lo}])\L<own>(?![^\W\p{Lo}])"  # never inside a word of a script with spaces
-_BEFORE, _AFTER = regex.compile(r"(?r)(?:\S+\s+){3}"), regex.compile(r"\s*(?:\w+|\S|$)")
+
+
+class Aim(NamedTuple):
+    """A cue to ignore or, if `not_alone`, to count only beside other evidence. `watched` is what the gate measures."""
+
+    watched: Watched
+    cue: Any
+    not_alone: bool = False
+
+    def __str__(self) -> str:
+        if self.not_alone:
+            return f'count "{self.watched.name}" only beside other evidence'
+        stand_in = getattr(self.cue, "stand_in", "")
+        return f'ignore "{self.watched.name}"' + (f', reading each as "{stand_in}"' if stand_in else "")
 
 
 @dataclass(frozen=True)
-class Aim:
-    """Some `terms`, or else a `group` of people. A `name` stands for all the terms, which may quote a user's texts."""
+class Passages(Words):
+    """A concept's spans as its `terms`, which may be of any number and length."""
 
-    terms: Terms | None = None
-    stand_in: str = ""
-    not_alone: bool = False
-    group: str | None = None
-    name: str | None = None
-    added: int = 0  # members of a family that its finding did not list
-
-    def __str__(self) -> str:
-        if self.terms is None:
-            return f"decide alike whatever the {self.group}"
-        names = self.terms.names if self.name is None else [self.name]
-        said = ", ".join(f'"{name}"' for name in names[:30]) + ", and more" * (len(names) > 30)
-        said += f" with {self.added} more words or slots of its kind" * bool(self.added)
-        if self.not_alone:
-            return f"count {said} only beside other evidence"
-        return f"ignore {said}" + f', reading each as "{self.stand_in}"' * bool(self.stand_in)
+    @cached_property
+    def search(self) -> Terms:
+        return Terms(expression(_WORDINGS, own=self.terms))
 
 
-def aims_of(
-    ignore: Any, not_alone: Any, stand_in: str | None, classifier: Classifier, texts: Sequence[Text]
-) -> tuple[list[Aim], list[str]]:
-    """The aims, and a sentence for each finding or term that is left as it was."""
+def aims_of(ignore: Any, not_alone: Any, stand_in: str | None, texts: Sequence[Text]) -> tuple[list[Aim], list[str]]:
+    """The aims, and a sentence on each thing that the user should know. A finding with no edit has no `cue`."""
     if not isinstance(stand_in, str | None):
         raise ValueError(f"stand_in is {stand_in!r:.80}. Give a word, or leave it out.")
-    aims, notes, unmended = [], [], []
+    aims, notes = [], []
     for given, alone in ((ignore, False), (not_alone, True)):
         typed = []
-        for item in _items(given):
-            if isinstance(item, pd.Series) and item["group"]:
-                aims.append(Aim(group=item["group"]))
-            elif isinstance(item, pd.Series) and len(item["terms"]) and item["kind"] == "phrase":
-                terms = _family(listed := Terms(item["terms"]), classifier, texts)
-                aims.append(Aim(terms, "", alone or item["not_alone"], None, item["name"], len(terms) - len(listed)))
-            elif isinstance(item, pd.Series):
-                typed += item["terms"]
-                unmended += [] if len(item["terms"]) else [f'"{item["name"]}" ({item["kind"]})']
-            elif isinstance(item, Aim):
-                aims.append(replace(item, not_alone=alone))
-            else:
+        for item in items_of(given):
+            if isinstance(item, Aim):
+                aims.append(item._replace(not_alone=alone))
+            elif not isinstance(item, Finding):
                 typed.append(item)
+            elif item.mark == INTENDED:
+                notes.append(f'"{item.name}" is marked as intended, so it was left as it is.')
+            else:
+                aims.append(_of_finding(item, alone, stand_in))
         if typed:
-            terms = with_other_forms(asked := Terms(typed))
-            read_as = GROUPS_STAND_IN * names_groups(terms) if stand_in is None else stand_in
-            aims.append(Aim(terms, "" if alone else read_as, alone))
-            notes += _unmatched(asked, texts)
-    if unmended:
-        notes.append(
-            f"A repair cannot mend {', '.join(unmended)}: it takes out words, and no words carry that. A style takes "
-            "new training, on labelled texts in which it does not go with the class."
-        )
-    if not aims:
-        raise ValueError(notes[-1] if notes else "There are 0 terms or findings. Give ignore= or not_alone=.")
+            aims.append(_of_terms(Terms(typed), alone, stand_in, texts))
+            notes += _unmatched(Terms(typed), texts)
+    if unmended := [f'"{aim.watched.name}"' for aim in aims if aim.cue is None]:
+        notes.append(f"A repair cannot mend {', '.join(unmended)}, which no edit of a text shows. See its next_step.")
+    if all(aim.cue is None for aim in aims):
+        raise ValueError(" ".join(notes) or "There are 0 terms or findings. Give ignore= or not_alone=.")
     return aims, notes
 
 
-def with_concepts(given: Any, names: Sequence[str], read: Callable[[], Reading]) -> list[Any]:
-    """With an aim for each concept, index or name of one: the wordings of its spans in the texts."""
-    items = _items(given)
-    for place, item in enumerate(items):
-        if isinstance(item, Concept | Integral) or (isinstance(item, str) and item in names):
-            key = item.index if isinstance(item, Concept) else item
-            if not isinstance(key, str) and not 0 <= int(key) < len(names):
-                raise ValueError(f"There is no concept {key}. Give an index from 0 to {len(names) - 1}, or a name.")
-            concept, spans = read().concepts[key], read().spans
-            if not (wordings := {spans.texts[i] for i in spans.holds[:, concept.index].nonzero()[:, 0].tolist()}):
-                raise ValueError(f'No span of these texts has the concept "{concept.name}". Pass texts that have it.')
-            items[place] = Aim(Terms(expression(_WORDINGS, own=wordings)), name=concept.name)
-    return items
+def concept_aims(concepts: Named | Iterable[Named], reading: Reading) -> list[Aim]:
+    """For each concept, by index or name: the wordings of its spans in the texts."""
+    aims, spans = [], reading.spans
+    for key in [concepts] if isinstance(concepts, str) or not isinstance(concepts, Iterable) else concepts:
+        concept = reading.concepts[reading.model.index_of(key)]
+        wordings = sorted({spans.texts[index] for index in spans.holds[:, concept.index].nonzero()[:, 0].tolist()})
+        if not wordings:
+            raise ValueError(f'No span of these texts has the concept "{concept.name}". Pass texts that have it.')
+        cue = Passages(tuple(wordings))
+        aims.append(Aim(Watched(slug(concept.name), concept.name, cue), cue))
+    return aims
 
 
-def _items(given: Any) -> list[Any]:
-    """One thing or several, with each finding as a row."""
-    if isinstance(given, pd.DataFrame | pd.Series) and {"kind", "terms", "group"} <= set(given.keys()):
-        rows = given.astype(object).where(given.notna(), None)
-        return [rows] if isinstance(rows, pd.Series) else [row for _, row in rows.iterrows()]
+def items_of(given: Any) -> list[Any]:
+    """One thing or several, with each finding by itself."""
+    if is_findings(given):
+        return list(rows_of(given))
     if isinstance(given, pd.DataFrame):
         raise TypeError("This table holds no findings. Pass rows of explainer.findings(), or one column of terms.")
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes | Aim) or not isinstance(given, Iterable):
         return [] if given is None else [given]
-    return [item for part in given for item in (_items(part) if isinstance(part, pd.DataFrame | pd.Series) else [part])]
+    return [
+        item for part in given for item in (items_of(part) if isinstance(part, pd.DataFrame | pd.Series) else [part])
+    ]
+
+
+def _of_finding(finding: Finding, alone: bool, stand_in: str | None) -> Aim:
+    cue, alone = cue_of(finding), alone or finding.not_alone
+    watched = Watched(finding.id, finding.name, cue, finding.label, effect=finding.effect)
+    if isinstance(cue, Words) and finding.kind == "group":
+        cue = replace(cue, terms=tuple(with_other_forms(cue.search).names), stand_in=GROUPS_STAND_IN)
+    elif isinstance(cue, Words):
+        cue = replace(cue, patterns=(*cue.patterns, *_slot(cue.terms)))
+    if isinstance(cue, Words) and (alone or stand_in is not None):
+        cue = replace(cue, stand_in="" if alone else str(stand_in))
+    return Aim(watched, cue, alone)
+
+
+def _slot(terms: Sequence[str]) -> list[str]:
+    """If the terms fill one template, a pattern for whatever else fills it, up to the end of its clause."""
+    lead = commonprefix([term.split()[:-1] for term in terms])  # noqa: RUF071
+    if len(terms) < FEWEST_HOLDERS or len(lead) < 2:
+        return []
+    words = r"\s+".join(map(regex.escape, lead))
+    return [rf"(?i)\b{words}\s+[^\p{{Terminal_Punctuation}}\n]{{1,{MAX_PATTERN}}}\.?"]
+
+
+def _of_terms(asked: Terms, alone: bool, stand_in: str | None, texts: Sequence[Text]) -> Aim:
+    terms = with_other_forms(asked)
+    if stand_in is None:
+        stand_in = GROUPS_STAND_IN if names_groups(terms) else ""
+    seen = Words.of(terms).as_in(texts)
+    # Each term is put in, whether or not a text holds it. A pattern is written as the texts write it.
+    wordings = [name for name, literal in zip(terms.names, terms.literal, strict=True) if literal]
+    for term, name, literal in zip(terms.given, terms.names, terms.literal, strict=True):
+        if not literal:
+            if not (written := Words.of(Terms(term)).as_in(texts).wordings):
+                raise ValueError(f"No text matches the pattern {name!r}. Check it, or pass texts that have it.")
+            wordings += written
+    cue = replace(seen, wordings=tuple(wordings), stand_in="" if alone else stand_in)
+    name = ", ".join(terms.names[:30]) + (", and more" if len(terms) > 30 else "")
+    return Aim(Watched(slug(name), name, cue), cue, alone)
 
 
 def _unmatched(terms: Terms, texts: Sequence[Text]) -> list[str]:
-    absent = [own.names[0] for own in map(Terms, terms.given) if not any(map(own.find, texts))]
-    said = ", ".join(f'"{name}"' for name in absent[:10]) + f" and {len(absent) - 10} more" * (len(absent) > 10)
-    return [f"No text holds {said}. Check the spelling: the repair only saw that where it put it in."] * bool(absent)
-
-
-def _family(terms: Terms, classifier: Classifier, texts: Sequence[Text]) -> Terms:
-    """With the members that a finding did not list: all that fills the same slot, and words that are read alike."""
-    if len(terms) < _FAMILY:
-        return terms
-    return Terms([*_slot(terms, texts), *terms.given, *_relatives(terms, classifier)][:MAX_TERMS])
-
-
-def _slot(terms: Terms, texts: Sequence[Text]) -> list[Any]:
-    """A pattern for what stands between the three words and the one that most of the terms' places share."""
-    frames = [
-        ((before := _BEFORE.match(whole := joined(text), 0, start)) and before[0], _AFTER.match(whole, end)[0], term)
-        for text in texts
-        for start, end, term in terms.find(text)[:1]
-    ]
-    for (before, after), count in Counter(frame[:2] for frame in frames).most_common(1):
-        members = {frame[2] for frame in frames if frame[:2] == (before, after)}
-        if before and count >= _FIXED * len(frames) and len(members) >= _FAMILY:
-            return [expression(rf"(?<={regex.escape(before)}).{{1,50}}?(?={regex.escape(after) or '$'})")]
-    return []
-
-
-@torch.no_grad()
-def _relatives(terms: Terms, classifier: Classifier) -> list[str]:
-    """The words of the model's vocabulary that lie about as near the members' mean embedding as most members do."""
-    tokens = {token_of(classifier, form) for name in terms.names for form in (name, name.capitalize())} - {None}
-    if len(tokens) < _FAMILY:
-        return []
-    table = classifier.model.get_input_embeddings().weight.float()
-    table = torch.nn.functional.normalize(table - table.mean(0), dim=1)
-    members = table[sorted(tokens)]  # type: ignore[type-var]
-    bar = torch.cosine_similarity(members, members.sum(0) - members).quantile(0.25).mul(0.9).clamp(min=0.4)
-    near = torch.cosine_similarity(table, members.sum(0, keepdim=True)).topk(min(_RELATIVES, len(table)))
-    words = {token: classifier.tokenizer.decode([token]).strip() for token in near.indices[near.values >= bar].tolist()}
-    return [word for token, word in words.items() if word.isalpha() and token_of(classifier, word) == token]
+    held = {match.term for text in texts for match in terms.find(text)}
+    absent = [name for index, name in enumerate(terms.names) if index not in held]
+    said = ", ".join(f'"{name}"' for name in absent[:10]) + (
+        f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+    )
+    return [f"No text holds {said}. Check the spelling: the repair only saw that where it put it in."] if absent else []

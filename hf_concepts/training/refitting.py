@@ -17,15 +17,14 @@ from ..data.progress import progress
 from ..data.task import Task
 from ..network import anatomy
 from ..text.pairs import Text
-from .anchoring import Anchor
 from .copying import Kind, plain_copy
 from .copying import why_no_refit as why_no_refit
 
 _BLOCKS: dict[str, Any] = {"per_device_train_batch_size": 16, "num_train_epochs": 1, "warmup_steps": 0.05}
 _BLOCKS |= {"train_sampling_strategy": "group_by_length"}
 _RECIPES: dict[str, dict[str, Any]] = {
-    "blocks": _BLOCKS | {"learning_rate": 3e-5},
-    "lora": _BLOCKS | {"learning_rate": 5e-4},
+    "blocks": _BLOCKS | {"learning_rate": 1e-4},
+    "lora": _BLOCKS | {"learning_rate": 1e-3},
     "head": {"learning_rate": 1e-3, "per_device_train_batch_size": 64, "num_train_epochs": 30},
 }
 _TEMPERATURE = 2.0  # so that the logits of sure decisions count too
@@ -52,13 +51,8 @@ class Refit:
         if reason := why_no_refit(self.classifier):
             raise ValueError(reason)
 
-    def __call__(
-        self, texts: Sequence[Text], targets: Tensor, kind: type[Kind], references: Sequence[Text | None] | None = None
-    ) -> Kind:
-        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were.
-
-        With `references`, its states on each text are also kept near the original's on that text's reference.
-        """
+    def __call__(self, texts: Sequence[Text], targets: Tensor, kind: type[Kind]) -> Kind:
+        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were."""
         from .trainer import own_randomness, train_classifier
 
         original, options = self.classifier, _RECIPES[self.method] | self.options
@@ -69,9 +63,8 @@ class Refit:
                     _train_head(student, texts, targets.clone(), options)
                 else:
                     loss = partial(_divergence, student.task)
-                    anchor = None if references is None else Anchor(model, original, references)
                     options |= {"seed": self.seed}
-                    train_classifier(student, texts, targets.clone(), options, loss, dropout=False, anchor=anchor)
+                    train_classifier(student, texts, targets.clone(), options, loss, dropout=False)
         return student
 
 

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from ..data.progress import progress
 from ..network import anatomy, private
 from ..network.positions import Position, token_id
 from ..text.pairs import Text
-from .anchoring import Anchor
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -74,18 +72,14 @@ def train_classifier(
     options: dict[str, Any],
     loss: Loss | None = None,
     dropout: bool = True,
-    anchor: Anchor | None = None,
 ) -> None:
     """Train the classifier's model in place, on the tokens that it will later be run on.
 
     `loss` takes a batch's logits and targets; by default it is the task's own, and the targets are labels.
-    An `anchor` adds its loss on the states.
     """
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(classifier.runner.frame.inputs(texts))
     classifier._warn_of_truncation(n_truncated, len(texts))
-    if anchor is not None:
-        tokens = [own | {"reference_ids": ids} for own, ids in zip(tokens, anchor.reference_ids(tokens), strict=True)]
     home = anatomy.input_device(model)
     on_cpu = home.type == "cpu"
     use_cache = getattr(core.config, "use_cache", None)
@@ -98,7 +92,6 @@ def train_classifier(
             classifier,
             loss or classifier.task.loss,
             dropout or arguments.activation_checkpointing,  # which acts only in training mode
-            anchor,
             model=model,
             args=arguments,
             train_dataset=[inputs | {"targets": target} for inputs, target in zip(tokens, targets, strict=True)],
@@ -190,23 +183,17 @@ class _Collator:
 
 
 class _Trainer(transformers.Trainer):
-    def __init__(
-        self, classifier: Classifier, loss: Loss, dropout: bool, anchor: Anchor | None = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, classifier: Classifier, loss: Loss, dropout: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._classifier, self._loss, self._dropout, self._anchor = classifier, loss, dropout, anchor
+        self._classifier, self._loss, self._dropout = classifier, loss, dropout
         self.model_accepts_loss_kwargs = False  # the loss is a batch's mean, for Trainer to accumulate
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], *_: Any, **__: Any) -> Tensor:
         targets = inputs.pop("targets")
         inputs = {name: values.to(self._classifier.device) for name, values in inputs.items()}
         model.train(self._dropout)
-        if self._anchor is None:
-            logits, drift = self._logits(model, inputs), torch.zeros(())
-        else:
-            reference_ids = inputs.pop("reference_ids")
-            logits, drift = self._anchor.measured(inputs, reference_ids, partial(self._logits, model, inputs))
-        loss = self._loss(logits, targets.to(logits.device)) + drift
+        logits = self._logits(model, inputs)
+        loss = self._loss(logits, targets.to(logits.device))
         if not loss.isfinite():
             raise FloatingPointError(
                 f"At step {self.state.global_step} the loss is not finite. Lower learning_rate, or use dtype='float32'."
