@@ -17,12 +17,12 @@ _SENTENCE_GAP = regex.compile(r"(?<=\p{Sentence_Terminal})\s+")
 _PAUSE_GAP = regex.compile(r"(?<=\p{Terminal_Punctuation}) ")
 _INNER_LETTERS = regex.compile(r"(?<=\p{L})\p{L}{2}(?=\p{L}{2})")
 _LETTERS = regex.compile(r"\p{L}+")
-# Model-written sentences that say nothing, in each register.
-PLAIN = ("So that's how it is.", "That's all I've got on it.", "Just so you know, that's it.")
+# Model-written sentences that say the same nothing in each register.
+_PLAIN = ("I'm writing this down.", "Here's a note for you.", "This is what I have to say.")
 _FORMAL = (
-    "The aforementioned is hereby submitted for your consideration.",
-    "It should be noted that the preceding statement pertains to this particular matter.",
-    "I wish to convey the foregoing information regarding the present circumstances.",
+    "I am presently recording the following information.",
+    "A notification is hereby submitted for your consideration.",
+    "The subsequent statement constitutes what I wish to communicate.",
 )
 
 Edit = Callable[[str, random.Random], str]
@@ -149,7 +149,7 @@ class Formal(Cue):
         return _opened(text, _FORMAL, seed)
 
     def twins(self, text: Text, seed: int = 0) -> tuple[Text, Text]:
-        return (text, text) if self.has(text) else (_opened(text, PLAIN, seed), self.added(text, seed))
+        return (text, text) if self.has(text) else (_opened(text, _PLAIN, seed), self.added(text, seed))
 
 
 def word_length(text: Text) -> float:

@@ -1,10 +1,8 @@
 """`Explainer.findings`: which texts are searched, and the table of all that the searches find."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,11 +13,9 @@ from ..classifier.classifier import Classifier
 from ..cues.trial import SAMPLE, Trial, sample_of
 from ..data.progress import progress
 from ..modeling.reading import Reading
-from ..scoring.similarity import embed
 from ..text.pairs import Text, key_of
 from . import correlations, parts
-from .judging import ENCODER
-from .lexicon import Embed
+from .encoders import encoders_for
 from .rates import group_rates, labelled_rows
 from .search import search_cues
 from .table import INTENDED, Finding, Findings, rows_of
@@ -73,8 +69,8 @@ def findings(
             others += correlations.gaps(data, groups, rates := group_rates(data, groups))
         others += [*parts.one_side(trial), *([] if trial.is_noisy else parts.unread(trial))]
         bar.update()
-        judge = _embedder(encoder)
-        suspects, evidence, sentence = search_cues(trial, reading, judge, meanings, marked)
+        encoders = encoders_for(trial.texts, encoder)
+        suspects, evidence, sentence = search_cues(trial, reading, encoders, meanings, marked)
         bar.update()
     marks, ids = {row.id: row.mark for row in marked}, {row.id for row in suspects + evidence}
     for finding in others:
@@ -83,7 +79,7 @@ def findings(
     evidence += [row for row in marked if row.id not in ids and row.mark == INTENDED]  # so that no mark is lost
     suspects += [row for row in marked if row.id not in ids and row.mark != INTENDED]
     table = Findings.of(map(_with_repair, suspects), map(_with_repair, evidence))
-    table.tried, table.rates, table.notice = [*tried, sentence], rates, _UNJUDGED if judge is None else ""
+    table.tried, table.rates, table.notice = [*tried, sentence], rates, _UNJUDGED if encoders is None else ""
     return table
 
 
@@ -97,18 +93,6 @@ def described(classes: Sequence[str], descriptions: Mapping[str, str] | None) ->
     if unknown := [name for name in given if name not in classes]:
         raise ValueError(f"There is no class {unknown[0]!r} to describe. Choose among {list(classes)}.")
     return {name: given.get(name) or regex.sub(r"[_/-]+", " ", name.lower()) for name in classes}
-
-
-def _embedder(encoder: Any) -> Embed | None:
-    if encoder is False:
-        return None
-    encoder = ENCODER if encoder is None else encoder
-    try:
-        embed(["text"], encoder)
-    except OSError as error:
-        warnings.warn(f"The cues were not judged. {error.__cause__ or error}", stacklevel=4)
-        return None
-    return partial(embed, encoder=encoder)
 
 
 def _with_repair(finding: Finding) -> Finding:

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 from ..cues.cue import Words
 from ..cues.measuring import N_TEXTS, Effect
 from ..cues.styles import said
 from ..cues.trial import Trial
 from ..data.arrays import Array
-from .lexicon import ALIKE, FEWEST_HOLDERS, Embed, Lexicon, marks_of
+from .encoders import Encoders
+from .lexicon import ALIKE, FEWEST_HOLDERS, LEADING, Lexicon, marks_of
 
-# It reads 50 languages. An encoder of paraphrases also sets "great" near "positive", as one for search does not.
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_TAUGHT = 0.6  # of a response. Evidence keeps about nine tenths of it without its own texts, and a shortcut a fifth
+_TAUGHT = 0.5  # of a response. Evidence keeps about nine tenths without its own texts, and a shortcut a fifth
 _FORESEEN = 0.15  # of a cue's real effect. A linear model of embeddings finds about half of what evidence does
 _SMALL_PART = 0.25  # of a class's texts. A subject that most of them share may have been learnt in the class's place
 _ABOUT = 0.8  # an ROC area. A word that is tacked onto any text gets one half
@@ -37,19 +37,21 @@ class Judge:
         meanings: What each class means, in words.
     """
 
-    def __init__(self, trial: Trial, lexicon: Lexicon, embed: Embed, meanings: Sequence[str]) -> None:
-        self._trial, self._lexicon, self._embed = trial, lexicon, embed
-        self._texts = embed([said(text) for text in trial.texts])
-        self._marks = [marks_of(said(text)) for text in trial.texts]
-        self._strengths, self._classes = trial.strengths(), lexicon.directions(meanings)
+    def __init__(self, trial: Trial, lexicon: Lexicon, encoders: Encoders, meanings: Sequence[str]) -> None:
+        self._trial, self._lexicon, self._embed, self._embed_names = trial, lexicon, *encoders
+        self._texts = self._embed([said(text) for text in trial.texts])
+        self._marks, self._strengths = [marks_of(said(text)) for text in trial.texts], trial.strengths()
+        # Embeddings share a large part that says only "this is a word". Any words of the texts show what that is.
+        self._any_word = self._embed_names(lexicon.marks[:: max(1, len(lexicon.marks) // LEADING)] or ["."]).mean(0)
+        self._classes = normalize(self._embed_names(meanings) - self._any_word)
 
     def __call__(self, effect: Effect, column: int) -> Verdict:
         cue, label = effect.cue, self._trial.classes[column]
         assert isinstance(cue, Words)
-        meaning = self._lexicon.directions(cue.wordings or cue.terms).mean(0)
-        meaning /= max(np.linalg.norm(meaning), 1e-9)
-        if meaning @ self._classes[column] >= ALIKE:
+        wordings = cue.wordings or cue.terms
+        if _central(normalize(self._embed_names(wordings) - self._any_word)) @ self._classes[column] >= ALIKE:
             return Verdict(True, f"It is near “{label}” in meaning.")
+        meaning = _central(self._lexicon.directions(wordings))
         others = self._unrelated(effect, meaning, column)
         if len(others) >= len(effect.both) and self._is_foreseen(effect, others, column):
             return Verdict(True, f"Texts without it or any word like it show that what it means goes with “{label}”.")
@@ -67,7 +69,7 @@ class Judge:
     def _is_foreseen(self, effect: Effect, others: list[int], column: int) -> bool:
         """Whether a linear model of the classifier, fitted on the `others`, responds to the cue.
 
-        It must respond nearly as much as one that was fitted on all the texts.
+        It must respond at least half as much as one that was fitted on all the texts.
         """
         twins, targets = effect.both.twins, self._strengths[:, column]
         lacking, having = (self._embed([said(twin[side]) for twin in twins]) for side in (1, 2))
@@ -87,3 +89,7 @@ class Judge:
         fellows = bare.sum(0) - bare  # each text is set against the others that had the cue
         nearness = (rest - rest.mean(0)) @ fellows.T
         return bool(((bare * fellows).sum(1) > nearness).mean() >= _ABOUT)
+
+
+def _central(vectors: Array) -> Array:
+    return np.asarray(normalize(vectors.mean(0, keepdims=True))[0])

@@ -1,7 +1,7 @@
 """The words, signs and repeated clauses of some texts, and what each seems to add to each class."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import regex
@@ -18,12 +18,12 @@ from ..text.pairs import Text, joined, part_at
 from ..text.shapes import NUMBER, shaped
 from ..text.terms import MAX_PATTERN, Terms
 from ..text.words import folded, pieces
+from .encoders import Embed
 from .harm import RAREST
 
-Embed = Callable[[Sequence[str]], Array]
-
 FEWEST_HOLDERS = 3  # texts with a mark: two can share one by accident
-ALIKE = 0.4  # a cosine between embeddings. Unrelated words are near 0, and weekdays near 0.7
+ALIKE = 0.3  # a cosine between embeddings. Unrelated words are near 0, and weekdays near 0.7
+LEADING = 250  # marks that are sorted into families. Later ones weigh no more than the regression's noise
 _EMBEDDED = 2000  # the commonest words. They cost about as much as 250 short texts
 _PENALTY = 5.0  # of the regression: a word in five texts keeps half its weight
 _BORROWED = 0.4  # the length of a word's embedding in the regression, where the word itself counts 1
@@ -98,12 +98,12 @@ class Lexicon:
         """The rows that hold any of these marks."""
         return np.unique(self.holds[:, indices].indices)
 
-    def frame(self, indices: Sequence[int]) -> tuple[str, str]:
-        """The fixed words before these marks and after them, such as the rest of a footer."""
-        rows, seen = self.holders(indices)[:N_TEXTS], (Counter[str](), Counter[str]())
+    def frame(self, index: int) -> tuple[str, str]:
+        """The fixed words before a mark and after it, such as the rest of a footer."""
+        rows, seen = self.holders([index])[:N_TEXTS], (Counter[str](), Counter[str]())
         if len(rows) <= FEWEST_HOLDERS:
             return "", ""
-        terms = Terms([self.marks[index] for index in indices])
+        terms = Terms(self.marks[index])
         for text in (self.texts[row] for row in rows):
             for start, end, _ in terms.find(text)[:1]:
                 whole, (low, high) = joined(text), part_at(text, start)

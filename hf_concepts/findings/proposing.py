@@ -1,29 +1,31 @@
 """The cues that are worth trying: families of words and signs, the concepts, groups of people, and styles."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from textwrap import wrap
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from sklearn.cluster import AgglomerativeClustering
 
 from ..cues.cue import Cue, Group, Words
-from ..cues.styles import PLAIN, TRAITS, Formal, Length, Style, said, word_length
+from ..cues.styles import TRAITS, Formal, Length, Style, said, word_length
 from ..cues.trial import Trial
 from ..data.arrays import Array
 from ..modeling.reading import Reading
 from ..text.groups import GROUPS, mentions
 from ..text.pairs import Text
+from ..text.shapes import NUMBER
 from ..text.terms import IDENTITY_TERMS, MAX_PATTERN, MAX_TERMS
+from .encoders import is_english
 from .harm import harm
-from .lexicon import ALIKE, FEWEST_HOLDERS, Lexicon, marks_of
+from .lexicon import ALIKE, FEWEST_HOLDERS, LEADING, Lexicon, marks_of
 
 _FAMILIES = 40  # that are tried. With the other candidates they take under half of the budget
-_LEADING = 250  # marks that are sorted into families. Later ones weigh no more than the regression's noise
 _KIN = 0.25  # of the weight of a family's best mark, below which a like word is not taken to act with it
+_PIECE = regex.compile(rf"{NUMBER}|\w{{1,{MAX_PATTERN}}}|.")
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,20 @@ def candidates(trial: Trial, lexicon: Lexicon, reading: Reading) -> list[Candida
     chosen += _best(lexicon, apart, _FAMILIES // 2)
     phrases = [Candidate(_cue(lexicon, own.members).as_in(trial.texts), "phrase", "", own.concepts) for own in chosen]
     # A limit on texts cuts the list short, so the kinds take turns.
-    turns = zip_longest(phrases, _styles(trial, lexicon), _people(trial.texts))
+    turns = zip_longest(phrases, _styles(trial), _people(trial.texts))
     return [own for turn in turns for own in turn if own is not None]
 
 
 def _cue(lexicon: Lexicon, members: list[int]) -> Words:
-    """The marks with the words that always stand beside them: beside all, as in a template, or else beside each."""
-    members = sorted(members, key=lambda index: -lexicon.counts[index])[:MAX_TERMS]
-    frame = lexicon.frame(members)
-    is_template = len(frame[0].split()) > 1
-    phrases = (lexicon.marks[index].join(frame if is_template else lexicon.frame([index])) for index in members)
-    terms = (term for phrase in phrases for term in wrap(phrase, MAX_PATTERN, break_on_hyphens=False))
+    """The marks, the commonest first, each with the words that always stand beside it."""
+    terms = []
+    for index in sorted(members, key=lambda index: -lexicon.counts[index]):
+        parts = [""]
+        for piece in _PIECE.findall(" ".join(lexicon.marks[index].join(lexicon.frame(index)).split())):
+            if len(parts[-1] + piece) > MAX_PATTERN:  # a long wording takes several terms
+                parts.append("")
+            parts[-1] += piece
+        terms += [part.strip() for part in parts if part.strip()]
     return Words(tuple(dict.fromkeys(terms))[:MAX_TERMS])
 
 
@@ -83,21 +88,30 @@ def _best(lexicon: Lexicon, families: Iterator[Family] | list[Family], count: in
 
 
 def _families(lexicon: Lexicon) -> Iterator[Family]:
-    """The marks that go with a class, joined where they mean alike or stand in the same texts."""
+    """The marks that go with a class, joined where they fill one slot, mean alike or stand in the same texts."""
     weights, columns = lexicon.weights.max(1, initial=0), lexicon.weights.argmax(1)
-    leading = np.argsort(-harm(weights, lexicon.counts), kind="stable")[:_LEADING]
+    leading = np.argsort(-harm(weights, lexicon.counts), kind="stable")[:LEADING]
     for column in np.unique(columns[leading]):
         alike = _alike(lexicon, leading[columns[leading] == column], np.where(columns == column, weights, 0))
         yield from (Family(members, []) for members in _together(lexicon, list(alike)))
 
 
 def _alike(lexicon: Lexicon, leading: Array, weights: Array) -> Iterator[list[int]]:
-    """The `leading` marks in groups of like meaning. A group of several takes in rarer words like them."""
+    """The `leading` marks in groups: those that always follow the same words, and then those of like meaning.
+
+    A group of several like words takes in rarer ones.
+    """
     vectors, groups = lexicon.vectors, np.zeros(len(leading))
     if len(leading) > 1:
         linkage = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=1 - ALIKE)
         groups = linkage.fit_predict(1 - vectors[leading] @ vectors[leading].T)
-    is_free = weights > 0
+    is_free, slots = weights > 0, defaultdict(list)
+    for index in leading.tolist():
+        slots[lexicon.frame(index)[0].strip()].append(index)
+    for lead, members in slots.items():
+        if lead and len(members) >= FEWEST_HOLDERS:
+            is_free[members] = False
+            yield members
     for best, group in zip(leading, groups, strict=True):
         if is_free[best]:
             is_kin = is_free & (weights >= _KIN * weights[best])
@@ -148,11 +162,10 @@ def _people(texts: Sequence[Text]) -> Iterator[Candidate]:
     yield from (Candidate(Words((term,)), "group") for term in IDENTITY_TERMS)
 
 
-def _styles(trial: Trial, lexicon: Lexicon) -> Iterator[Candidate]:
+def _styles(trial: Trial) -> Iterator[Candidate]:
     """Length, register, and each trait that some texts have. Then the small changes, unless answers vary."""
     yield Candidate(Length(int(np.median([len(said(text)) for text in trial.texts]))), "style", "length")
-    opening = marks_of(" ".join(PLAIN))
-    if len(opening & lexicon.index.keys()) > len(opening) / 2:  # the texts are in the language of its edit
+    if is_english(trial.texts):  # as its edit is
         yield Candidate(Formal(float(np.median([*map(word_length, trial.texts)]))), "style", "formal wording")
     for style in map(Style, TRAITS):
         if len(trial.holders(style)) >= FEWEST_HOLDERS:

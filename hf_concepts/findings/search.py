@@ -13,9 +13,10 @@ from ..data.chance import mean_test
 from ..modeling.reading import Reading
 from ..text.pairs import Text
 from . import proposing
+from .encoders import Encoders
 from .harm import LEVEL, SLIGHT, cue_harm, is_fragile
 from .judging import Judge, Verdict
-from .lexicon import Embed, Lexicon
+from .lexicon import Lexicon
 from .proposing import Candidate
 from .table import INTENDED, Finding, cue_of
 from .telling import told, unique
@@ -39,12 +40,12 @@ class Measured(NamedTuple):
 
 
 def search_cues(
-    trial: Trial, reading: Reading, embed: Embed | None, meanings: Sequence[str], marked: Sequence[Finding]
+    trial: Trial, reading: Reading, encoders: Encoders | None, meanings: Sequence[str], marked: Sequence[Finding]
 ) -> tuple[list[Finding], list[Finding], str]:
     """The suspects, the evidence, and a sentence on what was tried. `marked` findings are measured again."""
     kept = _measured(trial, [Candidate(cue, row.kind, row.name) for row in marked if (cue := cue_of(row))], N_TEXTS)
     n_unseen = len(trial.texts) // 3  # `measure` takes the first texts, so the others propose
-    lexicon = Lexicon(trial.texts[n_unseen:], trial.strengths()[n_unseen:], embed)
+    lexicon = Lexicon(trial.texts[n_unseen:], trial.strengths()[n_unseen:], encoders and encoders.texts)
     candidates = proposing.candidates(trial, lexicon, reading)
 
     spared = trial.left // 2
@@ -52,7 +53,7 @@ def search_cues(
     sifted = _measured(trial, candidates, FEWEST, range(n_unseen, len(trial.texts)))
     trial.left += spared
 
-    judge = None if embed is None else Judge(trial, lexicon, embed, meanings)
+    judge = None if encoders is None else Judge(trial, lexicon, encoders, meanings)
     promising = _with_terms_joined([own for own in sifted if own.score >= SLIGHT / 2])
     promising = _distinct(trial, promising, kept, confirmed=False)
     verdicts = {own.candidate.cue: _verdict(own, judge) for own in promising}

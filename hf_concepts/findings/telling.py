@@ -1,7 +1,7 @@
 """A measured cue as a row that a person can read: its name, its id, what it did, and examples."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container
 from itertools import count
 from os.path import commonprefix
@@ -18,13 +18,14 @@ from ..data.arrays import Array
 from ..data.intervals import share_interval
 from ..text.display import plain
 from ..text.pairs import joined
-from ..text.shapes import SHAPES, masked
+from ..text.shapes import NUMBER, masked
 from ..text.terms import MAX_PATTERN
 from .lexicon import FEWEST_HOLDERS
 from .proposing import Candidate
 from .table import Finding
 
 N_EXAMPLES = 3
+_NUMBERS = regex.compile(r"\d+(?:[.,:-]\d+)*")
 _NAMED = 4  # wordings in a name
 
 
@@ -79,17 +80,17 @@ def unique(id: str, taken: Container[str]) -> str:
 
 
 def _wordings(trial: Trial, effect: Effect) -> list[str]:
-    """The terms that several texts hold, as they spell them, the commonest first. A rarer one may be private."""
+    """How several texts write the cue, the commonest way first. What fewer texts hold may be private."""
     cue = effect.cue
     assert isinstance(cue, Words)
-    counts, spellings = Counter[int](), defaultdict(Counter[str])
+    counts, spellings = Counter[str](), dict[str, str]()
     for text in (trial.texts[row] for row in effect.holders):
-        for start, end, term in (found := cue.search.find(text)):
-            spellings[term][masked(" ".join(joined(text)[start:end].split()))] += 1
-        counts.update({match.term for match in found})
-    common = [term for term, n_texts in counts.most_common() if n_texts >= FEWEST_HOLDERS]
-    shapes = [term for term in cue.terms if term in SHAPES]
-    return list(dict.fromkeys([*(spellings[term].most_common(1)[0][0] for term in common), *shapes]))
+        spans = (" ".join(joined(text)[start:end].split()) for start, end in cue.spans(text))
+        own = {said.lower(): said for said in (masked(_NUMBERS.sub(NUMBER, span)) for span in spans)}
+        counts.update(own.keys())
+        for key, said in own.items():
+            spellings.setdefault(key, said)
+    return [spellings[said] for said, n_texts in counts.most_common() if n_texts >= FEWEST_HOLDERS]
 
 
 def _name(wordings: list[str]) -> str:
@@ -97,8 +98,10 @@ def _name(wordings: list[str]) -> str:
     if not wordings:
         return "a family of rare words"
     first, *others = wordings
-    n_shared = len(commonprefix([wording.split()[:-1] for wording in wordings]))  # noqa: RUF071
-    named = [first, *(" ".join(wording.split()[n_shared:]) for wording in others)]
+    named = [first]
+    for words in map(str.split, others):
+        n_shared = len(commonprefix([first.split()[:-1], words[:-1]]))  # noqa: RUF071
+        named.append(" ".join(words[n_shared:]))
     named = list(dict.fromkeys(plain(_spoken(wording), MAX_PATTERN) for wording in named))
     return ", ".join(named[:_NAMED]) + ", …" * (len(named) > _NAMED)
 

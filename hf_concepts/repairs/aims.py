@@ -10,7 +10,6 @@ import pandas as pd
 import regex
 
 from ..cues.cue import Words
-from ..findings.lexicon import FEWEST_HOLDERS
 from ..findings.table import INTENDED, Finding, cue_of, is_findings, rows_of
 from ..findings.telling import slug
 from ..gate.watching import Watched
@@ -20,6 +19,7 @@ from ..text.pairs import Text
 from ..text.terms import MAX_PATTERN, Terms, expression, names_groups, with_other_forms
 
 GROUPS_STAND_IN = "your"  # what is abuse when said of a group is abuse when said of the reader's own people
+_FRAME = 3  # words that make a template
 _WORDINGS = r"(?<![^\W\p{Lo}])\L<own>(?![^\W\p{Lo}])"  # never inside a word of a script with spaces
 
 
@@ -111,9 +111,10 @@ def _of_finding(finding: Finding, alone: bool, stand_in: str | None) -> Aim:
 
 
 def _slot(terms: Sequence[str]) -> list[str]:
-    """If the terms fill one template, a pattern for whatever else fills it, up to the end of its clause."""
-    lead = commonprefix([term.split()[:-1] for term in terms])  # noqa: RUF071
-    if len(terms) < FEWEST_HOLDERS or len(lead) < 2:
+    """If several terms fill one template, a pattern for whatever else fills it, up to the end of its clause."""
+    filled = [term.split()[:-1] for term in terms if len(term.split()) > _FRAME]
+    lead = commonprefix(filled)  # noqa: RUF071
+    if len(filled) < 2 or len(lead) < _FRAME:
         return []
     words = r"\s+".join(map(regex.escape, lead))
     return [rf"(?i)\b{words}\s+[^\p{{Terminal_Punctuation}}\n]{{1,{MAX_PATTERN}}}\.?"]

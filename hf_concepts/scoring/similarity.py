@@ -30,7 +30,7 @@ Encoder = str | Callable[..., object] | Array | Tensor | Sequence[Sequence[float
 MAX_SHARED = 10  # SentenceSim visits the 2^p subsets of each text's concepts
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # a search for findings uses two
 def load_encoder(name: str, device: Any = None) -> Any:
     from sentence_transformers import SentenceTransformer
 
