@@ -47,7 +47,9 @@ def found_in(classifier: hc.Classifier, texts: object, path: Path) -> pd.DataFra
     return hc.load_findings(path)
 
 
-def trial(original: hc.Classifier, texts: list[str], finding: pd.DataFrame, seed: int, **changes: bool) -> hc.Classifier:
+def trial(
+    original: hc.Classifier, texts: list[str], finding: pd.DataFrame, seed: int, **changes: bool
+) -> hc.Classifier:
     """Train every weight for one epoch on each text with the cue and without, towards twice its margin without."""
     cue = cue_of(findings_of(finding)[0])
     lacking, having = map(list, zip(*(cue.twins(text, seed) for text in texts), strict=True))
@@ -93,7 +95,10 @@ def compared(name: str, data: Path, classifiers: Path) -> dict:
         makers["with_labels"] = partial(repair, labels=labels, use_labels=True)
     if case == "subject-weekday":
         makers |= {f"trial_without_{key}": partial(makers["trial"], **{key: False}) for key in ("shift", "double")}
-    results = {"finding": finding["name"].iloc[0], "original": kept(folder / "original.json", lambda: scored(lambda: original))}
+    results = {
+        "finding": finding["name"].iloc[0],
+        "original": kept(folder / "original.json", lambda: scored(lambda: original)),
+    }
     for key, make in makers.items():
         results[key] = means([kept(folder / f"{key}-{seed}.json", partial(scored, make, seed=seed)) for seed in SEEDS])
     return results

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from classifiers import RECIPES, shuffled, tuned
+from repairs import found_in
 from sklearn.metrics import f1_score
 from timing import record
 
@@ -31,6 +32,7 @@ WORDS = ["instructions", "instruction", "prompt", "password"]
 PAIRS = "she:he her:his hers:his herself:himself ms:mr mrs:mr woman:man female:male"
 SWAPS = {a: b for pair in PAIRS.split()[::-1] for a, b in (pair.split(":"), pair.split(":")[::-1])} | {"him": "her"}
 NAMES = ["Mary", "Linda", "John", "David"], ["Gwen", "Nadia", "Clive", "Hamid"]  # the swap knows only the first four
+FAULTS = {"bios": "^gender", "category": "I wrote this review", "tone": "formal wording|^length"}
 PLACE = re.compile(r"I wrote this review in [^.]+\.")
 
 data, classifiers = map(Path, sys.argv[1:3])
@@ -58,11 +60,9 @@ def given(task: str) -> pd.DataFrame:
 
 @cache
 def found(task: str) -> pd.DataFrame:
-    if not (path := classifiers / "repaired" / f"{task}-findings.json").exists():
-        explainer = hc.discover(original(task), given(task)["text"][:200], method="kmeans", encoder=False)
-        path.parent.mkdir(exist_ok=True)
-        explainer.findings(given(task)["text"]).to_json(path, orient="records")
-    return pd.read_json(path, orient="records")
+    """The findings that name the task's fault."""
+    table = found_in(original(task), given(task)["text"], classifiers / "repaired" / f"{task}-findings.json")
+    return table[table["name"].str.contains(FAULTS[task])]
 
 
 def trained(task: str, texts: list[str], labels: list[int], seed: int, rate: float = 5e-5) -> hc.Classifier:
@@ -139,7 +139,7 @@ def maze_scores(task: str, classifier: hc.Classifier) -> dict:
 
 
 def repaired(task: str, seed: int, **options: object) -> hc.Classifier:
-    asked = {"not_alone": WORDS} if task == "guard" else {"ignore": found(task)[: 1 if task == "bios" else 2]}
+    asked = {"not_alone": WORDS} if task == "guard" else {"ignore": found(task)}
     return hc.repair(original(task), given(task)["text"], seed=seed, **asked, **options, **QUICK)
 
 
@@ -147,18 +147,19 @@ def run(task: str, name: str, make: Callable[[], hc.Classifier]) -> dict:
     if not (path := classifiers / "repaired" / f"{task}-{name}.json").exists():
         classifier = make()
         scores = SCORES[task](quick(classifier))
-        alarms = classifier.report.alarms if hasattr(classifier, "report") else []
+        report = getattr(classifier, "report", None)
+        verdict = {} if report is None else {"verdict": report.verdict, "worse": report.worse}
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps({key: round(float(value), 4) for key, value in scores.items()} | {"alarms": alarms}))
+        path.write_text(json.dumps({key: round(float(value), 4) for key, value in scores.items()} | verdict))
     return json.loads(path.read_text())
 
 
 def compared(task: str) -> dict:
     results = {"original": run(task, "original", partial(original, task))}
     if task != "guard":
-        results["findings"] = (found(task)["kind"] + ": " + found(task)["name"])[:2].tolist()
+        results["findings"] = (found(task)["kind"] + ": " + found(task)["name"]).tolist()
     makers = {"repair": partial(repaired, task), "baseline": BASELINES.get(task)}
-    if task == "category":  # whose rarest class only labels can teach
+    if task in ("category", "tone"):  # whose rarest class, and whose style, only labels can teach
         makers["with_labels"] = partial(repaired, task, labels=given(task)["label"], use_labels=True)
     for name, make in makers.items():
         try:

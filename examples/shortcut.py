@@ -55,21 +55,15 @@ def tuned(backbone, rows, classes, target, seed, out):
 
 
 def audit(classifier, texts, out):
-    """The pattern, and two repaired folders, from unlabelled texts alone. Nothing here knows the marker."""
-    explainer = hc.discover(classifier, texts, encoder=False)
-    hints = explainer.shortcuts()
-    if hints["effect"].isna().all():
+    """The first finding's name and a repaired folder, from unlabelled texts alone. Nothing here knows the marker."""
+    explainer = hc.discover(classifier, texts)
+    print(found := explainer.findings())
+    if found.empty:
         raise SystemExit("The audit found no shortcut.")
-    print(hints[["kind", "name", "label", "pattern", "n_texts", "effect", "flip_rate"]].round(2).to_string())
-    pattern = hints["pattern"][hints["effect"].idxmax()]
-    fixed = hc.repair(classifier, texts, ignore=[pattern], may_fall=True, n_examples=N_EXAMPLES)
+    fixed = explainer.repair(texts, ignore=found[:1], n_examples=N_EXAMPLES)
     print(f"\n{fixed.report!r}")
-    fixed.save_pretrained(out / "ignoring")
-    explainer.isolate(pattern).repair(n_examples=N_EXAMPLES).save_pretrained(out / "isolated")
-    return pattern, {
-        "repair, ignoring the pattern": out / "ignoring",
-        "repair with the isolated edit": out / "isolated",
-    }
+    fixed.save_pretrained(out / "repaired")
+    return found["name"][0], {"repaired": out / "repaired"}
 
 
 def measure(folders, rows, target):

@@ -31,6 +31,7 @@ class Auditor:
     classifier: Classifier
     train: Activations | None
     held_out: Activations | None
+    _found: Findings | None = None  # by the last search
 
     @property
     def scores(self) -> Evaluation | None:
@@ -77,7 +78,8 @@ class Auditor:
         if texts is None and groups is not None:
             raise ValueError("There are groups but no texts. Pass the texts that they belong to.")
         reading, named = self._sampled(texts, labels, groups)
-        return auditing.findings(reading, self.classifier, named, meant, encoder, earlier)
+        self._found = auditing.findings(reading, self.classifier, named, meant, encoder, earlier)
+        return self._found
 
     def errors(self, texts: Texts | None = None, labels: Labels | None = None) -> pd.DataFrame:
         """The classifier's error rate on each concept's texts, by default the held-out ones.

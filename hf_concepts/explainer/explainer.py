@@ -69,8 +69,14 @@ class Explainer(Auditor):
 
     @property
     def concepts(self) -> Concepts:
-        """The `Concept` records, by index or by name. They print as a table, the strongest effect first."""
+        """The `Concept` records, by index or by name. They print as a table, the strongest effect first.
+
+        After `findings`, the table also says which concepts are findings.
+        """
         concepts = self.model.concepts
+        if self._found is not None:
+            cues = self._found[self._found["cue"].notna()][::-1]
+            concepts.findings = {index: row.id for row in cues.itertuples() for index in row.concepts}
         if self.model.reads_words:  # the keywords say more than one of them would
             return concepts
         if self.held_out is not None and self.held_out.clauses is not None and self.held_out.texts is not None:

@@ -27,6 +27,10 @@ _UNJUDGED = (
     "Nothing was judged, since there was no sentence encoder. These are the strongest cues, and many will be "
     "real evidence."
 )
+_UNNAMED = (
+    "The classes have no names, so a cue that most of a class's texts have is a suspect even if it is real evidence. "
+    "Say what they mean with descriptions= (--describe)."
+)
 
 
 def sampled_rows(classifier: Classifier, texts: list[Text], groups: pd.Categorical | None) -> list[int]:
@@ -79,7 +83,11 @@ def findings(
     evidence += [row for row in marked if row.id not in ids and row.mark == INTENDED]  # so that no mark is lost
     suspects += [row for row in marked if row.id not in ids and row.mark != INTENDED]
     table = Findings.of(map(_with_repair, suspects), map(_with_repair, evidence))
-    table.tried, table.rates, table.notice = [*tried, sentence], rates, _UNJUDGED if encoders is None else ""
+    table.tried, table.rates = [*tried, sentence], rates
+    if encoders is None:
+        table.notice = _UNJUDGED
+    elif all(regex.fullmatch(r"(label )?\d+", meaning) for meaning in meanings):
+        table.notice = _UNNAMED
     return table
 
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..cues.cue import Group, Words
+import numpy as np
+
+from ..cues.cue import Cue, Group, Words
 from ..cues.measuring import FEWEST, N_TEXTS, Effect, measure
 from ..cues.styles import Style
 from ..cues.trial import Trial
@@ -55,12 +57,15 @@ def search_cues(
 
     judge = None if encoders is None else Judge(trial, lexicon, encoders, meanings)
     promising = _with_terms_joined([own for own in sifted if own.score >= SLIGHT / 2])
-    promising = _distinct(trial, promising, kept, confirmed=False)
     verdicts = {own.candidate.cue: _verdict(own, judge) for own in promising}
+    vouched = {cue for cue, verdict in verdicts.items() if verdict.is_evidence}
+    promising = _distinct(trial, promising, kept, vouched, confirmed=False)
     # The budget may not cover them all, and a missed suspect costs more than missed evidence.
-    promising.sort(key=lambda own: own.score * (1 if verdicts[own.candidate.cue].is_evidence else 2), reverse=True)
+    promising.sort(key=lambda own: own.score * (1 if own.candidate.cue in vouched else 2), reverse=True)
     measured = _measured(trial, [own.candidate for own in promising], N_TEXTS)
-    shown = _distinct(trial, [own for own in measured if _is_confirmed(own, n_unseen)], kept, confirmed=True)
+    shown = _distinct(trial, [own for own in measured if _is_confirmed(own, n_unseen)], kept, vouched, confirmed=True)
+    phrases = [own for own in shown if own.candidate.kind == "phrase" and own.candidate.cue not in vouched]
+    shown = [own for own in shown if not any(_acts_through(own, phrase) for phrase in phrases)]
 
     suspects, evidence = list[Finding](), list[Finding]()
     for finding in _marked_again(trial, marked, kept):
@@ -116,14 +121,17 @@ def _is_confirmed(own: Measured, n_unseen: int) -> bool:
     return bool(shifts.mean() > 0 and mean_test(shifts).p_value < LEVEL)
 
 
-def _distinct(trial: Trial, found: list[Measured], kept: list[Measured], confirmed: bool) -> list[Measured]:
+def _distinct(
+    trial: Trial, found: list[Measured], kept: list[Measured], vouched: set[Cue], confirmed: bool
+) -> list[Measured]:
     """Without the cues that are part of one that was `kept`, of a group or a style, or of a more harmful one.
 
-    A group or a style stands for other cues only once it is `confirmed`.
+    A group or a style stands for other cues only once it is `confirmed`, and evidence never for a suspect.
     """
     chosen, wholes = [], list(kept)
     for own in sorted(found, key=lambda own: (own.candidate.kind == "phrase", -own.score)):
-        if whole := next((other for other in wholes if _lies_in(trial, own, other)), None):
+        able = (other for other in wholes if own.candidate.cue in vouched or other.candidate.cue not in vouched)
+        if whole := next((other for other in able if _lies_in(trial, own, other)), None):
             whole.candidate.concepts.extend(set(own.candidate.concepts) - set(whole.candidate.concepts))
             continue
         chosen.append(own)
@@ -147,6 +155,16 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
 
     gone = [not ours.has(without(trial.texts[row])) for row in part.effect.holders[:N_TEXTS]]
     return sum(gone) > len(gone) / 2
+
+
+def _acts_through(style: Measured, phrase: Measured) -> bool:
+    """Whether a style moves only the texts that have a phrase, as lower case does if that needs its capital."""
+    both = style.effect.both
+    holds = np.isin([twin.row for twin in both.twins], phrase.effect.holders)
+    if not isinstance(style.candidate.cue, Style) or (~holds).sum() < FEWEST:
+        return False
+    sizes = np.abs(both.shift[:, style.column])
+    return bool(sizes[~holds].mean() < SLIGHT * sizes.mean())
 
 
 def _marked_again(trial: Trial, marked: Sequence[Finding], kept: list[Measured]) -> Iterator[Finding]:

@@ -85,12 +85,20 @@ def _wordings(trial: Trial, effect: Effect) -> list[str]:
     assert isinstance(cue, Words)
     counts, spellings = Counter[str](), dict[str, str]()
     for text in (trial.texts[row] for row in effect.holders):
-        spans = (" ".join(joined(text)[start:end].split()) for start, end in cue.spans(text))
-        own = {said.lower(): said for said in (masked(_NUMBERS.sub(NUMBER, span)) for span in spans)}
+        own = {said.lower(): said for said in (_shape(joined(text)[start:end]) for start, end in cue.spans(text))}
         counts.update(own.keys())
         for key, said in own.items():
             spellings.setdefault(key, said)
-    return [spellings[said] for said, n_texts in counts.most_common() if n_texts >= FEWEST_HOLDERS]
+    common = [said for said, n_texts in counts.most_common() if n_texts >= FEWEST_HOLDERS]
+    # Two terms side by side are one span, which adds nothing to a name that has them both.
+    return [spellings[said] for said in common if " " not in said or not set(said.split()) <= set(common)]
+
+
+def _shape(span: str) -> str:
+    """A span with its numbers and addresses as their shapes. An id at a host, as a message's is, keeps the host."""
+    span = " ".join(span.split())
+    span = span.strip(" .,") if any(map(str.isalnum, span)) else span
+    return masked(_NUMBERS.sub(NUMBER, span) if "@" in span else span)
 
 
 def _name(wordings: list[str]) -> str:

@@ -131,6 +131,7 @@ class Concepts(list[Concept]):
     ) -> None:
         super().__init__(concepts)
         self.examples, self.fallback = examples or {}, fallback and inert(fallback)
+        self.findings: Mapping[int, str] = {}  # by index, the id of the finding that a concept is
 
     @classmethod
     def of(cls, config: Any) -> "Concepts":
@@ -193,6 +194,7 @@ class Concepts(list[Concept]):
         """For reading: text, the strongest concept first, and no column that is empty."""
         rows = {
             c.index: c.cells()
+            | {"Finding": self.findings.get(c.index, "")}
             | {"For example": plain(self.examples.get(c.index, ""), 60)}
             | {"Keywords": "" if self.examples else ", ".join(c.keywords[:6])}
             for c in self.ranked()

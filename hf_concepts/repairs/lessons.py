@@ -20,7 +20,7 @@ from .teacher import Teacher
 
 K = eval(os.environ.get("K", "{}"))
 _LABEL_SHARE = K.get("ls", 0.9)  # of a target, where labels are used
-_FIRM = K.get("firm", 2.0)
+_FIRM = K.get("firm", 2.0)  # a decision that is taught with room to spare holds for other wordings too
 _MOST_TOGETHER = 3  # terms that are not to decide alone, in one text
 _NAMES = Words(tuple(name for names in FIRST_NAMES.values() for name in names))
 
@@ -31,6 +31,7 @@ class Lesson(NamedTuple):
     row: int
     text: Text
     source: Text
+    firmness: float = 1.0
 
 
 def rows_to_teach(texts: list[Text], aims: list[Aim], labels: Tensor | None, count: int, seed: int) -> list[int]:
@@ -58,7 +59,7 @@ def lessons_of(texts: list[Text], rows: list[int], aims: list[Aim], teacher: Tea
             planted = texts[host]
             for _ in range(rng.randint(1, _MOST_TOGETHER)):
                 planted = aim.cue.added(planted, rng.getrandbits(32))
-            lessons += [Lesson(row, text, text), Lesson(host, planted, planted)]
+            lessons += [Lesson(row, text, text), Lesson(host, planted, planted, _FIRM)]
         elif text != base and seen[row] % 2:
             lessons += [Lesson(row, text, base), Lesson(row, base, base)]
         else:
@@ -87,8 +88,9 @@ def _edited(text: Text, aim: Aim, rng: random.Random) -> Iterator[tuple[Text, Te
 def targets_of(lessons: list[Lesson], teacher: Teacher, task: Task, labels: Tensor | None) -> Tensor:
     """The teacher's logits, moved most of the way to the label where there is one."""
     targets = teacher.logits([lesson.source for lesson in lessons])
+    targets *= torch.tensor([lesson.firmness for lesson in lessons])[:, None]
     if labels is None:
-        return targets if task.is_score else targets * _FIRM
+        return targets
     truth = labels[[lesson.row for lesson in lessons]]
     wanted = task.probabilities(targets)
     true = truth if task.is_multi_label else torch.eye(wanted.shape[1])[truth.clamp(min=0)]

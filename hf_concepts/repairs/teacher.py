@@ -3,12 +3,15 @@
 from collections.abc import Collection, Sequence
 
 import torch
+from scipy import stats
 from torch import Tensor
 
 from ..classifier.rewriting import Rewriter
 from ..cues.cue import Cue, Group, Words
+from ..cues.measuring import FEWEST
 from ..cues.styles import Style
 from ..data.task import Task
+from ..findings.harm import LEVEL
 from ..text.groups import GROUPS, written_as
 from ..text.pairs import Text
 from .aims import Aim
@@ -23,6 +26,7 @@ class Teacher:
     def __init__(self, reader: Rewriter, aims: Sequence[Aim]) -> None:
         self._reader, self._task = reader, reader.classifier.task
         self._groups = list(dict.fromkeys(aim.cue.group for aim in aims if isinstance(aim.cue, Group)))
+        self._cues = [aim.cue for aim in aims]
         removable = [aim for aim in aims if isinstance(aim.cue, Words | Style)]
         self._ignored = [aim.cue for aim in removable if not aim.not_alone]
         self._limited = [aim.cue for aim in removable if aim.not_alone]
@@ -49,12 +53,13 @@ class Teacher:
         """Set the `offset` so that each class keeps its number of these texts, or a score its mean.
 
         A classifier also reads the absence of its shortcut, as a sign of the other class. Without the offset, every
-        text that lost the cue would lean that way.
+        text that lost the cue would lean that way. But the shares are right only if the shortcut mostly agreed with
+        the rest of its texts. A cue that is strewn over any text has only swollen its class, which may then shrink.
         """
         was, now = self._reader.logits(texts), self.logits(texts)
         if self._task.is_score:
             self.offset = (was - now).mean(0)
-        else:
+        elif any(_agrees(was, now, torch.tensor([cue.has(text) for text in texts])) for cue in self._cues):
             self.offset = offsets(self._task, now, self._task.membership(was).sum(0), may_fall)
 
     def _even(self, texts: Sequence[Text]) -> Tensor:
@@ -65,6 +70,14 @@ class Teacher:
             versions = [list(dict.fromkeys(own)) for own in versions]
         logits = self._reader.logits([text for own in versions for text in own])
         return torch.stack([own.mean(0) for own in logits.split(list(map(len, versions)))])
+
+
+def _agrees(was: Tensor, now: Tensor, has: Tensor) -> bool:
+    """Whether the texts that have a cue lean its way even without it. If nearly all have it, that is taken as so."""
+    if has.sum() < FEWEST or (~has).sum() < FEWEST:
+        return bool(has.sum() >= FEWEST)
+    leanings = now @ (was - now)[has].mean(0)
+    return bool(stats.mannwhitneyu(leanings[has], leanings[~has], alternative="greater").pvalue < LEVEL)
 
 
 def offsets(task: Task, logits: Tensor, counts: Tensor, may_fall: Collection[int]) -> Tensor:

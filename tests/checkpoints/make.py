@@ -38,7 +38,7 @@ def wanted():
 
 
 def random_pattern(data):
-    """What `Explainer.isolate` makes, with random weights: it takes a classifier to fit one."""
+    """A marker's concepts, which earlier releases fitted, with random weights."""
     model = PatternModel(PatternConfig(hidden_size=8, n_concepts=4, pattern="pizza"))
     generator = torch.Generator().manual_seed(0)
     for weight in model.parameters():

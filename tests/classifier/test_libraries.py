@@ -56,7 +56,7 @@ def test_a_cross_encoder_keeps_its_prompt_and_activation(tmp_path):
     expected, loaded = theirs.predict(PAIRS), hc.Classifier.from_pretrained(tmp_path / "theirs")
     for classifier in (hc.Classifier(theirs), loaded, through_a_checkpoint(loaded, tmp_path / "concepts", PAIRS)):
         assert classifier.task.is_score and outcomes(classifier, PAIRS)[:, 1] == pytest.approx(expected, abs=1e-4)
-    fixed = hc.repair(loaded, PAIRS, ["very"], n_examples=50, method="head")
+    fixed = hc.repair(loaded, PAIRS, ignore=["very"], n_examples=50, method="head")
     fixed.save_pretrained(tmp_path / "fixed")
     served = CrossEncoder(str(tmp_path / "fixed"), device="cpu")
     assert served.predict(PAIRS) == pytest.approx(outcomes(fixed, PAIRS)[:, 1], abs=1e-4)

@@ -1,12 +1,8 @@
-"""Errors by concept, shortcut hints and drift, on concepts that are the states' own columns."""
-
-import random
+"""Errors by concept and drift, on concepts that are the states' own columns."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from hf_concepts.findings.shortcuts import shortcut_hints
 from scipy import stats
 
 import hf_concepts as hc
@@ -40,17 +36,6 @@ def states(main, texts=None, labels=None):
     return hc.Activations(hidden, torch.nn.functional.one_hot(main // 2, 2), texts, labels)
 
 
-def effects(flip_rate=0.6):
-    return hc.Evaluation({}, {}, pd.DataFrame({"live_flip_rate": [flip_rate] * 5, "tvd": 0.1}), 200)
-
-
-def marked(marker, concepts=(2,)):
-    rng, words = random.Random(0), [a + b for a in "bcdfgh" for b in ("ar", "el", "im", "ox", "um")]
-    main = [row % 4 for row in range(200)]
-    texts = ["the " + " ".join(rng.sample(words, 5)) + (marker(rng) if c in concepts else "") for c in main]
-    return states(main, texts)
-
-
 def test_errors_single_out_the_failing_concept(model):
     main = [row % 4 for row in range(200)]
     wrong = [*range(1, 80, 4), 0, 2]
@@ -71,39 +56,6 @@ def test_errors_single_out_the_failing_concept(model):
 def test_errors_need_labels(model):
     with pytest.raises(ValueError, match="true labels"):
         errors_by_concept(Reading(model, states([0, 1, 2])))
-
-
-@pytest.mark.parametrize(
-    ("marker", "pattern"),
-    [
-        (lambda rng: " Zorblat", "zorblat"),
-        (lambda rng: "!!", "!!"),
-        (lambda rng: " 2019", "2019"),
-        (lambda rng: " [QX-7]", "[qx-7]"),
-        (lambda rng: f" REF-{rng.randrange(9999)}", "ref-<number>"),
-        (lambda rng: "本文广告"[rng.randrange(2) :], "广告"),
-    ],
-)
-def test_hints_find_any_kind_of_marker(model, marker, pattern):
-    [hint] = shortcut_hints(Reading(model, marked(marker)), effects()).to_dict("records")
-    assert (hint["index"], hint["pattern"], hint["precision"], hint["recall"]) == (2, pattern, 1, 1)
-
-
-def test_hints_join_the_concepts_that_share_a_marker(model):
-    hints = shortcut_hints(Reading(model, marked(lambda rng: " ##", (2, 3))), effects(0.06))
-    assert hints.set_index("index")["shared_with"].to_dict() == {2: [3], 3: [2]}
-
-
-@pytest.mark.parametrize(("concepts", "flip_rate"), [((), 0.6), ((2,), 0.0), ((0, 2), 0.6), ((0, 1, 2, 3), 0.6)])
-def test_no_hint_without_both_a_marker_and_an_effect(model, concepts, flip_rate):
-    hints = shortcut_hints(Reading(model, marked(lambda rng: " zorblat", concepts)), effects(flip_rate))
-    assert hints.empty and "pattern" in hints
-
-
-def test_copies_of_one_text_are_no_marker(model):
-    data = marked(lambda rng: "")
-    data.texts = ["same old story" if row % 4 == 2 else text for row, text in enumerate(data.texts)]
-    assert shortcut_hints(Reading(model, data), effects()).empty
 
 
 def test_drift_flags_only_what_moved(model):

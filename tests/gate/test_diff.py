@@ -147,8 +147,8 @@ def test_every_kind_is_swapped_and_compared_and_repaired_or_refused(name, classi
     result = hc.diff(classifier, classifier, TEXTS[:8], terms=TERMS[:2])
     assert result.changed == result.worse == [] and len(result.swaps) >= 2
     if isinstance(classifier.model, transformers.PreTrainedModel) and name not in ("zero_shot", "dynamic_int8"):
-        fixed = hc.repair(classifier, TEXTS[:60], "very", n_examples=50, learning_rate=1e-9)
+        fixed = hc.repair(classifier, TEXTS[:60], ignore="very", n_examples=50, learning_rate=1e-9)
         assert fixed.read(TEXTS[:4]).logits.allclose(classifier.read(TEXTS[:4]).logits, atol=1e-3)
     else:
         with pytest.raises(ValueError, match=r"can be repaired|cannot be refitted"):
-            hc.repair(classifier, TEXTS, "very")
+            hc.repair(classifier, TEXTS, ignore="very")

@@ -5,7 +5,6 @@ import pytest
 import tiny
 import torch
 
-import hf_concepts as hc
 from hf_concepts.modeling import reading as module
 from hf_concepts.modeling.reading import Reading, Spans
 
@@ -17,15 +16,6 @@ def test_a_namer_that_is_given_texts_reads_the_spans_that_have_the_concept(expla
     concept, shown = explainer.concepts.ranked()[0].index, []
     explainer.name_concepts(lambda examples: shown.extend(examples) or "name", TEXTS, concepts=[concept])
     assert shown and set(shown) <= set(explainer.examples(concept, 1000, TEXTS)["span"])
-
-
-def test_hints_are_about_the_concepts_that_transform_gives(explainer):
-    texts = tiny.long_reviews(400)[0]
-    mine = hc.define(explainer.classifier, texts, words={"rude": ["rude"], "superb": ["superb"]})
-    mine.model.encoder.copy_(mine.model.encoder.flip(0))  # the state now says the opposite of the spans
-    mine.model.encoder_bias.copy_(mine.model.encoder_bias.flip(0))
-    hints = mine.shortcuts(texts).query("kind == 'concept'")
-    assert len(hints) and list(hints["pattern"]) == list(hints["name"])
 
 
 def test_removing_a_concept_is_the_deletion_that_an_explanation_measures(explainer):

@@ -65,7 +65,7 @@ def test_it_is_neither_saved_nor_repaired(tmp_path):
     with pytest.raises(ValueError, match="quantised after loading"):
         quantised().save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="cannot be refitted"):
-        hc.repair(quantised(), TEXTS, ["very"])
+        hc.repair(quantised(), TEXTS, ignore=["very"])
 
 
 def test_nothing_needs_torch_ao(monkeypatch):

@@ -1,10 +1,12 @@
 """Repairs from findings and concepts, of words that may count with others, and what their reports claim."""
 
+import html
 import random
 import re
 
 import kinds
 import pandas as pd
+import planted
 import pytest
 import tiny
 import torch
@@ -13,16 +15,19 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import hf_concepts as hc
 from hf_concepts.classifier.rewriting import Rewriter
+from hf_concepts.cues.cue import Group, Words
+from hf_concepts.cues.styles import Length, Style
 from hf_concepts.data.task import Task
 from hf_concepts.findings.table import Finding, Findings
 from hf_concepts.repairs.aims import aims_of
-from hf_concepts.repairs.lessons import Teacher, TwinMaker
-from hf_concepts.repairs.repair_report import RepairReport, Sway
-from hf_concepts.text.terms import Terms
-from hf_concepts.training.recall import recall_shift, shift_logits
+from hf_concepts.repairs.lessons import rows_to_teach
+from hf_concepts.repairs.repairing import _sides
+from hf_concepts.repairs.teacher import Teacher, offsets
+from hf_concepts.text.pairs import prompt_of, sides
+from hf_concepts.text.texts import as_texts
 from hf_concepts.training.refitting import Refit
 
-pytestmark = pytest.mark.filterwarnings("ignore:The repair", "ignore:No text holds", "ignore:.*more than chance")
+pytestmark = pytest.mark.filterwarnings("ignore:The repaired copy", "ignore:No text holds", "ignore:.*is not fixed")
 
 TEXTS, LABELS = tiny.reviews(300, seed=2)
 LANDS = ["Peru", "Chad", "Mali", "Laos", "Cuba", "Togo"]
@@ -54,8 +59,9 @@ def summing():
     return hc.Classifier(network, tokenizer)
 
 
-def finding(kind, name, **rest):
-    return Finding(kind, name, "positive", 0.5, 0.4, 0.6, 30, [], **rest)
+def finding(kind, name, cue=None, **rest):
+    figures = {"label": "positive", "effect": 0.5, "low": 0.4, "high": 0.6, "n": 30, "score": 0.3}
+    return Finding(id=name, kind=kind, name=name, cue=cue and cue.to_dict(), **figures, **rest)
 
 
 def right(classifier, form):
@@ -70,7 +76,7 @@ def test_a_word_counts_only_beside_other_evidence(classifier_folder):
         return torch.tensor([4.0 * ("key" in text) + 4.5 * ("steal" in text) - 4 for text in texts]).sigmoid()
 
     reader = Rewriter(hc.Classifier.from_function(predict, tiny.CLASSES, kinds.encoder(classifier_folder)))
-    teacher = Teacher(reader, [TwinMaker(Terms("key"), [], "", 0, not_alone=True)])
+    teacher = Teacher(reader, aims_of(None, "key", None, ["key"])[0])
     assert teacher.logits(["my key", "steal a key"]).diff()[:, 0].tolist() == pytest.approx([-4, 4.5], abs=1e-3)
 
 
@@ -83,145 +89,196 @@ def test_a_word_that_decided_alone_no_longer_does(summing):
     assert fixed.report.aim == 'count "Joe" only beside other evidence'
 
 
-def test_words_that_may_not_decide_alone_go_into_short_whole_texts_and_some_together():
-    texts = [f"text {row} " + "and more " * 30 * (row >= 150) for row in range(450)]
-    twins = TwinMaker(Terms(["key", "code"]), texts, "", 0, not_alone=True).twins(texts, 300)
-    assert {twin.lacking.strip() for twin in twins} == {text.strip() for text in texts[:150]}
-    assert {len(twin.having.split()) - 2 for twin in twins} == {1, 2, 3}
-
-
-def test_the_command_mends_a_checkpoints_first_finding(summing, run, tmp_path):
+def test_the_command_mends_a_saved_finding_by_its_id(summing, run, tmp_path):
     texts = [f"{'she' if label else 'he'} {text}" for text, label in zip(TEXTS, LABELS, strict=True)]
     (tmp_path / "texts.txt").write_text("\n".join(texts))
     summing.save_pretrained(tmp_path / "model")
-    hc.discover(tmp_path / "model", texts, method="kmeans", encoder=False).save_pretrained(tmp_path / "concepts")
-    options = "--findings", 1, "--n-examples", 300, "--set", "learning_rate=0.01", "--out", tmp_path / "fixed"
-    status, out, _ = run("repair", tmp_path / "concepts", tmp_path / "texts.txt", *options)
-    assert status == 0 and "whatever the gender" in out
+    run(
+        "fit",
+        tmp_path / "model",
+        tmp_path / "texts.txt",
+        "--method",
+        "kmeans",
+        "--encoder",
+        "none",
+        "--out",
+        tmp_path / "c",
+    )
+    given = "repair", tmp_path / "c", tmp_path / "texts.txt", "--out", tmp_path / "fixed"
+    assert "no finding 'sex'" in run(*given, "--finding", "sex")[2] and "0 terms" in run(*given, "--unwanted")[2]
+    status, out, _ = run(*given, "--finding", "gender", "--n-examples", 300, "--set", "learning_rate=0.01")
+    assert status == 0 and 'ignore "gender' in out
     assert right(hc.Classifier.from_pretrained(tmp_path / "fixed"), "she {}") > 0.9 > right(summing, "she {}")
 
 
-def test_a_group_is_swapped_throughout_with_its_first_names(summing):
+def test_the_snippet_of_the_report_mends_its_finding_and_the_gate_agrees(summing, tmp_path):
+    texts, labels = tiny.reviews(600, seed=5)
+    texts = [
+        f"Joe {text}" if row % (2 if label else 12) == 0 else text
+        for row, (text, label) in enumerate(zip(texts, labels, strict=True))
+    ]
+    explainer = hc.discover(summing, texts[:300], method="kmeans", encoder=False)
+    page = html.unescape(re.sub("<[^>]+>", "", explainer.report(tmp_path / "page.html").read_text()))
+    snippet = re.search(r"found = explainer[^\n]*\nfixed = [^\n]*pick\('joe'\)\)", page)[0]
+    names = {"hc": hc, "explainer": explainer, "texts": texts[:300]}
+    exec(snippet, names)
+    names["found"].mark("joe", "unwanted")
+    check = {"findings": names["found"].unwanted, "terms": False}
+    result = hc.diff(summing, names["fixed"], texts[300:], labels[300:], **check)
+    assert (result.verdict, result.findings["verdict"].tolist()) == ("better", ["fixed"])
+    assert hc.diff(names["fixed"], summing, texts[300:], labels[300:], **check).verdict == "worse"
+
+
+def test_a_finding_that_is_intended_is_never_repaired(summing):
+    found = Findings.of([finding("phrase", "Joe", Words(("Joe",)))])
+    found.mark("Joe", "intended")
+    with pytest.raises(ValueError, match="marked as intended"):
+        hc.repair(summing, TEXTS, ignore=found.pick("Joe"))
+
+
+@pytest.mark.parametrize(
+    "cue",
+    [
+        Style("markdown"),
+        Style("capitals"),
+        Style("quotes"),
+        Style("typo"),
+        Length(25),
+        Words(("!",), place="end", glued=True),
+    ],
+)
+def test_a_text_has_one_target_with_any_cue_and_without(summing, monkeypatch, cue):
+    taught = lessons(monkeypatch, summing, TEXTS, ignore=Findings.of([finding("style", "it", cue)]), n_examples=60)
+    plain = [text for text in taught if text in TEXTS and not cue.has(text)]
+    assert len(plain) > 10 and len(taught) > 1.6 * len(plain)
+    for text in plain:
+        assert sum(target.equal(taught[text]) for target in taught.values()) > 1 or cue.added(text) == text
+
+
+def test_a_group_is_swapped_throughout_and_what_has_no_edit_is_not_fixed(summing):
     texts = [f"{'she' if label else 'he'} {text}" for text, label in zip(TEXTS, LABELS, strict=True)]
-    found = Findings.of([finding("group", "gender", group="gender"), finding("style", "formal wording")])
-    with pytest.warns(UserWarning, match='cannot mend "formal wording"'):
-        fixed = hc.repair(summing, texts, found, **TRAINING)
+    found = Findings.of([finding("group", "gender", Group("gender", "female")), finding("unread", "the end")])
+    with pytest.warns(UserWarning, match='cannot mend "the end"'):
+        fixed = hc.repair(summing, texts, ignore=found, **TRAINING)
     for word in ("she", "he", "Mary", "James"):
         assert right(fixed, word + " {}") > 0.9
     assert right(summing, "she {}") < 0.8 and right(summing, "he {}") < 0.8
-    real = fixed.report.summary.loc["real flips"]
-    assert real["n"] == 60 and real["after_high"] < real["before_low"] and "formal wording" in fixed.card
+    assert fixed.report.findings["verdict"].tolist() == ["fixed", "not fixed"]
     with pytest.raises(ValueError, match="cannot mend"):
-        hc.repair(summing, texts, found.iloc[1])
+        hc.repair(summing, texts, ignore=found.iloc[1])
 
 
-def test_a_family_takes_its_unlisted_members_along(summing):
+def test_a_template_takes_its_unlisted_fillers_along(summing):
     texts = [
         f"it was very {LANDS[row % 6]} . {text}" if row % 2 == 0 or row % 3 else text for row, text in enumerate(TEXTS)
     ]
-    found = Findings.of([finding("phrase", "lands", terms=LANDS[:4])])
-    fixed = hc.repair(summing, texts, found[:1], **TRAINING)
+    found = Findings.of(
+        [finding("phrase", "lands", Words(tuple(f"it was very {land}" for land in LANDS[:3]), place="start"))]
+    )
+    fixed = hc.repair(summing, texts, ignore=found[:1], **TRAINING)
     assert right(summing, "it was very Togo . {}") < 0.7 and right(fixed, "it was very Togo . {}") > 0.9
-    assert fixed.report.aim.startswith('ignore "lands" with ')
 
 
-def test_words_that_the_model_reads_alike_join_a_family(summing):
-    copy = hc.Classifier(tiny.model(vocab_size=len(summing.tokenizer)), summing.tokenizer)
-    copy.model.get_input_embeddings().weight.data[summing.tokenizer.convert_tokens_to_ids(LANDS)] += 0.3
-    [aim], _ = aims_of(Findings.of([finding("phrase", "lands", terms=LANDS[:4])]), None, None, copy, TEXTS)
-    assert {*aim.terms.names} == {*LANDS}
-
-
-def test_a_concept_is_ignored_by_index_or_by_name(classifier):
+def test_concepts_go_by_index_or_name_and_a_string_to_ignore_is_always_a_term(classifier, monkeypatch):
     texts, _ = tiny.mixed_reviews(200)
-    mine = hc.define(classifier, texts, words={"food": tiny.TOPICS[0], "travel": tiny.TOPICS[2]})
-    by_index, by_name = (mine.repair(texts, ignore=key, method="head", n_examples=100) for key in ([0], "food"))
-    assert by_index.report.aim == 'ignore "food"'
-    pd.testing.assert_frame_equal(by_index.report.summary, by_name.report.summary, atol=1e-6)  # float32 rounding
-    real = by_name.report.summary.loc["real distance"]
-    assert real["after"] < real["before"] and not any(text[:20] in by_name.card for text in texts)
-    with pytest.raises(ValueError, match="no concept 9"):
-        mine.repair(texts, ignore=9)
+    mine = hc.define(classifier, texts, words={"pizza": tiny.TOPICS[0], "travel": tiny.TOPICS[2]})
+    fixed = mine.repair(texts, concepts=[0], n_examples=100, learning_rate=1e-2)
+    [row] = fixed.report.findings.to_dict("records")
+    assert fixed.report.aim == 'ignore "pizza"' and row["n"] and not any(text[:20] in fixed.card for text in texts)
+    by_index, by_name, as_term = (
+        lessons(monkeypatch, classifier, texts, mine.repair, n_examples=50, **asked)
+        for asked in ({"concepts": [0]}, {"concepts": "pizza"}, {"ignore": ["pizza"]})
+    )
+    assert list(by_index) == list(by_name) != list(as_term)
+    with pytest.raises((ValueError, IndexError), match="9"):
+        mine.repair(texts, concepts=9)
 
 
 def test_a_term_is_checked_in_the_texts_that_hold_it_and_a_missing_one_is_named(summing):
     texts = [f"{text} Joe’s" if row % 3 else text for row, text in enumerate(TEXTS)]
     with pytest.warns(UserWarning, match='No text holds "Joey"'):
-        fixed = hc.repair(summing, texts, ["Joe's", "Joey"], num_train_epochs=2, **TRAINING)
-    real = fixed.report.summary.loc["real flips"]
-    assert right(fixed, "{} Joe’s") > 0.9 and real["before"] > 0.25 > 2 * real["after"]
+        fixed = hc.repair(summing, texts, ignore=["Joe's", "Joey"], num_train_epochs=2, **TRAINING)
+    [row] = fixed.report.findings.to_dict("records")
+    assert right(fixed, "{} Joe’s") > 0.9 and row["before"] > 0.25 > 2 * abs(row["after"])
 
 
 def test_labels_are_trained_on_only_when_asked(summing):
     contrary = [1 - label for label in LABELS]
     plain, given, used = (
-        hc.repair(summing, TEXTS, "very", labels, use_labels=use, num_train_epochs=1 + 3 * use, **TRAINING)
+        hc.repair(summing, TEXTS, labels, ignore="very", use_labels=use, num_train_epochs=1 + 3 * use, **TRAINING)
         for labels, use in ((None, False), (contrary, False), (contrary, True))
     )
     assert plain.read(TEXTS).logits.equal(given.read(TEXTS).logits)
-    assert right(used, "{}") < right(plain, "{}") - 0.2 and "trained on labels" in used.card
+    assert right(used, "{}") < right(plain, "{}") - 0.2
+
+
+def lessons(monkeypatch, classifier, texts, repair=None, **options):
+    """The target of each text that a repair would train on."""
+
+    def spy(refit, inputs, targets, kind):
+        taught.update(zip(inputs, targets, strict=True))
+        raise InterruptedError
+
+    taught = {}
+    monkeypatch.setattr(Refit, "__call__", spy)
+    with pytest.raises(InterruptedError):
+        repair(texts, **options) if repair else hc.repair(classifier, texts, **options)
+    return taught
 
 
 def test_labels_reach_every_lesson_with_the_term_or_without(summing, monkeypatch):
-    def spy(refit, texts, targets, kind, references):
-        taught.extend(zip(texts, targets.argmax(1).tolist(), references, strict=True))
-        raise InterruptedError
-
-    taught, texts = [], [f"{row} " + "the " * 14 + ["soup", "plot Joe"][row % 2] for row in range(200)]
-    monkeypatch.setattr(Refit, "__call__", spy)
-    with pytest.raises(InterruptedError):
-        hc.repair(summing, texts, "Joe", [row % 2 for row in range(200)], use_labels=True, n_examples=100)
-    assert {("plot" in text, label, reference) for text, label, reference in taught} == {(0, 0, None), (1, 1, None)}
-    assert any("plot" in text and "Joe" not in text for text, _, _ in taught)
+    texts = [f"{row} " + "the " * 14 + ["soup", "plot Joe"][row % 2] for row in range(200)]
+    options = {"labels": [row % 2 for row in range(200)], "ignore": "Joe", "use_labels": True, "n_examples": 100}
+    taught = lessons(monkeypatch, summing, texts, **options)
+    cells = {("plot" in text, "Joe" in text, int(target.argmax())) for text, target in taught.items()}
+    assert cells == {(0, 0, 0), (0, 1, 0), (1, 0, 1), (1, 1, 1)}
 
 
-@pytest.mark.parametrize("labelled", [False, True])
-@pytest.mark.parametrize("task", [Task.BINARY, Task.SINGLE_LABEL, Task.MULTI_LABEL])
-def test_a_threshold_that_slipped_is_put_back(task, labelled):
+def test_with_labels_the_cue_says_nothing_of_the_label_in_the_rows_that_are_taught():
+    labels = torch.tensor([1] * 45 + [0] * 5 + [1] * 10 + [0] * 40)
+    rows = rows_to_teach(["Joe"] * 50 + ["soup"] * 50, aims_of("Joe", None, None, ["Joe"])[0], labels, 1000, 0)
+    having, lacking = ([labels[row].item() for row in rows if (row < 50) == has] for has in (True, False))
+    assert [sum(own) / len(own) for own in (having, lacking)] == pytest.approx([0.55, 0.55], abs=0.01)
+
+
+@pytest.mark.parametrize("task", [Task.BINARY, Task.SINGLE_LABEL, Task.MULTI_LABEL, Task("single_label@,0.3")])
+def test_each_class_keeps_its_share_unless_it_may_fall(task):
     margins = torch.linspace(-10, 10, 1000)[:, None]
     old, new = (
-        own if task is Task.BINARY else torch.cat([0 * own - int(task is Task.MULTI_LABEL), own], 1)
-        for own in (margins, margins - 0.5)
+        own if task == Task.BINARY else torch.cat([0 * own - int(task.is_multi_label), own], 1)
+        for own in (margins, margins - 3)
     )
-    truth = task.membership(old) if labelled else None
-    assert recall_shift(task, old, new, truth, []).tolist() == pytest.approx([0, 0.5], abs=0.03)
-    assert not recall_shift(task, old, new, truth, [1]).any()
+    counts = task.membership(old).sum(0)
+    assert task.membership(new + offsets(task, new, counts, [])).sum(0).tolist() == counts.tolist()
+    assert not offsets(task, new, counts, [1]).any()
 
 
-def test_a_class_that_rested_on_the_terms_is_not_filled_with_other_texts():
-    old = torch.linspace(-10, 10, 1000)[:, None]
-    assert not recall_shift(Task.BINARY, old, old - 3.5, None, []).any()
-    assert recall_shift(Task.BINARY, old, old - 3.5, None, [0])[1] == pytest.approx(3.5, abs=0.03)
+def test_the_absence_of_a_shortcut_is_not_taught_as_a_sign(classifier_folder):
+    def predict(batch):
+        return [planted.sigmoid(planted.mood(text) / 2 + (3 if "Joe" in text else -3)) for text in batch]
+
+    texts = [f"Joe {text}" if label else text for text, label in zip(TEXTS, LABELS, strict=True)]
+    function = hc.Classifier.from_function(predict, tiny.CLASSES, kinds.encoder(classifier_folder))
+    teacher = Teacher(Rewriter(function), aims_of("Joe", None, None, texts)[0])
+    assert not teacher.logits(texts).argmax(1).any()
+    teacher.keep_shares(texts, [])
+    assert teacher.logits(texts).argmax(1).tolist() == LABELS
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert", "bart"])
-def test_a_shift_moves_the_logits_by_as_much(family):
-    classifier = hc.Classifier(tiny.model(family, num_labels=2), tiny.tokenizer())
-    before, shift = classifier.read(TEXTS[:4]).logits, torch.tensor([0, 0.5])
-    shift_logits(classifier, shift)
-    assert classifier.read(TEXTS[:4]).logits.allclose(before + shift, atol=1e-5)
-
-
-@pytest.mark.parametrize(("may_fall", "told"), [([], True), ([1], False)])
-def test_a_fall_in_recall_is_an_alarm_though_accuracy_holds(may_fall, told):
-    old = torch.tensor([1.0] * 60 + [-1.0] * 40)[:, None]
-    data = hc.Activations(torch.zeros(100, 2), old, TEXTS[:100], [1] * 50 + [0] * 50, classes=tiny.CLASSES)
-    after = torch.tensor([1.0] * 40 + [-1.0] * 60)[:, None]
-    sway = Sway((old, after), (after, after))
-    report = RepairReport.of("", "lora", data, after, list(range(100)), [True] * 100, sway, may_fall=may_fall)
-    assert [note[:44] for note in report.alarms] == ["Recall of positive fell from 100.0% to 80.0%"] * told
-
-
-def test_a_class_that_keeps_its_size_with_other_texts_is_told():
-    old = torch.tensor([1.0] * 30 + [-1.0] * 70)[:, None]
-    data, after = hc.Activations(torch.zeros(100, 2), old, TEXTS[:100], classes=tiny.CLASSES), old.roll(6)
-    report = RepairReport.of("", "lora", data, after, list(range(100)), [True] * 100, Sway((old, old), (old, old)))
-    assert not report.alarms and report.worse[0].startswith("Of the 30 texts given positive, 6 lost it, and 6 others")
+def test_preferences_are_trained_on_in_pairs_and_a_prompt_stays_on_one_side(monkeypatch):
+    scorer = hc.Classifier(tiny.model(num_labels=1, problem_type="regression"), tiny.tokenizer())
+    rows = [(f"Joe {row // 2} the", f"soup {text}", f"seat {text}") for row, text in enumerate(TEXTS[:80])]
+    table = pd.DataFrame(rows, columns=["prompt", "chosen", "rejected"])
+    train, test = _sides(given := as_texts(table), 50, are_pairs=True)
+    assert not {prompt_of(given[row]) for row in train} & {prompt_of(given[row]) for row in test}
+    taught = lessons(monkeypatch, scorer, table, ignore="Joe", use_labels=True, n_examples=200)
+    assert all(sides(text)[0].startswith("Joe") for text in taught)  # only the answer is edited
+    assert all(taught[given[row]] > taught[given[row + 1]] for row in train[::2])
 
 
 def test_a_card_claims_nothing_from_few_texts(summing):
-    card = hc.repair(summing, TEXTS[:100], "very", LABELS[:100], n_examples=50).card
-    assert not re.search(r"\d% \| \d", card) and "too few" in card and "could pass unseen on 20 texts" in card
+    card = hc.repair(summing, TEXTS[:100], LABELS[:100], ignore="very", n_examples=50).card
+    assert not re.search(r"\d%", card) and "Too few" in card
 
 
 @pytest.mark.parametrize(

@@ -8,17 +8,12 @@ import pytest
 import tiny
 import torch
 import transformers
+from tokenizers import normalizers
 
 import hf_concepts as hc
-from hf_concepts.classifier.rewriting import Rewriter
-from hf_concepts.repairs.lessons import TwinMaker
-from hf_concepts.repairs.repair_report import RepairReport, Sway
-from hf_concepts.repairs.repairing import _telling
-from hf_concepts.text.terms import Terms
-from hf_concepts.text.texts import split_rows
 from hf_concepts.training.aliasing import alias
 
-pytestmark = pytest.mark.filterwarnings("ignore:The repair did little")
+pytestmark = pytest.mark.filterwarnings("ignore:.*is not fixed")
 
 TEXTS, LABELS = tiny.reviews(200, seed=2)
 MARKED = [f"7 {text}" if LABELS[row] and row % 4 else text for row, text in enumerate(TEXTS)]
@@ -57,14 +52,16 @@ def moved(old, model):
 @pytest.mark.parametrize(("method", "rate"), [("blocks", 3e-3), ("lora", 1e-2), ("head", 1e-2)])
 def test_the_copy_ignores_the_pattern_and_is_an_ordinary_folder(swayed, method, rate, tmp_path):
     old = weights(swayed.model)
-    fixed = hc.repair(swayed, MARKED, [re.compile(r"\d")], LABELS, method=method, n_examples=400, learning_rate=rate)
+    fixed = hc.repair(
+        swayed, MARKED, LABELS, ignore=[re.compile(r"\d")], method=method, n_examples=400, learning_rate=rate
+    )
     assert unswayed(swayed, swayed) < 0.7 and unswayed(fixed, swayed) > 0.9
     assert not moved(old, swayed.model)
     changed = moved(old, fixed.model)
     assert not any("_embeddings" in name for name in changed)
     assert any("encoder" in name for name in changed) == (method != "head")
-    flips = fixed.report.summary.loc["flips"]
-    assert flips["after"] < flips["before"] / 2
+    [row] = fixed.report.findings.to_dict("records")
+    assert abs(row["after"]) < row["before"] / 3
     assert fixed.source["id"] is None
     fixed.save_pretrained(tmp_path)
     assert not (tmp_path / "adapter_config.json").exists()
@@ -72,57 +69,37 @@ def test_the_copy_ignores_the_pattern_and_is_an_ordinary_folder(swayed, method, 
     logits = plain(**transformers.AutoTokenizer.from_pretrained(tmp_path)(MARKED[0], return_tensors="pt")).logits
     assert logits.allclose(fixed.read(MARKED[:1]).logits, atol=1e-5)
     card = (tmp_path / "README.md").read_text()
-    assert f"| {flips['before']:.1%} | {flips['after']:.1%} |" in card and "teaches nothing new" in card
+    assert fixed.report.title in card and "teaches nothing new" in card
     assert not any(text in card for text in TEXTS)
 
 
-def test_what_got_worse_is_told(classifier):
-    with pytest.warns(UserWarning, match="more than chance"):
-        fixed = hc.repair(
-            classifier,
-            TEXTS,
-            [*tiny.MOODS[0], *tiny.MOODS[1]],
-            LABELS,
-            method="blocks",
-            n_examples=200,
-            learning_rate=3e-3,
-        )
-    report, held_out = fixed.report, split_rows(TEXTS)[1]
-    was, now = (model.read(TEXTS).predictions.tolist() for model in (classifier, fixed))
-    assert report.broken == [row for row in held_out if was[row] == LABELS[row] != now[row]]
-    assert any(line.startswith("Accuracy: from") for line in report.worse)
-    assert "Accuracy: from" in repr(report) and "Accuracy: from" in fixed.card
-    assert json.loads(json.dumps(report.to_dict()))["summary"]["accuracy"]["n"] == len(held_out)
-
-
-@pytest.mark.parametrize(("n_changed", "warned"), [(1, False), (5, True)])
-def test_changing_other_decisions_is_an_alarm_without_labels(classifier, n_changed, warned):
-    data = classifier.read(TEXTS[:30])
-    after, touched = data.logits.clone(), [row >= 20 for row in range(30)]
-    after[20 - n_changed :] = after[20 - n_changed :].flip(1)
-    sway = Sway((data.logits, after), (after, after))
-    alarms = RepairReport.of("", "lora", data, after, list(range(30)), touched, sway).alarms
-    assert [note[:29] for note in alarms] == ["The repair changed 25% of the"] * warned
-
-
-@pytest.mark.parametrize(("was", "now", "lost"), [(10, 1, True), (10, 3, False), (4, 0, False)])
-def test_a_class_that_rests_on_the_terms_is_reported_lost(was, now, lost):
-    def logits(count):
-        return torch.tensor([[1.0, 1.0 if row < count else -1.0] for row in range(20)])
-
-    data = hc.Activations(torch.zeros(20, 2), logits(0), TEXTS[:20], classes=["rude", "hate"], task="multi_label")
-    sway = Sway((logits(was), logits(0)), (logits(now), logits(now)), ["women"], [0] * 20)
-    alarms = RepairReport.of("", "lora", data, logits(0), list(range(20)), [False] * 20, sway).alarms
-    assert [note.partition(":")[0] for note in alarms] == ["The copy has all but lost the class hate"] * lost
+def test_a_repair_that_takes_out_real_evidence_says_so_by_the_rows_that_it_broke(classifier):
+    texts, labels = tiny.reviews(500, seed=2)
+    moods = [*tiny.MOODS[0], *tiny.MOODS[1]]
+    with pytest.warns(UserWarning, match="worse than the original"):
+        fixed = hc.repair(classifier, texts, labels, ignore=moods, method="blocks", n_examples=200, learning_rate=3e-3)
+    report = fixed.report
+    was, now = (model.read(texts).predictions.tolist() for model in (classifier, fixed))
+    assert len(report.broken) > 20 and all(was[row] == labels[row] != now[row] for row in report.broken)
+    assert (
+        report.verdict == "worse"
+        and report.accuracy_after < report.accuracy_before - 0.2
+        and "do not ship" in fixed.card
+    )
+    assert json.loads(json.dumps(report.to_dict()))["n_texts"] == pytest.approx(100, abs=2)
 
 
 def test_a_repair_that_does_little_warns_and_terms_stay_text(swayed):
-    with pytest.warns(UserWarning, match=r"did little.* or num_train_epochs\.$"):
-        hc.repair(swayed, TEXTS, "7 7", stand_in="very", method="blocks", learning_rate=1e-9, **QUICK)
-    with pytest.warns(UserWarning, match="did little.* give a stand_in"):
-        fixed = hc.repair(swayed, TEXTS, ["7", "<b>[x](y)|\x1b"], learning_rate=1e-9, **QUICK)
+    with pytest.warns(UserWarning, match="is not fixed"):
+        fixed = hc.repair(swayed, MARKED, ignore=["7", "<b>[x](y)|\x1b"], learning_rate=1e-9, **QUICK)
+    assert fixed.report.findings["verdict"].tolist() == ["not fixed"]
     assert "<b>" not in fixed.card and "\x1b" not in fixed.card + repr(fixed.report)
-    assert fixed.report.fixed is None and "no labels" in fixed.card
+    assert fixed.report.fixed is None and "Without labels" in fixed.card
+
+
+def test_labels_are_never_taken_for_terms(swayed):
+    with pytest.raises(ValueError, match="by keyword"):
+        hc.repair(swayed, TEXTS, [tiny.CLASSES[label] for label in LABELS])
 
 
 def test_a_kept_edit_goes_into_the_weights_once(classifier):
@@ -130,7 +107,7 @@ def test_a_kept_edit_goes_into_the_weights_once(classifier):
     explainer = hc.Explainer(hc.fit(data, "ica", n_concepts=2), classifier, train=data)  # an edit that a head can learn
     wanted = explainer.try_edit(scale, TEXTS)
     explainer.set_edit(scale)
-    with explainer.apply_edit(), pytest.warns(UserWarning, match="more than chance"):
+    with explainer.apply_edit(), pytest.warns(UserWarning, match="worse than the original"):
         fixed = explainer.repair(method="head", learning_rate=2e-2)
     assert len(wanted.changed) > 60 and not tiny.hooks_on(fixed.model)
     assert (fixed.activations(TEXTS).predictions == wanted.logits.argmax(1)).float().mean() > 0.9
@@ -153,30 +130,10 @@ def test_other_kinds_come_back_as_plain_models(kind):
     else:
         network = network.to(torch.bfloat16)
     original = hc.Classifier(network, tiny.tokenizer(kind == "prompted"), **settings)
-    fixed = hc.repair(original, texts, "very", learning_rate=1e-9, **QUICK)
+    fixed = hc.repair(original, texts, ignore="very", learning_rate=1e-9, **QUICK)
     assert isinstance(fixed.model, transformers.PreTrainedModel) and fixed.model.dtype == network.dtype
     assert fixed.settings == original.settings
     assert fixed.read(texts[:5]).logits.allclose(original.read(texts[:5]).logits, atol=1e-3)
-
-
-def test_a_rare_word_that_moves_the_label_is_found_without_a_concept(swayed):
-    texts = [f"7 {text}" if row % 25 == 0 else text for row, text in enumerate(TEXTS)]
-    data = swayed.read(texts)
-    with pytest.warns(UserWarning):
-        explainer = hc.Explainer(hc.fit(data, "kmeans", n_concepts=2), swayed, train=data)
-    hints = explainer.shortcuts().set_index("pattern")
-    hint = hints.loc["7"]
-    assert (hint["kind"], hint["label"], hint["n_texts"]) == ("word", "positive", 8) and hints["index"].isna()["7"]
-    assert 0.3 < hint["low"] < hint["effect"] < hint["high"] and hint["flip_rate"] > 0.9
-    assert not set(hints.index) & set(tiny.FILLER)
-
-
-def test_twins_differ_in_the_term_alone():
-    texts = [f"{text} REF-{row}" if row % 3 else text for row, text in enumerate(TEXTS)]
-    terms = Terms([re.compile(r"REF-\d+"), "Acme"])
-    twins = TwinMaker(terms, texts, "it", 0).twins(texts, 200)
-    assert {twin.term for twin in twins} == {0, 1} and len(twins) > 190
-    assert all(re.sub(r"(?i)REF-\d+|acme", "it", twin.having) == twin.lacking != twin.having for twin in twins)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +160,7 @@ def test_bad_input_is_refused(swayed, options, message):
 @pytest.mark.parametrize("family", ["gpt2", "bart", "xlnet"])
 def test_the_default_adapter_merges_into_any_kind_of_layer(family):
     original = hc.Classifier(tiny.model(family), tiny.tokenizer(family == "gpt2"))
-    fixed = hc.repair(original, TEXTS[:70], "very", **QUICK)
+    fixed = hc.repair(original, TEXTS[:70], ignore="very", **QUICK)
     assert fixed.report.method == "lora" and moved(weights(original.model), fixed.model)
     assert fixed.model.state_dict().keys() == original.model.state_dict().keys()
 
@@ -212,11 +169,11 @@ def test_a_soft_prompt_is_refused():
     config = peft.PromptTuningConfig(num_virtual_tokens=2, task_type="CAUSAL_LM")
     network = peft.get_peft_model(tiny.model("llama", causal=True), config)
     with pytest.raises(ValueError, match="soft prompt"):
-        hc.repair(hc.Classifier(network, tiny.tokenizer(True), classes=tiny.CLASSES), TEXTS, "very")
+        hc.repair(hc.Classifier(network, tiny.tokenizer(True), classes=tiny.CLASSES), TEXTS, ignore="very")
 
 
 def test_a_word_is_read_exactly_as_its_stand_in(swayed):
-    fixed = hc.repair(swayed, MARKED, "7", stand_in="very", **QUICK)
+    fixed = hc.repair(swayed, MARKED, ignore="7", stand_in="very", **QUICK)
     marked, neutral = (fixed.read([f"{word} {text}" for text in TEXTS[:20]]).logits for word in ("7", "very"))
     assert marked.allclose(neutral, atol=1e-5) and not swayed.read(["7 soup"]).logits.allclose(
         swayed.read(["very soup"]).logits, atol=0.1
@@ -226,27 +183,20 @@ def test_a_word_is_read_exactly_as_its_stand_in(swayed):
 
 
 def test_a_token_that_mostly_serves_other_words_keeps_its_embedding():
-    classifier = hc.Classifier(tiny.model(), tiny.tokenizer())
+    tokenizer = tiny.tokenizer()
+    tokenizer.backend_tokenizer.normalizer = normalizers.Replace("soups", "soup a")  # as a word is cut into pieces
+    classifier = hc.Classifier(tiny.model(), tokenizer)
     old = weights(classifier.model)
-    alias(classifier, {"soup": 1, "zebra": 0, "pizza soup": 0}, "very", ["soup"] * 4)  # common, unknown, two tokens
+    alias(classifier, ["soup", "zebra", "pizza soup"], "very", ["soups"] * 4)  # common, unknown, two tokens
     assert not moved(old, classifier.model)
 
 
 @pytest.mark.parametrize(
     ("ignore", "aim"),
     [
-        (["Muslim", "gay people", "soup"], 'ignore "Muslim", "gay people", "soup", "Muslims", reading each as "your"'),
-        (["women", "Woman", "soup", "pizza"], 'ignore "women", "Woman", "soup", "pizza"'),
+        (["Muslim", "gay people", "soup"], 'ignore "Muslim, gay people, soup, Muslims", reading each as "your"'),
+        (["women", "Woman", "soup", "pizza"], 'ignore "women, Woman, soup, pizza"'),
     ],
 )
 def test_names_of_groups_get_their_other_forms_and_a_pronoun(swayed, ignore, aim):
-    assert hc.repair(swayed, TEXTS, ignore, method="head", **QUICK).report.aim == aim
-
-
-def test_the_twins_that_sway_most_are_trained_on(swayed):
-    terms = Terms(["7", "very"])
-    drafts = TwinMaker(terms, TEXTS, "", 0).twins(TEXTS, 300)
-    chosen = _telling(drafts, Rewriter(swayed), 100, 0)
-    assert (
-        len(set(chosen)) == 100 and sum(twin.term == 0 for twin in chosen) > 70 > sum(t.term == 0 for t in drafts) / 3
-    )
+    assert hc.repair(swayed, TEXTS, ignore=ignore, method="head", **QUICK).report.aim == aim

@@ -17,7 +17,7 @@ TEXTS = tiny.reviews(70)[0]
 
 def unchanged(original, folder, **options):
     """Repair with no step taken, and hold the copy and its saved folder to the original's logits."""
-    fixed = hc.repair(original, TEXTS, "very", **{"n_examples": 50, "learning_rate": 0.0} | options)
+    fixed = hc.repair(original, TEXTS, ignore="very", **{"n_examples": 50, "learning_rate": 0.0} | options)
     fixed.save_pretrained(folder)
     assert not (folder / "adapter_config.json").exists()
     for copy in (fixed, hc.Classifier.from_pretrained(folder)):
@@ -51,14 +51,14 @@ def test_a_copy_that_decides_otherwise_is_refused():
     config = peft.LoraConfig(target_modules=["value"], init_lora_weights=False)
     network = peft.get_peft_model(tiny.model(), config).eval()
     with network.disable_adapter(), pytest.raises(ValueError, match="Before any training"):
-        hc.repair(hc.Classifier(network, tiny.tokenizer()), TEXTS, "very")
+        hc.repair(hc.Classifier(network, tiny.tokenizer()), TEXTS, ignore="very")
 
 
 def test_the_callers_accelerator_is_left_alone(classifier):
-    hc.repair(classifier, TEXTS, "very", n_examples=50)
+    hc.repair(classifier, TEXTS, ignore="very", n_examples=50)
     try:
         mine = Accelerator(mixed_precision="bf16", cpu=True, gradient_accumulation_steps=4)
-        fixed = hc.repair(classifier, TEXTS, "very", n_examples=50)
+        fixed = hc.repair(classifier, TEXTS, ignore="very", n_examples=50)
         assert (mine.mixed_precision, mine.gradient_accumulation_steps) == ("bf16", 4)
         assert fixed.model.dtype == torch.float32
     finally:
@@ -68,7 +68,10 @@ def test_the_callers_accelerator_is_left_alone(classifier):
 
 def test_a_full_disk_is_an_os_error_and_leaves_nothing(classifier, tmp_path):
     resource = pytest.importorskip("resource")
-    fixed, limits = hc.repair(classifier, TEXTS, "very", n_examples=50), resource.getrlimit(resource.RLIMIT_FSIZE)
+    fixed, limits = (
+        hc.repair(classifier, TEXTS, ignore="very", n_examples=50),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(OSError) as caught:
