@@ -48,13 +48,13 @@ class Family(NamedTuple):
 def candidates(trial: Trial, lexicon: Lexicon, reading: Reading) -> list[Candidate]:
     """The best families, the concepts that none of those covers, the styles and the groups."""
     chosen = _best(lexicon, _families(lexicon), _FAMILIES)
-    apart = []
+    apart, taken = [], {part for own in chosen for index in own.members for part in marks_of(lexicon.marks[index])}
     for concept in _concepts(reading, lexicon):
         shared = [lexicon.counts[np.intersect1d(concept.members, own.members)].sum() for own in chosen]
         if max(shared, default=0) > lexicon.counts[concept.members].sum() / 2:
             chosen[int(np.argmax(shared))].concepts.extend(concept.concepts)
-        else:
-            apart.append(concept)
+        elif rest := [index for index in concept.members if lexicon.marks[index] not in taken]:
+            apart.append(Family(rest, concept.concepts))
     chosen += _best(lexicon, apart, _FAMILIES // 2)
     phrases = [Candidate(_cue(lexicon, own.members).as_in(trial.texts), "phrase", "", own.concepts) for own in chosen]
     # A limit on texts cuts the list short, so the kinds take turns.

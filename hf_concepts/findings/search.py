@@ -145,7 +145,7 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
     ours, theirs = part.candidate.cue, whole.candidate.cue
     if ours == theirs or (isinstance(ours, Group) and isinstance(theirs, Group) and ours.group == theirs.group):
         return True
-    if part.candidate.kind != "phrase" or not isinstance(theirs, Words | Group | Style):
+    if part.candidate.kind != "phrase" or not isinstance(ours, Words) or not isinstance(theirs, Words | Group | Style):
         return False
 
     def without(text: Text) -> Text:
@@ -153,8 +153,11 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
             return theirs.removed(text)
         return theirs.added(text) if isinstance(theirs, Group) else text  # a swap changes every member's words
 
-    gone = [not ours.has(without(trial.texts[row])) for row in part.effect.holders[:N_TEXTS]]
-    return sum(gone) > len(gone) / 2
+    def size(text: Text) -> int:
+        return sum(end - start for start, end in ours.spans(text))
+
+    texts = [trial.texts[row] for row in part.effect.holders[:N_TEXTS]]
+    return sum(size(without(text)) for text in texts) < sum(map(size, texts)) / 2
 
 
 def _acts_through(style: Measured, phrase: Measured) -> bool:

@@ -57,6 +57,7 @@ def lessons_of(texts: list[Text], rows: list[int], aims: list[Aim], teacher: Tea
         if aim.not_alone:  # a short text is where the terms decide alone
             host = rng.choice(shortest)
             planted = texts[host]
+            lessons.append(Lesson(host, planted, planted))
             for _ in range(rng.randint(1, _MOST_TOGETHER)):
                 planted = aim.cue.added(planted, rng.getrandbits(32))
             lessons += [Lesson(row, text, text), Lesson(host, planted, planted, _FIRM)]

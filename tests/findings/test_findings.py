@@ -9,6 +9,7 @@ import kinds
 import planted
 import pytest
 import tiny
+import xxhash
 from planted import CITIES, FOOTER, LABELS, TEXTS, marked, meanings, mood, sigmoid
 
 import hf_concepts as hc

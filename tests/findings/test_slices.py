@@ -84,7 +84,7 @@ def test_the_interval_of_a_change_covers_it():
     ],
 )
 def test_keywords_in_other_scripts(frame, topic, other):
-    texts = [frame.format(word, row) for word in (topic, other) for row in range(10)]
+    texts = [frame.format(word, tail) for word in (topic, other) for tail in "abcdefghij"]
     keywords = list(Vocabulary(texts).keywords(range(10)))
     assert any(topic.lower() in keyword for keyword in keywords[:3])
     assert not any(other.lower() in keyword for keyword in keywords)
