@@ -23,7 +23,8 @@ from faulty import accuracy, cases, faulty, rows_of, taught
 from timing import record
 
 import hf_concepts as hc
-from hf_concepts.findings.table import cue_of, rows_of as findings_of
+from hf_concepts.findings.table import cue_of
+from hf_concepts.findings.table import rows_of as findings_of
 
 SEEDS, N_TEXTS = range(int(os.environ.get("SEEDS", 3))), 700
 NAMES = ["subject-weekday", "brands", "ticket-number", "no-full-stop", "length", "subject-weekday/6"]

@@ -71,13 +71,10 @@ def read_data(data: str, ctx: typer.Context) -> tuple[Any, Any]:
 
 
 def read_column(data: str, ctx: typer.Context, name: str) -> list[Any]:
-    """Another column's value for each text, by the names of its classes if it has any."""
-    from ..text.texts import per_text
-
+    """Another column's value for each row, by the names of its classes if it has any."""
     dataset = hc.load_texts(data, **_given(ctx, options.LABELLED) | {"label_column": name})
     names = getattr(dataset.features["label"], "names", None)
-    values = [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
-    return per_text(dataset, values)
+    return [v if names is None or v is None else None if v < 0 else names[v] for v in dataset["label"]]
 
 
 def classifier_options(ctx: typer.Context) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ..data.activations import Activations
 from ..data.labels import Labels
 from ..explain import editing
 from ..findings import auditing, confusions, drift, errors, suspects
-from ..findings.rates import Groups, checked_groups
+from ..findings.rates import Groups, checked_groups, groups_of
 from ..findings.table import Findings
 from ..modeling.attachment import Attachment
 from ..modeling.model import ConceptModel
@@ -21,7 +21,7 @@ from ..network.frames import check_own_states
 from ..repairs import aims, repairing
 from ..repairs.report import Repaired
 from ..scoring.evaluation import Evaluation
-from ..text.texts import Texts, as_texts, per_text
+from ..text.texts import Texts, as_texts
 
 
 class Auditor:
@@ -188,7 +188,7 @@ class Auditor:
             return self._reading(data), named
         given = self.classifier.as_texts(texts)
         truth = checked_labels(self.classifier, given, labels)
-        named = None if groups is None else checked_groups(per_text(texts, groups), len(given))
+        named = groups_of(texts, groups, len(given))
         rows = auditing.sampled_rows(self.classifier, given, named)
         reading = self._reading([given[row] for row in rows])
         reading.data.labels = None if truth is None else truth[rows]

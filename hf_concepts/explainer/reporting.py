@@ -11,7 +11,7 @@ from ..data.activations import Activations
 from ..data.progress import progress
 from ..files.atomic import staged_file
 from ..findings.auditing import described
-from ..findings.rates import Groups, checked_groups
+from ..findings.rates import Groups, groups_of
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS
 from ..network.processes import is_main_process
@@ -20,7 +20,7 @@ from ..report.contents import report_contents
 from ..report.page import report_html
 from ..report.sample import Sample
 from ..scoring.evaluation import Evaluation
-from ..text.texts import as_texts, rows_in_file
+from ..text.texts import rows_in_file
 
 
 def write_report(
@@ -67,7 +67,7 @@ def _sample(
 ) -> Sample | None:
     """Concepts that are read from clauses are counted on texts whose clauses are at hand, or on a bounded sample."""
     if texts is not None:
-        rows, texts = rows_in_file(texts), as_texts(texts)
-        named = None if groups is None else checked_groups(groups, len(texts))
-        return Sample.given(classifier.read(texts, labels), MAX_TEXTS if model.of_spans else None, rows, named)
+        rows, given = rows_in_file(texts), classifier.as_texts(texts)
+        named = groups_of(texts, groups, len(given))
+        return Sample.given(classifier.read(given, labels), MAX_TEXTS if model.of_spans else None, rows, named)
     return Sample.of_fit(*sides, pool=not model.of_spans or all(side and side.clauses for side in sides))

@@ -15,6 +15,7 @@ from ..data.duplicates import row_groups
 from ..data.intervals import change_interval, effective_counts, share_interval
 from ..data.task import is_labelled, true_classes
 from ..text.display import inert
+from ..text.texts import is_preferences
 
 Groups = Iterable[object]  # a column with a value for each text
 
@@ -45,6 +46,12 @@ def checked_groups(groups: Groups, n_texts: int) -> pd.Categorical:
     if not 2 <= len(named.categories) <= MAX_GROUPS:
         raise ValueError(f"groups has {len(named.categories):,} different values. Give 2 to {MAX_GROUPS}.")
     return named
+
+
+def groups_of(texts: object, groups: Groups | None, n_texts: int) -> pd.Categorical | None:
+    """`checked_groups` for the texts that a user's `texts` give. A preference has one group, and gives two texts."""
+    n_each = 2 if is_preferences(texts) else 1
+    return None if groups is None else checked_groups(groups, n_texts // n_each).repeat(n_each)
 
 
 def group_rates(data: Activations, groups: Groups) -> pd.DataFrame:

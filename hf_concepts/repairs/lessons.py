@@ -1,6 +1,5 @@
 """What a copy is trained on: each text with a cue and without it, both with the same target."""
 
-import os
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,10 +17,10 @@ from ..text.places import Place
 from .aims import Aim
 from .teacher import Teacher
 
-K = eval(os.environ.get("K", "{}"))
-_LABEL_SHARE = K.get("ls", 0.9)  # of a target, where labels are used
-_FIRM = K.get("firm", 2.0)  # a decision that is taught with room to spare holds for other wordings too
+_LABEL_SHARE = 0.9  # of a target, where labels are used
+_FIRM = 2.0  # a decision that is taught with room to spare holds for other wordings too
 _MOST_TOGETHER = 3  # terms that are not to decide alone, in one text
+_NAMED_SHARE = 0.25  # of the texts get a first name, since many have none to swap
 _NAMES = Words(tuple(name for names in FIRST_NAMES.values() for name in names))
 
 
@@ -41,7 +40,7 @@ def rows_to_teach(texts: list[Text], aims: list[Aim], labels: Tensor | None, cou
     has = [tuple(aim.cue.has(text) for aim in aims) for text in texts]
     truth = labels.reshape(len(labels), -1).unique(dim=0, return_inverse=True)[1].tolist()
     n_has, n_true, n_both = Counter(has), Counter(truth), Counter(cells := list(zip(has, truth, strict=True)))
-    weights = torch.tensor([n_has[own] * n_true[label] / n_both[own, label] for own, label in cells]) ** K.get("wp", 1)
+    weights = torch.tensor([n_has[own] * n_true[label] / n_both[own, label] for own, label in cells])
     # Evenly spaced draws give each row its share of the lessons, with no noise.
     steps = (torch.arange(count) + random.Random(seed).random()) / count * weights.sum()
     return torch.searchsorted(weights.cumsum(0), steps).clamp(max=len(texts) - 1).tolist()
@@ -77,9 +76,7 @@ def _edited(text: Text, aim: Aim, rng: random.Random) -> Iterator[tuple[Text, Te
     if isinstance(cue, Words) and cue.stand_in and (slots := Words((cue.stand_in,)).spans(text)):
         # Where the stand-in itself stands, a term is part of its sentence, as it is nowhere at random.
         lacking, having = text, Place(text, (rng.choice(slots),)).filled(rng.choice(cue.wordings or cue.terms))
-    if (
-        isinstance(cue, Group) and cue.group == GENDER and rng.random() < K.get("nm", 0.25)
-    ):  # many texts have no first name to swap
+    if isinstance(cue, Group) and cue.group == GENDER and rng.random() < _NAMED_SHARE:
         having = _NAMES.added(having, seed)
     yield from ((lacking, lacking), (having, lacking))
     if text not in (lacking, having):
@@ -106,10 +103,6 @@ def preferred_targets(lessons: list[Lesson], teacher: Teacher, texts: Sequence[T
     """
     pairs = sorted({lesson.row // 2 for lesson in lessons})
     scores = teacher.logits([texts[2 * pair + side] for pair in pairs for side in (0, 1)]).view(-1, 2)
-    wanted = (
-        K.get("pm", 1) * scores.mean(1, keepdim=True)
-        + (1 - K.get("pm", 1)) * scores.mean()
-        + scores.std() * torch.tensor([1.0, -1.0])
-    )
+    wanted = scores.mean(1, keepdim=True) + scores.std() * torch.tensor([1.0, -1.0])
     of_pair = dict(zip(pairs, wanted, strict=True))
     return torch.stack([of_pair[lesson.row // 2][lesson.row % 2] for lesson in lessons])[:, None]

@@ -57,9 +57,10 @@ class Teacher:
         the rest of its texts. A cue that is strewn over any text has only swollen its class, which may then shrink.
         """
         was, now = self._reader.logits(texts), self.logits(texts)
+        bare = self.logits([_without(text, self._limited) for text in texts])
         if self._task.is_score:
             self.offset = (was - now).mean(0)
-        elif any(_agrees(was, now, torch.tensor([cue.has(text) for text in texts])) for cue in self._cues):
+        elif any(_agrees(was, bare, torch.tensor([cue.has(text) for text in texts])) for cue in self._cues):
             self.offset = offsets(self._task, now, self._task.membership(was).sum(0), may_fall)
 
     def _even(self, texts: Sequence[Text]) -> Tensor:
@@ -72,11 +73,11 @@ class Teacher:
         return torch.stack([own.mean(0) for own in logits.split(list(map(len, versions)))])
 
 
-def _agrees(was: Tensor, now: Tensor, has: Tensor) -> bool:
+def _agrees(was: Tensor, bare: Tensor, has: Tensor) -> bool:
     """Whether the texts that have a cue lean its way even without it. If nearly all have it, that is taken as so."""
     if has.sum() < FEWEST or (~has).sum() < FEWEST:
         return bool(has.sum() >= FEWEST)
-    leanings = now @ (was - now)[has].mean(0)
+    leanings = bare @ (was - bare)[has].mean(0)
     return bool(stats.mannwhitneyu(leanings[has], leanings[~has], alternative="greater").pvalue < LEVEL)
 
 
