@@ -27,6 +27,8 @@ def define(
     cache_dir: c.CacheDir = None,
 ) -> None:
     """Fit detectors for your own concepts on DATA, and write a checkpoint and a report."""
+    from ..text.texts import per_text
+
     c.check_checkpoint_output(out, overwrite)
     listed = {name: [w for each in own for w in each.split(",") if w.strip()] for name, own in _by_name(words).items()}
     given: dict[str, Any] = {"words": listed, "examples": _by_name(example), "cache_dir": cache_dir}
@@ -34,7 +36,7 @@ def define(
         raise ValueError("Say what the concepts are, with --words, --example or --column.")
     texts, labels = c.read_data(data, ctx)
     for name in column or []:
-        given.setdefault("columns", {})[name] = c.read_column(data, ctx, name)
+        given.setdefault("columns", {})[name] = per_text(texts, c.read_column(data, ctx, name))
     classifier = c.load_classifier(model, ctx)
     finish(hc.define(classifier, texts, labels, **given), out, as_json)
 

@@ -57,8 +57,7 @@ def diff(
     explainer = None if concepts is None else c.load_explainer(concepts, ctx)
     options: dict[str, Any] = {"terms": given if swaps else False, "tolerance": tolerance, "out": out, "seed": seed}
     if groups is not None:
-        column = c.read_column(data, ctx, groups)
-        options["groups"] = column[::2] if is_preferences(texts) else column  # which has a value for each answer
+        options["groups"] = c.read_column(data, ctx, groups)
     result = hc.diff(first, second, texts, labels, findings=found, explainer=explainer, **options)
     if as_json:
         plain = with_file_rows(result.to_dict(), texts)

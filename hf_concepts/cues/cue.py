@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from ..text.edits import deleted
 from ..text.groups import GROUPS, mentions, written_as
@@ -50,7 +50,7 @@ class Cue:
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "Cue":
         fields = {name: tuple(value) if isinstance(value, list | tuple) else value for name, value in plain.items()}
-        return cls.kinds[fields.pop("type")](**fields)
+        return cls.kinds[str(fields.pop("type"))](**fields)
 
 
 def chance_for(text: Text, seed: int) -> random.Random:
@@ -83,9 +83,9 @@ class Words(Cue):
         patterns = (_source(term) for term in terms.given if not isinstance(term, str))
         return cls(tuple(term for term in terms.given if isinstance(term, str)), tuple(patterns))
 
-    def as_in(self, texts: Sequence[Text]) -> "Words":
+    def as_in(self, texts: Sequence[Text]) -> Self:
         """The same cue, worded and placed as the first texts that have it word and place it."""
-        wordings, places, n_glued = [], Counter[str](), 0
+        wordings, places, n_glued = list[str](), Counter[str](), 0
         for text in texts:
             if len(wordings) < _WORDINGS and (spans := self.spans(text)):
                 whole, (low, high) = joined(text), part_at(text, spans[0][0])

@@ -157,5 +157,6 @@ def read_twins(trial: Trial, sets: Sequence[list[Twin]]) -> list[Moves]:
 
 
 def _twins(trial: Trial, cue: Cue, rows: Iterable[int], count: int) -> list[Twin]:
-    twins = (Twin(row, *map(trial.afresh, cue.twins(trial.texts[row]))) for row in rows)
+    pairs = ((row, *cue.twins(trial.texts[row])) for row in rows)
+    twins = (Twin(row, trial.afresh(lacking), trial.afresh(having)) for row, lacking, having in pairs)
     return list(islice((twin for twin in twins if twin.lacking != twin.having and not is_blank(twin.having)), count))

@@ -133,7 +133,7 @@ def swap_table(trial: Trial, names: Sequence[str], effects: Sequence[Effect], ga
         apart = np.full((3, len(trial.classes)), np.nan) if gap is None else mean_test(gap[index])[:3]
         for column, label in enumerate(trial.classes):
             flipped = sorted(np.flatnonzero(both.gained(column)), key=lambda place: -both.rise[place, column])
-            row = {"term": name, "label": label} | effect.figures(column)
+            row: dict[str, Any] = {"term": name, "label": label} | effect.figures(column)
             row |= {key: values[column] for key, values in zip(("gap", "gap_low", "gap_high"), apart, strict=True)}
             row |= {"rate": both.after[:, column].mean() if len(both) else np.nan, "n": len(both)}
             row |= {"p_value": both.test.p_value[column], "flips": [both.twins[place].having for place in flipped]}

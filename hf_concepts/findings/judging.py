@@ -72,7 +72,8 @@ class Judge:
         It must respond at least half as much as one that was fitted on all the texts.
         """
         twins, targets = effect.both.twins, self._strengths[:, column]
-        lacking, having = (self._embed([said(twin[side]) for twin in twins]) for side in (1, 2))
+        lacking = self._embed([said(twin.lacking) for twin in twins])
+        having = self._embed([said(twin.having) for twin in twins])
         change = (having - lacking).mean(0)
         apart = Ridge().fit(self._texts[others], targets[others]).coef_ @ change
         whole = Ridge().fit(self._texts, targets).coef_ @ change

@@ -108,10 +108,10 @@ def _alike(lexicon: Lexicon, leading: Array, weights: Array) -> Iterator[list[in
     is_free, slots = weights > 0, defaultdict(list)
     for index in leading.tolist():
         slots[lexicon.frame(index)[0].strip()].append(index)
-    for lead, members in slots.items():
-        if lead and len(members) >= FEWEST_HOLDERS:
-            is_free[members] = False
-            yield members
+    for lead, fillers in slots.items():
+        if lead and len(fillers) >= FEWEST_HOLDERS:
+            is_free[fillers] = False
+            yield fillers
     for best, group in zip(leading, groups, strict=True):
         if is_free[best]:
             is_kin = is_free & (weights >= _KIN * weights[best])

@@ -93,7 +93,7 @@ def _measured(trial: Trial, candidates: list[Candidate], n_texts: int, rows: ran
 
 def _with_terms_joined(found: list[Measured]) -> list[Measured]:
     """The identity terms that raise one class are one cue: those that do at least half as much as the strongest."""
-    others, terms = [], defaultdict(list)
+    others, terms = list[Measured](), defaultdict[int, list[Measured]](list)
     for own in sorted(found, key=lambda own: -own.score):
         is_term = own.candidate.kind == "group" and isinstance(own.candidate.cue, Words)
         (terms[own.column] if is_term else others).append(own)

@@ -83,8 +83,8 @@ class Findings(Brief):
     @classmethod
     def of(cls, suspects: Iterable[Finding], evidence: Iterable[Finding] = ()) -> "Findings":
         """The table of these findings, by their harm. A missing `label`, `group` or `repair` is None."""
-        rows = [vars(finding) | {"severity": severity(finding.score)} for finding in suspects]
-        rows.sort(key=lambda row: -row["score"])
+        ranked = sorted(suspects, key=lambda finding: -finding.score)
+        rows = [vars(finding) | {"severity": severity(finding.score)} for finding in ranked]
         table = cls(pd.DataFrame(rows, columns=list(_TYPES), dtype=object).astype(_DTYPES))
         table._evidence = sorted(evidence, key=lambda finding: -finding.score)
         return table
@@ -200,15 +200,19 @@ def cue_of(finding: Finding) -> Cue | None:
 
 def _typed(name: str, value: Any) -> Any:
     """A missing number is NaN, and anything else that is missing is None."""
-    is_missing = value is None or (isinstance(value, float) and math.isnan(value))
+    is_missing = value is None or _is_nan(value)
     if name in _DTYPES:
         return math.nan if is_missing else _DTYPES[name](value)
     return None if is_missing else value
 
 
 def _plain(finding: Finding) -> dict[str, Any]:
-    row = {name: None if value != value else value for name, value in vars(finding).items()}
-    return row | {name: list(map(as_plain, row[name])) for name in ("examples", "edited")}
+    row = {name: None if _is_nan(value) else value for name, value in vars(finding).items()}
+    return row | {"examples": list(map(as_plain, finding.examples)), "edited": list(map(as_plain, finding.edited))}
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _from_plain(row: dict[str, Any]) -> Finding:

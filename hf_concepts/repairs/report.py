@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from huggingface_hub import ModelCardData
 
@@ -51,9 +52,10 @@ def reported(
         rows: For each row of `diff`, its row among the texts that the user gave.
     """
     own = {name: getattr(diff, name) for name in ("changed", "fixed", "broken")}
-    renumbered = {name: places and [rows[place] for place in places] for name, places in own.items()}
+    renumbered: dict[str, Any] = {name: places and [rows[place] for place in places] for name, places in own.items()}
     fixed.card = _card(diff, original, method)
-    fixed.report = RepairReport(**vars(diff) | renumbered | {"limits": notes + diff.limits}, aim=aim, method=method)
+    renumbered["limits"] = notes + diff.limits
+    fixed.report = RepairReport(**vars(diff) | renumbered, aim=aim, method=method)
     alarms = list(notes)
     if diff.verdict == WORSE:
         alarms.append(f"The repaired copy is worse than the original. {' '.join(diff.worse[:3])} Read its report.")
