@@ -27,6 +27,7 @@ from ..text.pairs import Text, joined
 logger = logging.getLogger(__name__)
 
 _TRIAL_TEXTS, _FOLDS = 2000, 5
+_LEAD, _LEAD_OVER_SUBJECTS = -2, 1  # the lead that words need, in standard errors
 
 
 def read_for_fit(
@@ -74,8 +75,7 @@ def clause_sample(data: Activations, classifier: object, cache_dir: Folder | Non
 def words_are_better(by_clause: Activations, by_word: Activations) -> bool:
     """Whether the concepts of words predict the classifier's logits better than those of clauses, on the same texts.
 
-    Within two standard errors, clauses win if they add a subject that is both praised and blamed. Otherwise words do,
-    since they point more exactly.
+    Words point more exactly, so they win a near tie, unless clauses add subjects that are both praised and blamed.
     """
     if by_word.clauses is None or len({word.casefold() for word in by_word.clauses.texts}) < 2:
         return False
@@ -84,8 +84,10 @@ def words_are_better(by_clause: Activations, by_word: Activations) -> bool:
     of_clauses, of_words = _errors(by_clause, clause_reader, public), _errors(by_word, trial_reader(by_word), public)
     gains = of_clauses - of_words
     logger.info("Concepts miss %.3g of the logits as clauses, and %.3g as words.", of_clauses.mean(), of_words.mean())
-    margin = 2 * gains.std() / len(gains) ** 0.5
-    return bool(gains.mean() > (margin if clause_reader.shares_subjects else -margin))
+    # In a multi-label task the other side of a subject is "no label", for which nothing speaks.
+    adds_subjects = clause_reader.shares_subjects and not by_clause.task.is_multi_label
+    least = _LEAD_OVER_SUBJECTS if adds_subjects else _LEAD
+    return bool(gains.mean() > least * gains.std() / len(gains) ** 0.5)
 
 
 def _errors(data: Activations, reader: SubjectReader, public: CommonWords) -> Array:

@@ -14,7 +14,7 @@ from ..modeling.reading import Spans
 from ..modeling.records import Concept
 from ..text.pairs import Text, joined
 from ..text.phrases import is_negation, phrases
-from ..text.shapes import masked_part, shaped
+from ..text.shapes import HANDLE, masked_part, shaped
 from ..text.words import UNSPACED, folded, pieces
 from .keywords import CommonWords, closed, holds, terms
 
@@ -31,6 +31,7 @@ _SLIGHT = 0.02  # of a subject's, for a direction
 _CONTRACTION = regex.compile(r"^\w+n't")
 _EMPTY = {"no", "too", "well", "really", "like", "little", "bit", "way", "overall", "soon", "dont", "lot", "thing"}
 _EMPTY |= {"definitely", "probably", "highly", "absolutely", "extremely", "actually", "simply", "fairly", "pretty"}
+_EMPTY |= {HANDLE}  # which opens every reply
 
 
 def words(text: str) -> dict[str, str]:

@@ -140,3 +140,9 @@ def test_a_callers_autocast_changes_no_fit(classifier):
     for model in (found.model, refitted):
         torch.testing.assert_close(model.reader.centres, plain.model.reader.centres, atol=1e-4, rtol=0)
     assert (codes - plain.transform(TEXTS[:20])).abs().to_numpy().mean() < 0.02
+
+
+def test_a_checkpoint_from_before_the_axes_were_stored_keeps_its_64():
+    stored = {"preset": "reasons", "hidden_size": 256, "format_version": 2}
+    assert hc.ClassifSAE(hc.ClassifSAEConfig.from_dict(stored)).reader.centres.shape == (20, 64)
+    assert hc.ClassifSAE(hc.ClassifSAEConfig(preset="reasons", hidden_size=256)).reader.centres.shape == (20, 128)
