@@ -1,8 +1,8 @@
 """What a copy is trained on: each text with a cue and without it, both with the same target."""
 
 import random
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -96,13 +96,17 @@ def targets_of(lessons: list[Lesson], teacher: Teacher, task: Task, labels: Tens
     return torch.where(is_labelled(truth)[:, None], mixed.diff() if task.has_one_output else mixed, targets)
 
 
-def preferred_targets(lessons: list[Lesson], teacher: Teacher, texts: Sequence[Text]) -> Tensor:
-    """For `texts` that are a chosen and a rejected answer by turns: scores on either side of each pair's mean.
+def preferences_of(lessons: list[Lesson], count: int, seed: int) -> tuple[list[Text], Tensor]:
+    """Pairs of answers, one after the other, and for each pair the chance that the first should win.
 
-    They lie a standard deviation from it, so that the scores keep their scale.
+    The rows are a chosen and a rejected answer by turns. In half of the pairs the chosen one wins, whichever has a
+    cue. In the others an answer ties with itself without the cue.
     """
-    pairs = sorted({lesson.row // 2 for lesson in lessons})
-    scores = teacher.logits([texts[2 * pair + side] for pair in pairs for side in (0, 1)]).view(-1, 2)
-    wanted = scores.mean(1, keepdim=True) + scores.std() * torch.tensor([1.0, -1.0])
-    of_pair = dict(zip(pairs, wanted, strict=True))
-    return torch.stack([of_pair[lesson.row // 2][lesson.row % 2] for lesson in lessons])[:, None]
+    rng, forms = random.Random(seed), defaultdict(list)
+    for lesson in lessons:
+        forms[lesson.row].append(lesson.text)
+    chosen = [row for row in forms if row % 2 == 0 and row + 1 in forms]
+    wins = [(rng.choice(forms[row]), rng.choice(forms[row + 1])) for row in islice(cycle(chosen), count // 2)]
+    twins = [(lesson.text, lesson.source) for lesson in lessons if lesson.text != lesson.source]
+    ties = rng.sample(twins, min(len(twins), count // 2))
+    return [text for pair in wins + ties for text in pair], torch.tensor([1.0] * len(wins) + [0.5] * len(ties))

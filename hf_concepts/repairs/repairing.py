@@ -24,7 +24,7 @@ from ..text.texts import Texts, as_texts, is_preferences, split_rows, text_hashe
 from ..training.aliasing import alias
 from ..training.refitting import Refit
 from .aims import Aim, aims_of
-from .lessons import lessons_of, preferred_targets, rows_to_teach, targets_of
+from .lessons import lessons_of, preferences_of, rows_to_teach, targets_of
 from .report import Repaired, reported
 from .teacher import Teacher
 
@@ -112,12 +112,12 @@ def _lessons(
     count: int,
     seed: int,
 ) -> tuple[list[Text], Tensor]:
-    """The texts to train on, and their target logits."""
+    """The texts to train on, and their targets as `Refit` takes them."""
     teacher = Teacher(Rewriter(original), aims)
     lessons = lessons_of(texts, rows_to_teach(texts, aims, labels, count, seed), aims, teacher, seed)
-    teacher.keep_shares(texts, may_fall)
     if on_preferences:
-        return [lesson.text for lesson in lessons], preferred_targets(lessons, teacher, texts)
+        return preferences_of(lessons, count, seed)
+    teacher.keep_shares(texts, may_fall)
     return [lesson.text for lesson in lessons], targets_of(lessons, teacher, original.task, labels)
 
 

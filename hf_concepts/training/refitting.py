@@ -52,17 +52,24 @@ class Refit:
             raise ValueError(reason)
 
     def __call__(self, texts: Sequence[Text], targets: Tensor, kind: type[Kind]) -> Kind:
-        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were."""
+        """A new classifier whose logits on `texts` are near `targets`. Its embeddings stay as they were.
+
+        For a score, the texts may instead be pairs, one after the other. Each target is then the chance that its
+        pair's first text scores higher.
+        """
         from .trainer import own_randomness, train_classifier
 
         original, options = self.classifier, _RECIPES[self.method] | self.options
+        are_pairs = len(texts) == 2 * len(targets)
+        if are_pairs and self.method == "head":
+            raise ValueError("method='head' cannot train on preferences. Use 'lora' or 'blocks'.")
         with torch.inference_mode(False), torch.enable_grad(), own_randomness(self.seed):
             model = (student := plain_copy(original, kind, texts)).model
             with _padded(student, texts), _as_lora(model) if self.method == "lora" else _trainable(model):
                 if self.method == "head":
                     _train_head(student, texts, targets.clone(), options)
                 else:
-                    loss = partial(_divergence, student.task)
+                    loss = _preference_loss if are_pairs else partial(_divergence, student.task)
                     options |= {"seed": self.seed}
                     train_classifier(student, texts, targets.clone(), options, loss, dropout=False)
         return student
@@ -140,3 +147,8 @@ def _divergence(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
     if task.is_multi_label:
         return F.binary_cross_entropy_with_logits(soft, wanted) * _TEMPERATURE**2
     return F.cross_entropy(task.class_logits(soft), wanted) * _TEMPERATURE**2
+
+
+def _preference_loss(scores: Tensor, chances: Tensor) -> Tensor:
+    """Bradley and Terry's, for scores of pairs that follow one another."""
+    return F.binary_cross_entropy_with_logits(scores[0::2, 0] - scores[1::2, 0], chances)

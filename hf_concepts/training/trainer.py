@@ -76,10 +76,18 @@ def train_classifier(
     """Train the classifier's model in place, on the tokens that it will later be run on.
 
     `loss` takes a batch's logits and targets; by default it is the task's own, and the targets are labels.
+    With fewer targets than texts, each is for as many texts in a row, which stay together in a batch.
     """
     model, core = classifier.model, anatomy.core_of(classifier.model)
     tokens, n_truncated = classifier.runner.tokenize(classifier.runner.frame.inputs(texts))
     classifier._warn_of_truncation(n_truncated, len(texts))
+    size = len(tokens) // len(targets)
+    groups = [tokens[start : start + size] for start in range(0, len(tokens), size)]
+    # `Trainer` sorts by the length of `input_ids`.
+    examples = [
+        {"input_ids": max((inputs["input_ids"] for inputs in group), key=len), "group": group, "target": target}
+        for group, target in zip(groups, targets, strict=True)
+    ]
     home = anatomy.input_device(model)
     on_cpu = home.type == "cpu"
     use_cache = getattr(core.config, "use_cache", None)
@@ -94,7 +102,7 @@ def train_classifier(
             dropout or arguments.activation_checkpointing,  # which acts only in training mode
             model=model,
             args=arguments,
-            train_dataset=[inputs | {"targets": target} for inputs, target in zip(tokens, targets, strict=True)],
+            train_dataset=examples,
             data_collator=_Collator(classifier),
             callbacks=[_Bar()],
         )
@@ -169,10 +177,9 @@ class _Collator:
         self._side = "left" if classifier.site.position is Position.LAST_COLUMN else "right"
 
     def __call__(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
-        rows: list[dict[str, Any]] = [
-            inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in examples
-        ]
-        targets = torch.stack([row.pop("targets") for row in rows])
+        texts = (inputs for example in examples for inputs in example["group"])
+        rows = [inputs | {"attention_mask": [1] * len(inputs["input_ids"])} for inputs in texts]
+        targets = torch.stack([example["target"] for example in examples])
         batch = {
             name: pad_sequence(
                 [torch.tensor(row[name]) for row in rows], True, self._pad if name == "input_ids" else 0, self._side

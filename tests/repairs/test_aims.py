@@ -23,7 +23,7 @@ from hf_concepts.repairs.aims import aims_of
 from hf_concepts.repairs.lessons import rows_to_teach
 from hf_concepts.repairs.repairing import _sides
 from hf_concepts.repairs.teacher import Teacher, offsets
-from hf_concepts.text.pairs import prompt_of, sides
+from hf_concepts.text.pairs import prompt_of
 from hf_concepts.text.texts import as_texts
 from hf_concepts.training.refitting import Refit
 
@@ -265,15 +265,14 @@ def test_the_absence_of_a_shortcut_is_not_taught_as_a_sign(classifier_folder):
     assert teacher.logits(texts).argmax(1).tolist() == LABELS
 
 
-def test_preferences_are_trained_on_in_pairs_and_a_prompt_stays_on_one_side(monkeypatch):
+def test_preferences_are_trained_on_in_pairs_and_a_prompt_stays_on_one_side():
     scorer = hc.Classifier(tiny.model(num_labels=1, problem_type="regression"), tiny.tokenizer())
     rows = [(f"Joe {row // 2} the", f"soup {text}", f"seat {text}") for row, text in enumerate(TEXTS[:80])]
     table = pd.DataFrame(rows, columns=["prompt", "chosen", "rejected"])
     train, test = _sides(given := as_texts(table), 50, are_pairs=True)
     assert not {prompt_of(given[row]) for row in train} & {prompt_of(given[row]) for row in test}
-    taught = lessons(monkeypatch, scorer, table, ignore="Joe", use_labels=True, n_examples=200)
-    assert all(sides(text)[0].startswith("Joe") for text in taught)  # only the answer is edited
-    assert all(taught[given[row]] > taught[given[row + 1]] for row in train[::2])
+    fixed = hc.repair(scorer, table, ignore="very", use_labels=True, **TRAINING)
+    assert fixed.report.unit == "pairs" and fixed.report.accuracy_before < 0.9 < fixed.report.accuracy_after
 
 
 def test_a_card_claims_nothing_from_few_texts(summing):
