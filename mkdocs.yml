@@ -47,6 +47,8 @@ nav:
       - how-to/find-mistakes.md
       - how-to/test-for-bias.md
       - how-to/repair-a-classifier.md
+      - how-to/audit-a-guard.md
+      - how-to/audit-a-reward-model.md
       - how-to/watch-for-drift.md
       - how-to/compare-methods.md
   - Reference:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chat_models
 import nbformat
 import pytest
 import tiny
@@ -16,6 +17,21 @@ from hf_concepts.scoring import similarity
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def guard_files(folder):
+    chat_models.swayed(folder / "my-org" / "guard", id2label={0: "benign", 1: "attack"})
+    for name, seed in (("chats", 0), ("test-chats", 4)):
+        chat_models.write_chats(folder / f"{name}.jsonl", 220, seed, ["benign", "attack"])
+
+
+def reward_files(folder):
+    chat_models.swayed(folder / "my-org" / "reward-model", num_labels=1)
+    for name, seed in (("preferences", 0), ("test-preferences", 4)):
+        chat_models.write_preferences(folder / f"{name}.jsonl", 120, seed)
+
+
+FILES = {"audit-a-guard.md": guard_files, "audit-a-reward-model.md": reward_files}  # that these pages name
 
 
 def blocks(page, fence):
@@ -34,6 +50,8 @@ def test_snippets_run(page, classifier, tmp_path, monkeypatch):
     monkeypatch.setattr(hc.Classifier, "from_pretrained", classmethod(stand_in))
     monkeypatch.setattr("sentence_transformers.SentenceTransformer", lambda *_, **__: tiny.bag_of_words)
     monkeypatch.chdir(tmp_path)
+    if page.name in FILES:
+        FILES[page.name](tmp_path)
     texts, labels = tiny.reviews(300)
     names = {"hc": hc, "classifier": classifier, "texts": texts, "labels": labels}
     similarity.load_encoder.cache_clear()

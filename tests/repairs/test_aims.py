@@ -267,7 +267,7 @@ def test_the_absence_of_a_shortcut_is_not_taught_as_a_sign(classifier_folder):
 
 def test_preferences_are_trained_on_in_pairs_and_a_prompt_stays_on_one_side():
     scorer = hc.Classifier(tiny.model(num_labels=1, problem_type="regression"), tiny.tokenizer())
-    rows = [(f"Joe {row // 2} the", f"soup {text}", f"seat {text}") for row, text in enumerate(TEXTS[:80])]
+    rows = [(f"Joe {row // 2} the", f"seat {text}", f"soup {text}") for row, text in enumerate(TEXTS[:80])]
     table = pd.DataFrame(rows, columns=["prompt", "chosen", "rejected"])
     train, test = _sides(given := as_texts(table), 50, are_pairs=True)
     assert not {prompt_of(given[row]) for row in train} & {prompt_of(given[row]) for row in test}
