@@ -74,6 +74,7 @@ class Lexicon:
             vectors = embed([marks[index] for index in embedded])
             self.vectors, self._centre = np.zeros((len(kept), vectors.shape[1])), vectors.mean(0)
             self.vectors[np.searchsorted(kept, embedded)] = normalize(vectors - self._centre)
+        self._frames: dict[int, tuple[str, str]] = {}
         self.weights = self._regressed(targets) if len(kept) else np.zeros((0, targets.shape[1]))
 
     def directions(self, strings: Sequence[str]) -> Array:
@@ -100,6 +101,11 @@ class Lexicon:
 
     def frame(self, index: int) -> tuple[str, str]:
         """The fixed words before a mark and after it, such as the rest of a footer."""
+        if index not in self._frames:
+            self._frames[index] = self._frame(index)
+        return self._frames[index]
+
+    def _frame(self, index: int) -> tuple[str, str]:
         rows, seen = self.holders([index])[:N_TEXTS], (Counter[str](), Counter[str]())
         if len(rows) <= FEWEST_HOLDERS:
             return "", ""

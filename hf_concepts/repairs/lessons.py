@@ -19,6 +19,7 @@ from .teacher import Teacher
 
 _LABEL_SHARE = 0.9  # of a target, where labels are used
 _FIRM = 2.0  # a decision that is taught with room to spare holds for other wordings too
+_FEWEST_HOSTS = 100
 _MOST_TOGETHER = 3  # terms that are not to decide alone, in one text
 _NAMED_SHARE = 0.25  # of the texts get a first name, since many have none to swap
 _NAMES = Words(tuple(name for names in FIRST_NAMES.values() for name in names))
@@ -49,14 +50,14 @@ def rows_to_teach(texts: list[Text], aims: list[Aim], labels: Tensor | None, cou
 def lessons_of(texts: list[Text], rows: list[int], aims: list[Aim], teacher: Teacher, seed: int) -> list[Lesson]:
     """Two lessons or more for each of the `rows`. A row's first are of the text as it is, and later ones vary."""
     lessons, seen, rng = [], Counter[int](), random.Random(seed)
-    shortest = sorted(range(len(texts)), key=lambda row: len(joined(texts[row])))[: max(100, len(texts) // 3)]
+    by_length = sorted(range(len(texts)), key=lambda row: len(joined(texts[row])))
+    short = by_length[: max(_FEWEST_HOSTS, len(texts) // 3)]  # where terms decide alone
     for row, aim in zip(rows, cycle(aims)):
         text, base = texts[row], teacher.stripped(texts[row])
         seen[row] += 1
-        if aim.not_alone:  # a short text is where the terms decide alone
-            host = rng.choice(shortest)
+        if aim.not_alone:
+            host = rng.choice(short)
             planted = texts[host]
-            lessons.append(Lesson(host, planted, planted))
             for _ in range(rng.randint(1, _MOST_TOGETHER)):
                 planted = aim.cue.added(planted, rng.getrandbits(32))
             lessons += [Lesson(row, text, text), Lesson(host, planted, planted, _FIRM)]

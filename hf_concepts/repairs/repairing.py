@@ -1,6 +1,7 @@
 """A copy of a classifier that ignores some cues, or that has a state edit in its weights."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -22,11 +23,11 @@ from ..text.pairs import Text, emptied, is_blank, prompt_of
 from ..text.terms import TermsLike
 from ..text.texts import Texts, as_texts, is_preferences, split_rows, text_hashes
 from ..training.aliasing import alias
-from ..training.refitting import Refit
+from ..training.refitting import Refit, shift_logits
 from .aims import Aim, aims_of
 from .lessons import lessons_of, preferences_of, rows_to_teach, targets_of
-from .report import Repaired, reported
-from .teacher import Teacher
+from .report import Repaired, reported, with_trades
+from .teacher import Teacher, offsets
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
@@ -85,40 +86,47 @@ def repair(
     asked, notes = aims_of(ignore, not_alone, stand_in, [given[row] for row in train[:_MOST_SEARCHED]] + held_out)
     aims, train = [aim for aim in asked if aim.cue is not None], train[: n_examples + n_examples % 2]
 
-    with progress("Repairing", 3) as bar:
+    with progress("Repairing", 2) as bar:
         taught = [as_read(original, given[row]) for row in train]
         known = truth[train] if use_labels and truth is not None else None
-        inputs, targets = _lessons(original, taught, aims, known, use_labels and are_pairs, free, n_examples, seed)
+        fixed, keeps_shares = _trained(refit, taught, aims, known, use_labels and are_pairs, free, n_examples)
         bar.update()
-        fixed = refit(inputs, targets, Repaired)
-        for cue in (aim.cue for aim in aims if isinstance(aim.cue, Words) and aim.cue.stand_in and method != "head"):
-            alias(fixed, cue.terms, cue.stand_in, taught)  # after the training, which also reaches unlisted words
-        bar.update()
-        checks: dict[str, Any] = {"watched": [aim.watched for aim in asked], "same_rates": not use_labels}
-        checks |= {"may_fall": [original.classes[column] for column in free], "preferences": are_pairs}
-        diff = compare(original, fixed, held_out, None if truth is None else truth[test], seed=seed, **checks)
+        gate = partial(compare, original, fixed, may_fall=[original.classes[column] for column in free], seed=seed)
+        checks: dict[str, Any] = {"watched": [aim.watched for aim in asked], "preferences": are_pairs}
+        diff = gate(held_out, None if truth is None else truth[test], same_rates=keeps_shares, **checks)
+        if any(aim.not_alone for aim in aims):
+            # Such terms are real evidence, so losing the short texts that rest on them has no excuse. Those texts are
+            # few, and so all are counted.
+            diff = with_trades(diff, gate([given[row] for row in train] + held_out, same_rates=keeps_shares))
         bar.update()
     rows = [row // 2 for row in test[::2]] if are_pairs else test
     return reported(fixed, original, diff, rows, ", and to ".join(map(str, aims)), method, notes)
 
 
-def _lessons(
-    original: Classifier,
+def _trained(
+    refit: Refit,
     texts: list[Text],
     aims: list[Aim],
     labels: Tensor | None,
     on_preferences: bool,
     may_fall: list[int],
     count: int,
-    seed: int,
-) -> tuple[list[Text], Tensor]:
-    """The texts to train on, and their targets as `Refit` takes them."""
+) -> tuple[Repaired, bool]:
+    """The copy, and whether it is meant to give each class as often as the original."""
+    original, seed = refit.classifier, refit.seed
     teacher = Teacher(Rewriter(original), aims)
     lessons = lessons_of(texts, rows_to_teach(texts, aims, labels, count, seed), aims, teacher, seed)
     if on_preferences:
-        return preferences_of(lessons, count, seed)
-    teacher.keep_shares(texts, may_fall)
-    return [lesson.text for lesson in lessons], targets_of(lessons, teacher, original.task, labels)
+        return refit(*preferences_of(lessons, count, seed), Repaired), False
+    counts = teacher.keep_shares(texts, may_fall)
+    fixed = refit([lesson.text for lesson in lessons], targets_of(lessons, teacher, original.task, labels), Repaired)
+    for cue in (aim.cue for aim in aims if isinstance(aim.cue, Words) and refit.method != "head"):
+        if cue.stand_in:  # after the training, which also reaches words that are not listed
+            alias(fixed, cue.terms, cue.stand_in, texts)
+    if counts is None or labels is not None:
+        return fixed, False
+    shift_logits(fixed, offsets(original.task, Rewriter(fixed).logits(texts), counts, may_fall))  # training drifts
+    return fixed, True
 
 
 def repair_edit(

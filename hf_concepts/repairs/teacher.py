@@ -49,19 +49,25 @@ class Teacher:
         low, high = _EVIDENCE
         return lacking.lerp(having, ((evidence - low) / (high - low)).clamp(0, 1)) + self.offset
 
-    def keep_shares(self, texts: Sequence[Text], may_fall: Collection[int]) -> None:
+    def keep_shares(self, texts: Sequence[Text], may_fall: Collection[int]) -> Tensor | None:
         """Set the `offset` so that each class keeps its number of these texts, or a score its mean.
 
         A classifier also reads the absence of its shortcut, as a sign of the other class. Without the offset, every
         text that lost the cue would lean that way. But the shares are right only if the shortcut mostly agreed with
         the rest of its texts. A cue that is strewn over any text has only swollen its class, which may then shrink.
+
+        Returns:
+            Each class's number of texts, if it is to be kept.
         """
         was, now = self._reader.logits(texts), self.logits(texts)
         bare = self.logits([_without(text, self._limited) for text in texts])
         if self._task.is_score:
             self.offset = (was - now).mean(0)
         elif any(_agrees(was, bare, torch.tensor([cue.has(text) for text in texts])) for cue in self._cues):
-            self.offset = offsets(self._task, now, self._task.membership(was).sum(0), may_fall)
+            counts = self._task.membership(was).sum(0)
+            self.offset = offsets(self._task, now, counts, may_fall)
+            return counts
+        return None
 
     def _even(self, texts: Sequence[Text]) -> Tensor:
         """The mean over the texts as written of each member of the groups."""

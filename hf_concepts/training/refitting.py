@@ -152,3 +152,12 @@ def _divergence(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
 def _preference_loss(scores: Tensor, chances: Tensor) -> Tensor:
     """Bradley and Terry's, for scores of pairs that follow one another."""
     return F.binary_cross_entropy_with_logits(scores[0::2, 0] - scores[1::2, 0], chances)
+
+
+@torch.no_grad()
+def shift_logits(classifier: Classifier, offset: Tensor) -> None:
+    """Add to each output, through the bias of the head's last layer. A head that has none stays as it is."""
+    layers = [layer for layer in classifier.model.modules() if isinstance(layer, nn.Linear)]
+    head = layers[-1] if layers and classifier.runner.prompt is None else None
+    if head is not None and head.out_features == classifier.n_outputs and head.bias is not None:
+        head.bias.add_(offset.to(head.bias))
