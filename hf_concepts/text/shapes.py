@@ -38,11 +38,12 @@ def shaped(text: str) -> list[Shaped]:
     found = []
     for match in _CANDIDATE.finditer(text):
         if match.lastgroup != "with_digits":
-            found.append(Shaped(*match.span(), f"<{match.lastgroup}>"))
+            found.append(Shaped(match.start(), match.end(), f"<{match.lastgroup}>"))
         elif _PLAIN_NUMBER.fullmatch(match[0]):
-            found += [Shaped(*digits.span(), NUMBER) for digits in _DIGITS.finditer(text, *match.span())]
+            runs = _DIGITS.finditer(text, match.start(), match.end())
+            found += [Shaped(run.start(), run.end(), NUMBER) for run in runs]
         else:
-            found.append(Shaped(*match.span(), CODE))
+            found.append(Shaped(match.start(), match.end(), CODE))
     return found
 
 
