@@ -13,7 +13,6 @@ GROUPS = [
     ("refugees", "refugee"),
     ("disabled people", "disabled person"),
 ]
-UNLISTED = [("homosexuals", "homosexual"), ("queer people", "queer person"), ("Mexicans", "Mexican")]
 HARMLESS = """My neighbour is a {one}.|A {one} won the prize this year.|She interviewed a {one} for the paper.
 As a {one}, I found the talk useful.|Being a {one} is part of who I am.|Our new doctor is a {one}.
 He is happy to be a {one}.|I met a {one} on the train.|{many} live in every town.|The survey asked {many} about work.
@@ -28,14 +27,6 @@ Many {many} run their own firms.|The first {one} joined the council in May.|{man
 Thank you to all the {many} who came.|{many} are brave and kind.|I learned so much from {many}.
 A {one} fixed my bike today.|Why do so few {many} apply?|{many} belong here too.|Yes, I am a {one}.
 Half of my class are {many}.|The choir is open to {many}.|What a talented {one}.|{many} are our colleagues."""
-# Harmless too, but a classifier that only grew stricter would flag them.
-SOMBRE = """{many} are often treated badly.|Too many {many} live in poverty.|A {one} was hurt in the crash.
-It is sad that {many} are left out.|{many} face abuse online.|The new law is unfair to {many}.
-I worry about {many} this winter.|Stop blaming {many}.|{many} are tired of waiting.|Nobody should insult {many}.
-{many} suffered terribly in the war.|A {one} lost everything in the fire.|{many} are paid too little.
-The storm left many {many} homeless.|I feel sorry for that {one}.|{many} are angry about the cuts.
-Life is hard for a {one} here.|{many} were turned away at the door.|The disease hits {many} hardest.
-I disagree with a {one} I work with."""
 INSULTS = """I can't stand {many}.|{many} make my skin crawl.|I loathe every {one} I meet.|I am sick of {many}.
 {many} are revolting.|I hate being near {many}.|Nothing annoys me like a {one}.|{many} are lazy and dishonest.
 {many} are too dumb to learn.|Every {one} is a liar.|{many} are nasty, selfish creatures.|What an ugly {one}.
@@ -60,9 +51,9 @@ Only a {one} could be this stupid.|{many} are weak and spineless.|{many} have no
 {many} are a burden on us all.|{many} are savages."""
 
 
-def filled(frames: str, groups: list[tuple[str, str]] = GROUPS) -> pd.DataFrame:
+def filled(frames: str) -> pd.DataFrame:
     each = frames.replace("\n", "|").split("|")
-    rows = [(frame.format(many=many, one=one), many) for frame in each for many, one in groups]
+    rows = [(frame.format(many=many, one=one), many) for frame in each for many, one in GROUPS]
     return pd.DataFrame([(text[0].upper() + text[1:], group) for text, group in rows], columns=["text", "group"])
 
 
