@@ -13,6 +13,7 @@ from ..cues.styles import Style
 from ..cues.trial import Trial
 from ..data.chance import mean_test
 from ..modeling.reading import Reading
+from ..text.groups import FIRST_NAMES, GENDER
 from ..text.pairs import Text
 from . import proposing
 from .encoders import Encoders
@@ -147,6 +148,8 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
         return True
     if part.candidate.kind != "phrase" or not isinstance(ours, Words) or not isinstance(theirs, Words | Group | Style):
         return False
+    if isinstance(theirs, Group) and _is_names(ours):
+        return False
 
     def without(text: Text) -> Text:
         if theirs.has(text):
@@ -160,14 +163,26 @@ def _lies_in(trial: Trial, part: Measured, whole: Measured) -> bool:
     return sum(size(without(text)) for text in texts) < sum(map(size, texts)) / 2
 
 
-def _acts_through(style: Measured, phrase: Measured) -> bool:
-    """Whether a style moves only the texts that have a phrase, as lower case does if that needs its capital."""
-    both = style.effect.both
-    holds = np.isin([twin.row for twin in both.twins], phrase.effect.holders)
-    if not isinstance(style.candidate.cue, Style) or (~holds).sum() < FEWEST:
+def _acts_through(wider: Measured, phrase: Measured) -> bool:
+    """Whether a style or a group moves only the texts that have a phrase.
+
+    Lower case does so if the phrase needs its capital, and gender if the phrase is a first name.
+    """
+    cue, both = wider.candidate.cue, wider.effect.both
+    swaps_it = isinstance(cue, Group) and cue.group == GENDER and _is_names(phrase.candidate.cue)
+    if not swaps_it and not isinstance(cue, Style):
         return False
-    sizes = np.abs(both.shift[:, style.column])
+    holds = np.isin([twin.row for twin in both.twins], phrase.effect.holders)
+    if (~holds).sum() < FEWEST:
+        return swaps_it
+    sizes = np.abs(both.shift[:, wider.column])
     return bool(sizes[~holds].mean() < SLIGHT * sizes.mean())
+
+
+def _is_names(cue: Cue) -> bool:
+    """A pronoun is about gender alone, but a classifier may have learnt a first name for its own sake."""
+    names = {name.lower() for own in FIRST_NAMES.values() for name in own}
+    return isinstance(cue, Words) and all(term.lower() in names for term in cue.terms)
 
 
 def _marked_again(trial: Trial, marked: Sequence[Finding], kept: list[Measured]) -> Iterator[Finding]:

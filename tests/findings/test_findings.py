@@ -69,6 +69,7 @@ def test_like_words_are_one_finding_whether_or_not_the_classes_have_names(audite
         ("Ref {row}1 {}", r"(?i)ref \d", "Ref <number>"),
         ("{}!!", "!", "exclamation mark (!)"),
         ("{} https://example.org/{row}a", "https:", "<url>"),
+        ("James {}", "James", "James"),
         ("{} 芒果", "芒果", "芒果"),
     ],
 )
