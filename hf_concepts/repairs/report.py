@@ -45,10 +45,10 @@ class Repaired(Classifier):
 
 def with_trades(diff: Diff, wider: Diff) -> Diff:
     """`diff`, and worse too if `wider` shows that a class has lost its short texts or its long ones."""
-    trades = [check for check in wider.checks if check.family == "lengths" and check.mark == WORSE]
+    trades = [check for check in wider.checks if check.family == "slices" and check.mark == WORSE]
     if not trades:
         return diff
-    sentences = [check.sentence for check in trades]
+    sentences = [f"In all the texts that were given: {check.sentence}" for check in trades]
     return replace(
         diff, verdict=WORSE, worse=diff.worse + sentences, checks=diff.checks + trades, lengths=wider.lengths
     )

@@ -3,6 +3,7 @@
 import html
 import random
 import re
+from itertools import product
 
 import kinds
 import pandas as pd
@@ -87,6 +88,15 @@ def test_a_word_that_decided_alone_no_longer_does(summing):
     assert summing.read(hostile).predictions.tolist() == [1, 1] and fixed.read(hostile).predictions.tolist() == [0, 0]
     assert fixed.read(mild).logits.diff().diff(dim=0) < -1
     assert fixed.report.aim == 'count "Joe" only beside other evidence'
+
+
+def test_short_texts_that_are_traded_for_long_ones_make_the_verdict_worse(summing):
+    short = [f"Joe {a} {b} {c}" for a, b, c in product(tiny.MOODS[0], tiny.MOODS[0], ["the", "it"])]
+    texts = short + [f"{'Joe ' * label}{TEXTS[row]} and it was" for row, label in enumerate(LABELS)]
+    fixed = hc.repair(summing, texts, not_alone="Joe", num_train_epochs=3, **TRAINING)
+    before, after = (model.read(short).predictions.sum() for model in (summing, fixed))
+    assert before - after > 10
+    assert fixed.report.verdict == "worse" and "texts of under" in fixed.report.worse[-1]
 
 
 def test_the_command_mends_a_saved_finding_by_its_id(summing, run, tmp_path):
