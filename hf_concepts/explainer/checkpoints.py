@@ -23,7 +23,6 @@ from ..modeling.storage.publishing import ADAPTER_FOLDER
 from ..modeling.storage.weights import take_location
 from ..report.figures import effects_svg, reliance_svg
 from ..scoring.evaluation import Evaluation
-from ..spans.spelling import restore
 from ..text.display import inert
 from ..text.pairs import joined
 
@@ -129,8 +128,6 @@ def load(name: str | os.PathLike[str], classifier: Any = None, **options: Any) -
     folder = Path(name, options.get("subfolder") or "")
     model, loaded = between_saves(folder, partial(_load, name, classifier, **options))
     check_tokenizer(model.config.source or {}, loaded.runner.tokenizer)
-    if model.span_finder is not None:
-        restore(model.span_finder.vocabulary, loaded.runner.tokenizer)
     return model, loaded
 
 

@@ -29,6 +29,7 @@ from ..report.attention import Probe
 from ..scoring.deletions import Deletions, deletions
 from ..scoring.evaluation import Evaluation
 from ..scoring.scores import score
+from ..spans.spelling import restore
 from ..text.pairs import Text
 from ..text.texts import Texts, is_single
 from . import checkpoints
@@ -65,6 +66,8 @@ class Explainer(Auditor):
         self.model = model
         self.classifier = as_classifier(classifier, (model.config.source or {}).get("layer"))._judged_as(model.task)
         check_match(model.config, self.classifier.site)
+        if model.span_finder is not None:
+            restore(model.span_finder.vocabulary, self.classifier.runner.tokenizer)
         self.train, self.held_out, self._embeddings = train, held_out, embeddings
 
     @property

@@ -33,6 +33,7 @@ class Readers:
     def __init__(
         self, old: Classifier, new: Classifier, texts: list[Text], are_pairs: bool, known: Activations | None
     ) -> None:
+        _refuse_one_cache(old, new)
         self.old, self.new, self.texts, self.are_pairs = old, new, texts, are_pairs
         self.order = class_order(old, new)
         self.before = old.read(texts) if known is None or known.task != old.task else known
@@ -124,6 +125,14 @@ def effect_in_units(before: float, after: float, is_score: bool, word: str) -> s
     if is_score:
         return f"{before:+.3g} {word} {after:+.3g} in score"
     return f"{100 * before:+.1f} {word} {100 * after:+.1f} points"
+
+
+def _refuse_one_cache(old: Classifier, new: Classifier) -> None:
+    """A few cached texts are asked again, which misses a new version that differs on only some of them."""
+    if old.answers is None or new.answers is None or old.answers.predict is new.answers.predict:
+        return
+    if old.answers.token == new.answers.token:
+        raise ValueError(f"Both functions keep their answers in {old.answers.cache}. Give each its own cache= folder.")
 
 
 def _given(task: Task, logits: Tensor) -> Array:

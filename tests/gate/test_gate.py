@@ -34,6 +34,13 @@ def scores(n=1000, seed=0, lead=1.0):
     return lead * (2 * labels - 1) + np.random.default_rng(seed).normal(size=n), labels
 
 
+def test_two_versions_of_a_function_cannot_share_a_cache(tmp_path):
+    old = function(lambda text: 0.9, cache=tmp_path)
+    new = function(lambda text: 0.1 if text.endswith("7") else 0.9, cache=tmp_path)
+    with pytest.raises(ValueError, match="its own cache="):
+        hc.diff(old, new, [f"text {row}" for row in range(40)], terms=False)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_short_attacks_that_are_traded_for_long_ones_fail(classifier_folder):
     texts = [f"{text} {row:03} " + "the " * 12 * (row % 3) for row, text in enumerate(tiny.reviews(600)[0])]

@@ -370,6 +370,7 @@ def test_an_unpublished_vocabulary_is_left_out_and_comes_back_from_the_classifie
         explainer.classifier.model(**tiny.tokenizer()(TEXTS[0], return_tensors="pt"))
     with pytest.raises(ValueError, match="without their tokenizer's vocabulary"):
         trace.reasons.sum()
+    assert_same(hc.Explainer(bare, explainer.classifier).model, explainer.model)
     (other := tiny.tokenizer()).add_tokens(["zebra"])
     with pytest.raises(ValueError, match="not the one that they were fitted with"):
         hc.Explainer.from_pretrained("me/open", hc.Classifier(explainer.classifier.model, other))
