@@ -18,6 +18,6 @@ def main() -> None:
     with messages_on_stderr():
         try:
             app()
-        except (ValueError, TypeError, OSError, MemoryError, FloatingPointError) as error:
+        except (ValueError, TypeError, OSError, MemoryError, FloatingPointError, ModuleNotFoundError) as error:
             say(f"Error: {error}")
             sys.exit(1)

@@ -22,7 +22,7 @@ Methods = Annotated[
         "By default the quick ones, with each preset of classifsae.",
     ),
 ]
-Seeds = Annotated[str, Option("--seeds", "--seed", help="Seeds with commas between. Two or more measure stability.")]
+Seeds = Annotated[str, Option(help="Seeds with commas between. Two or more measure stability.")]
 
 
 @c.command(o.LABELLED, o.STATES)

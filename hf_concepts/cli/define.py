@@ -38,7 +38,7 @@ def define(
     for name in column or []:
         given.setdefault("columns", {})[name] = per_text(texts, c.read_column(data, ctx, name))
     classifier = c.load_classifier(model, ctx)
-    finish(hc.define(classifier, texts, labels, **given), out, as_json)
+    finish(ctx, hc.define(classifier, texts, labels, **given), out, as_json)
 
 
 @c.command(o.TEXTS, o.CHECKPOINT)

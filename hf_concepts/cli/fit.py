@@ -1,7 +1,9 @@
 """The commands that fit and score concepts."""
 
 import math
+import shlex
 import shutil
+import sys
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -14,10 +16,13 @@ import hf_concepts as hc
 
 from . import common as c
 from . import options as o
-from .findings import saved_findings
+from .findings import print_findings, saved_findings
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+DEMO_TEXT = "The room was clean and the bed was comfortable, but the staff were rude."
 REPORT = "report.html"
+_DEMO_CONCEPTS, _FINDINGS = 12, 5  # that are printed
+_WIDE = 120  # columns of a terminal that has room for examples
 
 Out = Annotated[Path, Option(help="The folder for the checkpoint and the report.")]
 
@@ -28,9 +33,19 @@ def demo(ctx: Context, out: Out = Path("out/demo"), overwrite: c.Overwrite = Fal
     c.check_checkpoint_output(out, overwrite)
     note = "The demo's reviews and labels are model-written. They show the tool; they are no measure of quality."
     c.say(note)
-    data = hc.load_texts(str(files("hf_concepts") / "data" / "reviews.csv"))
-    classifier = c.load_classifier(DEMO_MODEL, ctx)
-    finish(hc.discover(classifier, data, data["label"]), out, as_json, note)
+    file = Path(str(files("hf_concepts") / "data" / "reviews.csv"))
+    data = hc.load_texts(str(file))
+    explainer = hc.discover(_demo_classifier(ctx.params["device"]), data, data["label"])
+    if (found := _save(explainer, out, note)) is None:
+        return
+    if as_json:
+        _print_json(explainer, out)
+    else:
+        _print_concepts(explainer.concepts, _DEMO_CONCEPTS)
+        print("\nOne prediction, with [[the evidence]] and ((what speaks against it))\n")
+        print(explainer.explain(DEMO_TEXT))
+        _print_findings(found)
+    _say_what_next(out, [str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)])
 
 
 @c.command(o.LABELLED, o.STATES)
@@ -56,7 +71,7 @@ def fit(
     texts, labels = c.read_data(data, ctx)
     classifier = c.load_classifier(model, ctx)
     options |= {"encoder": c.encoder_option(encoder), "cache_dir": cache_dir}
-    finish(hc.discover(classifier, texts, labels, method, **options), out, as_json, encoder=options["encoder"])
+    finish(ctx, hc.discover(classifier, texts, labels, method, **options), out, as_json, options["encoder"])
 
 
 @c.command(o.LABELLED, o.CHECKPOINT)
@@ -80,7 +95,39 @@ def score(
         _print_scores(evaluation, "texts")
 
 
-def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None, encoder: Any = None) -> None:
+def _demo_classifier(device: str | None) -> Any:
+    import torch
+
+    from ..network.processes import default_device
+
+    has_int8 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    precision = "int8" if has_int8 and (device or default_device().type) == "cpu" else None
+    if precision is not None:
+        c.say("To halve the wait on a CPU, the demo reads them in 8-bit integers, as --precision int8 does.")
+    return hc.Classifier.from_pretrained(DEMO_MODEL, device=device, precision=precision)
+
+
+def finish(ctx: Context, explainer: Any, out: Path, as_json: bool, encoder: Any = None) -> None:
+    """Save a fit, and print its concepts, its findings and what to do next."""
+    if (found := _save(explainer, out, encoder=encoder)) is None:
+        return
+    if as_json:
+        _print_json(explainer, out)
+    else:
+        _print_concepts(explainer.concepts)
+        if explainer.model.of_spans is None and not explainer.model.is_defined:  # the scores are of these very concepts
+            _print_scores(explainer.scores, "held-out texts")
+        _print_findings(found)
+    arguments = [ctx.params["data"]]
+    for name, option in (o.LABELLED | o.TRUST).items():
+        if (value := ctx.params[name]) != option.default:
+            arguments += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+    _say_what_next(out, arguments)
+
+
+def _save(explainer: Any, out: Path, note: str | None = None, encoder: Any = None) -> Any:
+    """Write the checkpoint, the report and the findings in one save. Only the main process gets the findings back."""
+    from ..explainer.reporting import search_encoder
     from ..findings.table import FILE
     from ..network.processes import is_main_process
 
@@ -89,36 +136,61 @@ def finish(explainer: Any, out: Path, as_json: bool, note: str | None = None, en
         found.save(stage / FILE)
         (out / REPORT).unlink(missing_ok=True)  # so that no kill can leave it beside the new checkpoint
 
-    if encoder is None and not (explainer.model.config.scores or {}).get("encoder"):  # the fit did without a download
-        encoder = False
-    found = explainer.findings(encoder=encoder, earlier=saved_findings(out))  # the marks outlive a new fit
+    earlier = saved_findings(out)  # the marks outlive a new fit
+    found = explainer.findings(encoder=search_encoder(explainer.model, encoder), earlier=earlier)
+    found.attrs["file"] = str(out / FILE)
     with TemporaryDirectory() as scratch:
         page = explainer.report(Path(scratch, REPORT), note=note, findings=found)  # on every process, for its passes
         if not is_main_process():
-            return
+            return None
         explainer.save_pretrained(out, extra=add_files)
-    if as_json:
-        places = {"checkpoint": str(out), "report": str(out / REPORT), "findings": str(out / FILE)}
-        c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})
-    else:
-        _print_concepts(explainer.concepts)
-        if not explainer.model.is_defined:
-            _print_scores(explainer.scores, "held-out texts")
-    c.say(f"Checkpoint: {out}\nReport: {out / REPORT}")
+    return found
 
 
-def _print_concepts(concepts: Any) -> None:
-    from ..modeling.records import IDLE
+def _print_json(explainer: Any, out: Path) -> None:
+    from ..findings.table import FILE
 
-    table = concepts.table().rename_axis("#").reset_index().astype(str)
-    numeric = ("#", "Texts", "Adds", "Name fit", "Detection")
-    idle = table["#"].isin([str(concept.index) for concept in concepts if concept.idle])
-    for title, rows in (("Concepts, the strongest first", table[~idle]), (IDLE, table[idle])):
+    places = {"checkpoint": str(out), "report": str(out / REPORT), "findings": str(out / FILE)}
+    c.print_json(places | {"concepts": list(map(asdict, explainer.concepts)), "scores": explainer.scores.to_dict()})
+
+
+def _print_concepts(concepts: Any, most: int | None = None) -> None:
+    from ..modeling.records import IDLE, Concepts
+
+    shown = Concepts(concepts.ranked()[:most], concepts.examples, concepts.fallback)
+    shown.findings = concepts.findings
+    is_narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
+    table = shown.table().drop(columns=["Name fit", *["For example", "Keywords"] * is_narrow], errors="ignore")
+    table = table.rename_axis("#").reset_index().astype(str)
+    idle = table["#"].isin([str(concept.index) for concept in shown if concept.idle])
+    count = f"The {len(shown)} strongest of {len(concepts)} concepts" if len(shown) < len(concepts) else "The concepts"
+    for title, rows in ((f"{count} that the classifier decides by", table[~idle]), (IDLE, table[idle])):
         if len(rows):
+            numeric = ("#", "Texts", "Adds", "If added", "Detection")
             c.print_table(title, list(table.columns), rows.to_numpy().tolist(), numeric)
-    c.say("'Adds': how much likelier its class is with a concept's spans than with them deleted, in points.")
-    for note in concepts.notes:
-        c.say(note)
+    if "Adds" in table:
+        is_score = concepts[0].unit == "score"
+        change = "the score moves away from its class" if is_score else "its class's probability falls"
+        print(f"Adds: how far {change} when a concept's words are deleted from the texts that have it.")
+    for note in shown.notes:
+        print(note)
+
+
+def _print_findings(found: Any) -> None:
+    print("\nFindings: what the classifier relies on and probably should not\n")
+    print_findings(found, _FINDINGS)
+
+
+def _say_what_next(out: Path, data: list[str]) -> None:
+    """`data` is the arguments with which the app reads the same texts."""
+    program = [sys.executable, "-m", "hf_concepts"] if sys.argv[0].endswith("__main__.py") else [sys.argv[0]]
+    if shutil.which("hf-concepts") == sys.argv[0]:
+        program = ["hf-concepts"]
+    sys.stdout.flush()
+    c.say(f"\nCheckpoint: {out}\nReport: {out / REPORT} (open it in a browser)")
+    c.say(
+        f"To try your own texts, review the findings and repair them:\n    {shlex.join([*program, 'app', str(out), *data])}"
+    )
 
 
 def _print_in_state(frame: Any) -> None:

@@ -1,7 +1,7 @@
 """The commands that upload to the Hub. They take the token from `hf auth login` or HF_TOKEN."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,6 +16,7 @@ def push(
     private: Annotated[
         bool, Option("--private/--public", help="Only --public creates a public repo, or pushes to one.")
     ] = True,
+    space: Annotated[bool, Option("--space", help="Upload a Space in which visitors can try a text.")] = False,
     include: Annotated[
         list[str] | None, Option(help="With --public: publish your own 'adapter' or 'vocabulary' too; repeatable.")
     ] = None,
@@ -29,23 +30,21 @@ def push(
     classifier: Annotated[str | None, Option(help="The classifier's Hub id, if the checkpoint names a folder.")] = None,
     as_json: c.AsJson = False,
 ) -> None:
-    """Upload CHECKPOINT with a model card, in one commit. The report and the findings stay here."""
+    """Upload CHECKPOINT with a model card, or as a Space. The report, the findings and your texts stay here."""
+    from ..app.space import push_space
     from ..explainer.checkpoints import push_saved
 
-    commit = push_saved(
-        checkpoint,
-        repo_id,
-        classifier,
-        private=private,
-        include=include or (),
-        revision=revision,
-        create_pr=create_pr,
-        subfolder=subfolder,
-        commit_message=message,
-        datasets=dataset,
-        license=license,
-        card=card and card.read_text(encoding="utf-8"),
-    )
+    options: dict[str, Any] = {"private": private, "include": include or (), "commit_message": message}
+    options |= {"revision": revision, "create_pr": create_pr}
+    if space and (subfolder or dataset or license or card):
+        raise ValueError(
+            "--subfolder, --dataset, --license and --card are for a model repo. Leave them out of a Space."
+        )
+    if space:
+        commit = push_space(checkpoint, repo_id, classifier, **options)
+    else:
+        options |= {"subfolder": subfolder, "datasets": dataset, "license": license}
+        commit = push_saved(checkpoint, repo_id, classifier, card=card and card.read_text(encoding="utf-8"), **options)
     pull_request = getattr(commit, "pr_url", None)
     if as_json:
         c.print_json({"commit": str(commit), "pull_request": pull_request})

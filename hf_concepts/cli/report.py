@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from . import common as c
 from . import options as o
-from .findings import FindingsFile, saved_findings
+from .findings import FindingsFile
 
 
 @c.command(o.LABELLED, o.CHECKPOINT)
@@ -24,6 +24,7 @@ def report(
     overwrite: c.Overwrite = False,
 ) -> None:
     """Write the report of CHECKPOINT as one HTML file, with examples and errors from DATA."""
+    from ..findings.table import FILE
     from ..network.processes import is_main_process
 
     c.check_output(out, overwrite)
@@ -32,7 +33,9 @@ def report(
     named = None if groups is None or data is None else c.read_column(data, ctx, groups)
     texts, labels = (None, None) if data is None else c.read_data(data, ctx)
     explainer = c.load_explainer(checkpoint, ctx)
-    options = {"encoder": c.encoder_option(encoder), "findings": saved_findings(checkpoint, file)}
+    if file is None and Path(checkpoint, FILE).is_file():
+        file = Path(checkpoint, FILE)
+    options = {"encoder": c.encoder_option(encoder), "findings": file}
     explainer.report(out, texts, labels, named, note=note, probe=probe, **options)
     if is_main_process():
         c.say(f"Report: {out}" + ("\nIt has no examples. Pass DATA to add them." if data is None else ""))

@@ -35,9 +35,10 @@ from ..text.texts import Texts, is_single
 from . import checkpoints
 from .assessing import assess, score_names
 from .auditing import Auditor
-from .reporting import write_report
+from .reporting import as_findings, write_report
 
 if TYPE_CHECKING:
+    from gradio import Blocks
     from matplotlib.figure import Figure
 
 
@@ -255,17 +256,36 @@ class Explainer(Auditor):
         probe: bool = True,
         descriptions: Mapping[str, str] | None = None,
         encoder: Any = None,
-        findings: Findings | None = None,
+        findings: Findings | str | os.PathLike[str] | None = None,
     ) -> Path:
         """Write the report as one HTML file: each class's reasons, what needs attention, and the texts.
 
         Examples and mistakes come from `texts`, or else from those of `discover`. A `note` stands under the title.
         `groups`, `descriptions` and `encoder` are those of `findings`, but no encoder is loaded unasked if the fit
-        named none. The search reads up to 2,000 edited texts: pass `findings` to show those instead, or
-        `probe=False` to show none.
+        named none. The search reads up to 2,000 edited texts: pass `findings`, as a table or its file, to show those
+        instead, or `probe=False` to show none.
         """
-        sides, search = (self.train, self.held_out), Probe(descriptions, encoder, findings) if probe else None
+        found = None if findings is None else as_findings(findings)
+        sides, search = (self.train, self.held_out), Probe(descriptions, encoder, found) if probe else None
         return write_report(self.model, self.classifier, sides, self.scores, path, texts, labels, groups, note, search)
+
+    def app(
+        self,
+        texts: Texts | None = None,
+        findings: Findings | str | os.PathLike[str] | None = None,
+        *,
+        labels: Labels | None = None,
+    ) -> "Blocks":
+        """A Gradio app to try texts, mark the findings and repair the unwanted ones. Call `launch()` on it.
+
+        Args:
+            texts, labels: What a repair is trained and checked on; by default those of `discover`.
+            findings: A table, or its file. By default those of the last search, else those beside the checkpoint,
+                else those of a new search. Each mark is written at once to a file, which the page names.
+        """
+        from ..app import build
+
+        return build(self, texts, labels, findings)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, **options: Any) -> str:
         """Upload the checkpoint in one commit, and return the commit's address.

@@ -12,6 +12,7 @@ from ..data.progress import progress
 from ..files.atomic import staged_file
 from ..findings.auditing import described
 from ..findings.rates import Groups, groups_of
+from ..findings.table import Findings, findings_file, load_findings
 from ..modeling.model import ConceptModel
 from ..modeling.reading import MAX_TEXTS
 from ..network.processes import is_main_process
@@ -21,6 +22,24 @@ from ..report.page import report_html
 from ..report.sample import Sample
 from ..scoring.evaluation import Evaluation
 from ..text.texts import rows_in_file
+
+
+def search_encoder(model: ConceptModel, encoder: Any = None) -> Any:
+    """The `encoder` for a search that the user did not ask for. If the fit did without a download, so does that."""
+    return False if encoder is None and not (model.config.scores or {}).get("encoder") else encoder
+
+
+def as_findings(given: Findings | str | os.PathLike[str]) -> Findings:
+    """A table as it is, or that of a file, whose path it then has in `attrs`."""
+    if isinstance(given, Findings):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(
+            f"findings is {given!r:.80}. Pass what explainer.findings() returns, or the file that it saved."
+        )
+    found = load_findings(given)
+    found.attrs["file"] = os.path.abspath(findings_file(given))
+    return found
 
 
 def write_report(
@@ -42,8 +61,7 @@ def write_report(
         raise ValueError("There are groups but no texts. Pass the texts that they belong to.")
     if probe is not None:
         described(classifier.classes, probe.descriptions)
-        if probe.encoder is None and not (model.config.scores or {}).get("encoder"):  # the fit did without a download
-            probe = replace(probe, encoder=False)
+        probe = replace(probe, encoder=search_encoder(model, probe.encoder))
     # First, so that a bad path fails before the texts are read.
     with staged_file(path) if is_main_process() else nullcontext() as stage:
         with progress("Writing the report", 2) as bar:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..data.brief import SafeFrame
 from ..files.atomic import staged_file
 from ..modeling.model import ConceptModel
 from ..modeling.storage.headline import HEADLINE, formatted
@@ -61,7 +62,7 @@ class Comparison:
             (run.name, run.seed): run.evaluation.per_concept.assign(stability=run.stability or np.nan)
             for run in self.runs
         }
-        return pd.concat(frames, names=["method", "seed"]).sort_index()
+        return SafeFrame(pd.concat(frames, names=["method", "seed"]).sort_index())
 
     @property
     def sentencesim(self) -> pd.DataFrame:
@@ -115,7 +116,7 @@ class Comparison:
                 "fit_seconds": None if control else run.fit_seconds,
             }
             rows.append(dict(zip(_ABOUT, (name, control, run.layer, run.seed), strict=True)) | scores | extra)
-        frame = pd.DataFrame(rows)
+        frame = SafeFrame(rows)
         return frame.astype({name: float for name in frame if name not in _ABOUT})
 
     def table(self) -> pd.DataFrame:
@@ -134,7 +135,7 @@ class Comparison:
             ("fit_seconds", "Fit time", "{:,.1f} s"),
         ):
             columns[title] = ["n/a" if np.isnan(value) else style.format(value) for value in means[name]]
-        return pd.DataFrame(columns, index=means.index.rename(None))
+        return SafeFrame(columns, index=means.index.rename(None))
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the main scores: each method's mean over the seeds, and their range."""
@@ -211,7 +212,7 @@ class Comparison:
 
 
 def _mean_curves(rows: list[tuple[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame([curve or [] for _, curve in rows], index=[name for name, _ in rows], dtype=float)
+    frame = SafeFrame([curve or [] for _, curve in rows], index=[name for name, _ in rows], dtype=float)
     return frame.groupby(level=0, sort=False).mean().rename_axis("name")
 
 

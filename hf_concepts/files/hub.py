@@ -82,6 +82,7 @@ class Place:
 
     api: HfApi
     repo_id: str
+    repo_type: str
     prefix: str
     sha: str | None
     names: list[str]
@@ -91,7 +92,9 @@ class Place:
         if name not in self.names:
             return None
         with _explained(self.repo_id), tempfile.TemporaryDirectory() as cache:
-            path = self.api.hf_hub_download(self.repo_id, self.prefix + name, revision=self.sha, cache_dir=cache)
+            path = self.api.hf_hub_download(
+                self.repo_id, self.prefix + name, repo_type=self.repo_type, revision=self.sha, cache_dir=cache
+            )
             return Path(path).read_bytes()
 
 
@@ -164,7 +167,7 @@ def _place(api: HfApi, repo_id: str, repo_type: str, revision: str | None, prefi
     except errors.RevisionNotFoundError:  # a new branch starts from main
         info = api.repo_info(repo_id, repo_type=repo_type)
     names = [file.rfilename[len(prefix) :] for file in info.siblings or [] if file.rfilename.startswith(prefix)]
-    return Place(api, repo_id, prefix, info.sha, names)
+    return Place(api, repo_id, repo_type, prefix, info.sha, names)
 
 
 def _matches(file: str, pattern: str) -> bool:

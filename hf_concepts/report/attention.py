@@ -1,13 +1,12 @@
 """What may need a reader's attention: the findings, the groups' rates and the mistakes, each as plain data."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import regex
 
 from ..classifier.classifier import Classifier
 from ..data.activations import Activations
@@ -19,17 +18,12 @@ from ..findings.confusions import concept_rows
 from ..findings.errors import errors_by_concept
 from ..findings.rates import RATE, group_rates
 from ..findings.suspects import SUSPECT, suspect_labels
-from ..findings.table import FILE, Findings
+from ..findings.table import Findings
 from ..modeling.reading import Reading
-from ..text.pairs import Text, joined
-from .listing import Mark, decision_name, pieces
-from .sample import LONGEST, mistakes
+from .quoting import Record, finding_rows, records
+from .sample import mistakes
 
-_CONFUSIONS, _RATES, _EXAMPLES = 6, 24, 2  # that are shown
-_EXCERPT = 240  # characters
-_TOKEN = regex.compile(r"\s+|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|.")
-
-Record = dict[str, Any]
+_CONFUSIONS, _RATES = 6, 24  # that are shown
 
 
 @dataclass(frozen=True)
@@ -40,58 +34,45 @@ class Probe:
     encoder: Any = None
     found: Findings | None = None
 
-    def call(self) -> str:
-        """The code that searches the same texts in the same way. Given texts, `findings` would take a sample."""
-        if self.found is not None:
-            return f"found = hc.load_findings({FILE!r})"
-        options = [f"descriptions={dict(self.descriptions)!r}"] if self.descriptions else []
-        options += [] if self.encoder is None else ["encoder=False" if self.encoder is False else "encoder=encoder"]
-        return f"found = explainer.findings({', '.join(['explainer.classifier.read(texts)', *options])})"
+    @property
+    def file(self) -> Path | None:
+        """Where the findings are saved. A report is for passing on, so it names no folder above the working one."""
+        if self.found is None or "file" not in self.found.attrs:
+            return None
+        file, here = Path(self.found.attrs["file"]).resolve(), Path.cwd().resolve()
+        return file.relative_to(here) if file.is_relative_to(here) else Path(file.name)
+
+    def code(self, id: str) -> str:
+        """The Python that repairs a finding."""
+        if self.file is not None:
+            first = f"found = hc.load_findings({self.file.as_posix()!r})"
+        elif self.found is not None:
+            first = "# found holds the findings that were passed to report()"
+        else:
+            options = [f"descriptions={dict(self.descriptions)!r}"] if self.descriptions else []
+            options += [] if self.encoder is None else ["encoder=False" if self.encoder is False else "encoder=encoder"]
+            # Given plain texts, `findings` would take a sample.
+            first = f"found = explainer.findings({', '.join(['explainer.classifier.read(texts)', *options])})"
+        return f"{first}\nfixed = explainer.repair(texts, ignore=found.pick({id!r}))\nprint(fixed.report)"
+
+    def command(self, id: str) -> str | None:
+        """The command that does the same, if the findings have a file."""
+        if self.file is None:
+            return None
+        options = ["--findings", self.file.as_posix(), "--finding", id, "--out", "repaired"]
+        return shlex.join(["hf-concepts", "repair", "CHECKPOINT", "DATA", *options])
 
 
 def find_findings(reading: Reading, classifier: Classifier, groups: pd.Categorical | None, probe: Probe) -> Record:
-    """The rows of `Explainer.findings`, with examples that show each edit and what the classifier says to it."""
+    """The `rows` of `Explainer.findings` and those of its `evidence`, with the code that repairs each."""
     table = probe.found
     if table is None:
         table = findings(reading, classifier, groups, probe.descriptions, probe.encoder)
-    shown = {"rows": records(pd.DataFrame(table)), "evidence": records(pd.DataFrame(table.evidence))}
-    pairs = [pair for rows in shown.values() for row in rows for pair in _example_pairs(row)]
-    reading.rewriter.logits([text for pair in pairs for text in pair])  # in one round
-    for row in (*shown["rows"], *shown["evidence"]):
-        row["examples"] = [_twins(reading, *pair) for pair in _example_pairs(row)]
-        row["concepts"] = list(map(int, row["concepts"]))
-        mend = f"fixed = explainer.repair(texts, ignore=found.pick({row['id']!r}))"
-        row["repair"] = row["repair"] and f"{probe.call()}\n{mend}\nprint(fixed.report)"
-        del row["edited"], row["cue"]
-    return shown | {"tried": list(table.tried), "notice": table.notice}
-
-
-def _example_pairs(row: Record) -> list[tuple[Text, Text]]:
-    return list(zip(row["examples"][:_EXAMPLES], row["edited"] or row["examples"], strict=False))
-
-
-def _twins(reading: Reading, text: Text, edited: Text) -> list[Record]:
-    """A text and, if it differs, its edited form, each around what was changed."""
-    texts, data = list(dict.fromkeys([text, edited])), reading.data
-    tokens = [_TOKEN.findall(joined(own)[:LONGEST]) for own in (text, edited)]
-    steps = SequenceMatcher(None, tokens[0], tokens[1], autojunk=False).get_opcodes()
-    changes = [step[1:] for step in steps if step[0] != "equal"]
-    found = []
-    for side, (own, logits) in enumerate(zip(texts, reading.rewriter.logits(texts), strict=True)):
-        places = [0, *accumulate(map(len, tokens[side]))]
-        spans = [(places[change[2 * side]], places[change[2 * side + 1]]) for change in changes]
-        marks = [Mark(*_trimmed(joined(own), *span), side="changed") for span in spans]
-        parts = pieces(own, marks, _EXCERPT, marks[0][:2] if marks else None)
-        found.append({"parts": parts, "predicted": decision_name(data.task.predict(logits), data.classes)})
-    if data.labels is not None and text in reading.texts and mistakes(data)[row := reading.texts.index(text)]:
-        found[0]["wrong_for"] = decision_name(data.labels[row], data.classes)
-    return found
-
-
-def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
-    """A span without the spaces at its ends, unless it has nothing else."""
-    said = text[start:end]
-    return (end - len(said.lstrip()), start + len(said.rstrip())) if said.strip() else (start, end)
+    rows, evidence = (finding_rows(own, reading.rewriter, reading.data.task) for own in (table, table.evidence))
+    for row in rows + evidence:
+        row |= {"repair": probe.code(row["id"]), "command": probe.command(row["id"])}
+        row["concepts"] = [int(index) for index in row["concepts"] if index < len(reading.concepts)]
+    return {"rows": rows, "evidence": evidence, "tried": list(table.tried), "notice": table.notice}
 
 
 def find_rates(data: Activations, groups: pd.Categorical) -> Record:
@@ -132,8 +113,3 @@ def _confusions(reading: Reading) -> list[Record]:
             {"true": true, "predicted": predicted, "count": int(rows["n_mistakes"].iloc[0]), "concepts": clear}
         )
     return found
-
-
-def records(frame: pd.DataFrame) -> list[Record]:
-    """Rows of plain values, with None for NaN."""
-    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))

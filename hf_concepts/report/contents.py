@@ -21,9 +21,10 @@ from ..scoring.deletions import FEWEST_TEXTS, Deletions
 from ..scoring.evaluation import Evaluation
 from ..text.pairs import is_blank, key_of
 from ..training.refitting import why_no_refit
-from .attention import Probe, Record, find_errors, find_findings, find_rates, records
+from .attention import Probe, find_errors, find_findings, find_rates
 from .listing import Listing
 from .opening import FEW_CLASSES, reasons_by_class, verdict
+from .quoting import Record, records
 from .sample import Sample
 
 # These bound the size of the page, whatever the texts and however many.
@@ -66,10 +67,11 @@ def report_contents(
     flagged = [index for row in (found["rows"] if found else ()) for index in row["concepts"]]
     carded = _chosen(live, [*flagged, *(errors["significant"] if errors else ())])
     return {
-        "title": _title(source),
+        "title": title_of(source),
         "notes": [line for line in (note, caveat(model.config.source)) if line],
         "task": str(model.task),
         "pivot": (data or model).task.pivot if model.task.is_score else None,
+        "threshold": (data or model).task.threshold(classes),
         "classes": classes,
         "many": len(classes) > FEW_CLASSES,
         "most_classes": _MOST_CLASSES,
@@ -165,13 +167,13 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
             "n_mistakes": int(listing.wrong[rows].sum()),
             "n_cut": listing.n_cut(rows),
             "n_searched": len(listing.evidence.keys() & rows),
-            "unread": any(found.unread for found in listing.evidence.values()),
+            "unread": any(listing.unread[row] for row in rows),
         },
         "projection": projection,
         "script_data": script
         | table
         | dots
-        | {"is_score": model.task.is_score, "is_sample": len(rows) < listing.n_texts},
+        | {"is_score": model.task.is_score, "is_sample": len(rows) < listing.n_texts, "n_cut": listing.n_cut(rows)},
     }
 
 
@@ -224,7 +226,7 @@ def _map(
     }
 
 
-def _title(source: Mapping[str, Any]) -> str | None:
+def title_of(source: Mapping[str, Any]) -> str | None:
     """The classifier's name. A function has none, and weights that were never saved are known by their base."""
     if caveat(source):
         return None

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from ..charts.style import as_json, clipped
 from ..classifier.classifier import Classifier
+from ..classifier.tokens import unread_spans
 from ..data.activations import Activations
 from ..data.task import is_labelled
 from ..explain import evidence
@@ -19,8 +19,9 @@ from ..findings.suspects import SUSPECT, suspect_labels
 from ..modeling.model import ConceptModel
 from ..modeling.reading import Reading, clauses_of, together
 from ..scoring.deletions import Deletions, deletions
-from ..text.pairs import Span, Text, joined, parts, sides
+from ..text.pairs import joined, sides
 from ..text.texts import as_texts
+from .quoting import Mark, answer, captions, excerpt, pieces
 from .sample import LONGEST, Sample, mistakes
 
 _BYTES = 2_200_000  # of the table's data
@@ -29,16 +30,6 @@ _DELETING_SHARE, _DELETING = 0.2, (20_000, 400_000)
 # The texts whose evidence is searched for, at 8 to 15 passes each: a share of all the characters, within bounds.
 _SEARCHED_SHARE, _SEARCHED, _MOST_SEARCHED = 0.05, (12_000, 40_000), 400
 _FIRST_SHOWN = 20  # rows of the table
-_PLAIN = (None, "")
-
-
-class Mark(NamedTuple):
-    """A span that has a concept, or that is "for" or "against" the prediction, "unread" or "changed"."""
-
-    start: int
-    end: int
-    concept: int | None = None
-    side: str = ""
 
 
 class Listing:
@@ -61,6 +52,9 @@ class Listing:
         owners = self.reading.spans.rows
         self._clauses = torch.arange(len(owners)).split(owners.bincount(minlength=len(rows)).tolist())
         self._classifier, self.evidence = classifier, dict[int, Evidence]()
+        self.unread = [
+            unread_spans(classifier.runner, text) if classifier and sample.n_truncated else [] for text in self.texts
+        ]
         typical_size = np.mean([min(len(joined(self.texts[row])), LONGEST) for row in range(self.n_random)])
         self.n_texts, self._characters = sample.n_texts, typical_size * sample.n_texts
 
@@ -84,7 +78,7 @@ class Listing:
 
     def n_cut(self, rows: Iterable[int]) -> int:
         """How many of these texts are too long for the table."""
-        return sum(max(map(len, own := sides(self.texts[row]))) > LONGEST // len(own) for row in rows)
+        return sum(sum(map(len, sides(self.texts[row]))) > LONGEST for row in rows)
 
     def deletions(self) -> Deletions | None:
         """The concepts' effects on the random texts."""
@@ -119,8 +113,7 @@ class Listing:
         if (found := self.evidence.get(row)) is not None:
             marks += [Mark(mark.start, mark.end, side="for") for mark in found.marks]
             marks += [Mark(mark.start, mark.end, side="against") for mark in found.counter]
-            marks += [Mark(*span, side="unread") for span in found.unread]
-        return marks
+        return marks + [Mark(*span, side="unread") for span in self.unread[row]]
 
     def example(self, row: int, clause: int | None, length: int, concept: int | None = None) -> dict[str, Any]:
         """About `length` characters of a text, around one of its spans or else its evidence."""
@@ -128,11 +121,10 @@ class Listing:
         strongest = (found.marks[0].start, found.marks[0].end) if found and found.marks else None
         focus = strongest if clause is None else tuple(self.reading.spans.places[clause].tolist())
         label = self.data.labels[row] if self.data.labels is not None and self.wrong[row] else None
-        return {
-            "parts": pieces(self.texts[row], self.marks(row, concept), length, focus),
-            "predicted": decision_name(self.data.task.predict(self.data.logits[row]), self.data.classes),
+        return excerpt(self.texts[row], self.marks(row, concept), length, focus) | {
+            "answer": answer(self.data.logits[row], self.data.task, self.data.classes),
             "wrong_for": None if label is None else decision_name(label, self.data.classes),
-            "evidence": found and {"found": bool(found.marks), "without": found.changes and found.without.decision},
+            "evidence": found and _outcome(found),
         }
 
     def table(self) -> tuple[dict[str, Any], list[int]]:
@@ -142,7 +134,9 @@ class Listing:
         def numbered(decision: Tensor) -> int:
             return decisions.setdefault(_given(decision), len(decisions))
 
-        outputs = data.logits if data.task.is_score else data.task.probabilities(data.logits)
+        outputs = data.logits
+        if not data.task.is_score:  # with a threshold, the class that is given need not be the likeliest
+            outputs = data.task.probabilities(data.logits) * data.task.membership(data.logits)
         predictions, probabilities = data.predictions, outputs.amax(1).tolist()
         known = [False] * len(data) if data.labels is None else is_labelled(data.labels).tolist()
         ranks, records, size = {row: rank for rank, row in enumerate(self.suspects, 1)}, {}, 0
@@ -158,6 +152,7 @@ class Listing:
                 numbered(data.labels[row]) if data.labels is not None and known[row] else None,
                 [[index, float(f"{self.reading.codes[row, index]:.3g}")] for index in own],
                 ranks.get(row, 0),
+                captions(self.texts[row]),
                 self.evidence[row].sentence if row in self.evidence else 0,
             ]
             if (size := size + len(as_json(record).encode())) > _BYTES:
@@ -168,36 +163,13 @@ class Listing:
         return {"texts": [records[row] for row in rows], "decisions": names, "members": list(decisions)}, rows
 
 
-def pieces(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None = None) -> list[list[Any]]:
-    """Each part of a text, cut to its share of `length`, as strings and as marked pieces `[words, concept, side]`."""
-    whole, found = joined(text), []
-    for first, last in parts(text):
-        inside = focus if focus and first <= focus[0] < last else (first, first)
-        start, end = _window(whole, first, last, inside, length // len(parts(text)))
-        shown = [mark for mark in marks if mark.start < end and mark.end > start]
-        cuts = sorted({start, end, *(min(max(place, start), end) for mark in shown for place in mark[:2])})
-        own = [("… " * (start > first), _PLAIN), *((whole[a:b], _looks(shown, (a, b))) for a, b in pairwise(cuts))]
-        runs = groupby([*own, (" …" * (end < last), _PLAIN)], key=lambda piece: piece[1])
-        said = [("".join(words for words, _ in run), looks) for looks, run in runs]
-        found.append([words if looks == _PLAIN else [words, *looks] for words, looks in said if words])
-    return found
-
-
-def _looks(marks: Sequence[Mark], span: Span) -> tuple[int | None, str]:
-    """The concept and the side of the marks that cover a span."""
-    over = [mark for mark in marks if mark.start <= span[0] and span[1] <= mark.end]
-    return next((m.concept for m in over if m.concept is not None), None), next((m.side for m in over if m.side), "")
-
-
-def _window(text: str, first: int, last: int, focus: tuple[int, ...], length: int) -> tuple[int, int]:
-    """At most `length` characters between `first` and `last`, around `focus`, and cut at spaces if there are any."""
-    start = max(first, min(focus[0] - max(length - focus[1] + focus[0], 0) // 2, last - length))
-    end = min(last, start + length)
-    if start > first:
-        start = text.find(" ", start, min(start + 20, focus[0])) + 1 or start
-    if end < last and (space := text.rfind(" ", max(end - 20, start), end + 1)) > start:
-        end = space
-    return start, end
+def _outcome(found: Evidence) -> str:
+    """`Evidence.sentence` in short, for beside a text whose evidence is marked."""
+    if not found.marks:
+        return "No evidence was found."
+    if found.changes or found.pivot is not None:
+        return clipped(f"Without the evidence {found.outcome(found.without)}.", 150)
+    return "The evidence is enough by itself."
 
 
 def decision_name(decision: Tensor, classes: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from ..modeling.reading import Reading
 from ..modeling.records import Concepts
 from ..scoring.deletions import SLIGHT
 from ..scoring.evaluation import Evaluation
-from .attention import Record
+from .quoting import Record
 
 FEW_CLASSES = 6
 _GOOD, _POOR = 0.5, 0.25  # shares of the concepts and of the texts

@@ -27,11 +27,11 @@ def report_html(contents: dict[str, Any]) -> str:
 
 def render(template: str, **values: Any) -> str:
     """Fill a file of `templates/`."""
-    return printable(_environment().get_template(template).render(**values))
+    return printable(environment().get_template(template).render(**values))
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

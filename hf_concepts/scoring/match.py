@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from ..data.brief import SafeFrame
+
 
 def matches(things: pd.DataFrame, codes: dict[str, Tensor]) -> pd.DataFrame:
     """For each of `things`: the highest average precision of any column of each of `codes`, `[n, columns]`.
@@ -22,7 +24,7 @@ def matches(things: pd.DataFrame, codes: dict[str, Tensor]) -> pd.DataFrame:
             rows[name] = {"concept": int(next(iter(found.values())).argmax())} | best | {"share": float(has.mean())}
     if not rows:
         raise ValueError("Nothing in truth varies from text to text. Give columns that some texts have and some lack.")
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("thing")
+    return SafeFrame.from_dict(rows, orient="index").rename_axis("thing")
 
 
 def _average_precision(values: Any, has: Any) -> Any:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..data.activations import Activations
+from ..data.brief import SafeFrame
 from ..data.counts import whole_number
 from ..data.progress import progress
 from ..data.task import is_labelled
@@ -62,7 +63,7 @@ def segment_curve(code: Code, groups: Mapping[str, Sequence[int]], data: Activat
             change.index_add_(0, edit, edited - whole[place])
             bar.update(len(chunk))
     values = (change[which] / len(rows)).view(len(LEVELS), len(groups)).numpy()
-    return pd.DataFrame(values, index=pd.Index(LEVELS, name="removed"), columns=list(groups))
+    return SafeFrame(values, index=pd.Index(LEVELS, name="removed"), columns=list(groups))
 
 
 @torch.no_grad()
@@ -95,7 +96,7 @@ def shapley_scores(
             bar.update(len(chunk))
     per_text = pd.DataFrame((torch.cat(gains) / above_chance).numpy())
     names = [concept.name for concept in model.concepts]
-    frame = pd.DataFrame({"name": names, "shapley": per_text.mean(), "standard_error": per_text.sem()})
+    frame = SafeFrame({"name": names, "shapley": per_text.mean(), "standard_error": per_text.sem()})
     return frame.rename_axis("index")
 
 

@@ -128,7 +128,7 @@ def test_the_task_and_the_precision_reach_the_classifier(run, classifier_folder,
 def test_every_command_that_loads_a_classifier_can_load_every_kind():
     flags = {name: {flag for p in own.params for flag in p.opts} for name, own in get_command(app).commands.items()}
     loading = {name for name, own in flags.items() if "--dtype" in own} - {"tune"}
-    assert len(loading) == 14 and all({"--allow-pickle", "--trust-remote-code"} <= flags[name] for name in loading)
+    assert len(loading) == 15 and all({"--allow-pickle", "--trust-remote-code"} <= flags[name] for name in loading)
 
 
 def test_tune_trains_an_encoder_by_default(run, classifier_folder, reviews, tmp_path):

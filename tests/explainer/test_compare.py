@@ -272,7 +272,7 @@ def test_the_command(classifier_folder, tmp_path):
     assert (
         len(pd.read_csv(tmp_path / "out" / "comparison.csv")) == 6 and (tmp_path / "out" / "comparison.html").exists()
     )
-    table = invoke("--method", "kmeans", "--seed", "1")
+    table = invoke("--method", "kmeans", "--seeds", "1")
     assert "random control" in table and f"{printed['runs'][0]['evaluation']['summary']['flip_rate']:.1%}" in table
     for arguments, message in (
         (out, "already exists"),

@@ -22,6 +22,12 @@ logger = logging.getLogger(__name__)
 
 ADAPTER_FOLDER = "adapter"
 _STALE = (f"{ADAPTER_FOLDER}/*.json", f"{ADAPTER_FOLDER}/*.safetensors")  # an old head would pass for a new adapter
+_STALE_IN_SPACE = (*_STALE, "hf_concepts/**/*", "classifier/**/*")
+_UNNAMED = (
+    "The classifier is not on the Hub, so others cannot load it and the pushed checkpoint does not name it: whoever "
+    "loads the checkpoint must pass classifier=. To name it, call classifier.push_to_hub(id) and then "
+    "explainer.push_to_hub (or push with --classifier ID)."
+)
 _UPLOAD = ("commit_message", "commit_description", "private", "token", "revision", "create_pr", "subfolder")
 
 Writer = Callable[[Path], None]
@@ -67,11 +73,13 @@ def push(
     draw: Callable[[Any], str | None] | None = None,
     *,
     include: str | Collection[str] = (),
+    space: Writer | None = None,
     **options: Any,
 ) -> str:
     """`save`, to the Hub and with no local path. `options` are those of `hub.upload` and of `Card`.
 
     `draw` gives the figure of the model as it is pushed. A public push holds only the private parts in `include`.
+    With `space` the repo is a Space, and that writes its files in place of the card.
     """
     upload = {key: value for key in _UPLOAD if (value := options.pop(key, None)) is not None}
     subfolder = upload["subfolder"] = str(upload.get("subfolder", "")).rstrip("/")
@@ -80,6 +88,8 @@ def push(
         adapter = None
         logger.warning("The adapter is not on the Hub, and stays here. To publish it, pass include='adapter'.")
     source = _without_paths(source, bundled=adapter is not None)
+    if source is not None and source["id"] is None and adapter is None and space is None:
+        warnings.warn(_UNNAMED, stacklevel=3)
     model = copy.deepcopy(model)
     if str((model.config.scores or {}).get("dataset")).startswith(FILE):
         model.config.scores["dataset"] = None  # a file's name may be private, and serves nobody else
@@ -95,6 +105,12 @@ def push(
 
     def write(stage: Path, place: hub.Place) -> None:
         name = place.repo_id
+        if space is not None:
+            if "app.py" in place.names and weights.WEIGHTS not in place.names:
+                raise FileExistsError(f"{name} holds another app, which this would overwrite. Choose another Space.")
+            _write(model, stage, source, adapter)
+            space(stage)
+            return
         if source and (source.get("id"), source.get("subfolder") or "") == (name, subfolder):
             raise ValueError(f"{name} holds the classifier, which this would overwrite. Pass subfolder='concepts'.")
         revision = None if upload.get("create_pr") else upload.get("revision")
@@ -102,7 +118,10 @@ def push(
         card.write(stage, written, name, place.read(README), subfolder=subfolder, revision=revision)
 
     upload.setdefault("commit_message", "Upload concepts")
-    return hub.upload(repo_id, write, kind=Kind.CONCEPTS, stale=_STALE if adapter else (), **upload)
+    upload["stale"] = _STALE if adapter else ()
+    if space is not None:
+        upload |= {"space_sdk": "gradio", "stale": _STALE_IN_SPACE}
+    return hub.upload(repo_id, write, kind=Kind.CONCEPTS, **upload)
 
 
 def _write(model: Any, stage: Path, source: Source | None, adapter: Writer | None) -> Any:
@@ -128,11 +147,4 @@ def _without_paths(source: Source | None, bundled: bool) -> Source | None:
         public |= {"id": None, "revision": None, "subfolder": ""}
     if not hub.is_hub_id(public.get("base_model")):
         public["base_model"] = None
-    if public["id"] is None and not bundled:
-        warnings.warn(
-            "The classifier is not on the Hub, so others cannot load it and the pushed checkpoint does not name "
-            "it: whoever loads the checkpoint must pass classifier=. To name it, call classifier.push_to_hub(id) "
-            "and then explainer.push_to_hub (or push with --classifier ID).",
-            stacklevel=4,
-        )
     return public

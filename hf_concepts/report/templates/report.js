@@ -19,13 +19,18 @@ function make(tag, properties, ...children) {
   return node;
 }
 
-// A text is one part or a pair. A part is a list of pieces: a string, or [words, concept, side].
+// A text is one part, a pair or the turns of a chat. A part is a list of pieces: a string, or [words, concept, side].
 const written = (piece) => (typeof piece === "string" ? piece : piece[0]);
-const texts = page.texts.map(([row, parts, predicted, confidence, label, concepts, suspect, sentence], dot) => {
+const texts = page.texts.map(([row, parts, predicted, confidence, label, concepts, suspect, captions, sentence], dot) => {
   const plain = parts.map((pieces) => pieces.map(written).join(""));
   const wrong = label !== null && label !== predicted;
-  return { dot, row, parts, plain, predicted, confidence, label, concepts, suspect, sentence, wrong, folded: folded(plain.join("\n")) };
+  return { dot, row, parts, plain, predicted, confidence, label, concepts, suspect, captions, sentence, wrong, folded: folded(plain.join("\n")) };
 });
+
+function noteCutTexts(id, words) {
+  byId(id).hidden = !(words.length && page.n_cut);
+  byId(id).textContent = `This page holds only the start of its longest texts (${counted(page.n_cut ?? 0)} of them), so the search misses their ends.`;
+}
 
 const SIDES = { for: "Evidence", against: "Against the prediction", unread: "Never read" };
 
@@ -40,7 +45,7 @@ const finding = (text) => (text.sentence ? [make("small", { className: "sentence
 const paragraphs = (text, chosen) =>
   text.parts.map((pieces, side) => {
     const node = make("p", { dir: "auto" }, ...pieces.map((piece) => reason(piece, chosen)));
-    if (text.parts.length === 2) node.dataset.side = ["1st", "2nd"][side];
+    if (text.captions[side]) node.dataset.side = text.captions[side];
     return node;
   });
 const decision = (index) => make("bdi", { className: "label" }, index === null ? "" : page.decisions[index]);

@@ -39,6 +39,10 @@ function drawCards() {
   const found = words.length ? texts.filter((text) => holds(text.folded, words)).length : 0;
   byId("count").textContent = `${shown} of ${cards.length}`;
   byId("nothing").hidden = shown > 0;
+  noteCutTexts("cards-cut", words);
+  const filters = [query && `the search “${query}”`, label && `the class “${byId("class").selectedOptions[0].text}”`].filter(Boolean);
+  byId("narrowed").hidden = shown === cards.length;
+  byId("narrowed").textContent = `Only ${shown} of the ${cards.length} concepts are printed: those that match ${filters.join(" and ")}.`;
   Object.assign(byId("found"), {
     hidden: !found,
     href: `#texts?${new URLSearchParams({ find: query })}`,

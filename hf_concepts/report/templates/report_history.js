@@ -6,7 +6,7 @@ const parsed = (hash) => [hash.slice(1).split("?")[0], new URLSearchParams(hash.
 const filtersNow = () =>
   new URLSearchParams(fields.filter((field) => field.value !== initial(field)).map((field) => [field.name, field.value]));
 const FOCUSABLE = "a, button, summary, tr, [tabindex]";
-let typedIn = null; // keys typed in one field make one step
+let changedIn = null; // a run of keys in one control makes one step
 
 // Sets the controls, and returns the filters that none of them can take. A list takes a value, or its words.
 function restore(filters, rows) {
@@ -40,7 +40,7 @@ function record(place) {
 function step(focused) {
   remember(undefined, focused);
   history.pushState(null, "");
-  typedIn = null;
+  changedIn = null;
   byId("unknown").hidden = true;
 }
 
@@ -68,7 +68,7 @@ function visit(place) {
 function arrive() {
   const [[place, filters], left] = [parsed(location.hash), history.state];
   const unknown = [...restore(filters, left?.rows), ...(place && !byId(place) ? [place] : [])];
-  typedIn = null;
+  changedIn = null;
   byId("unknown").hidden = !unknown.length;
   byId("unknown").textContent = `This page has no ${unknown.map((words) => `“${words}”`).join(" or ")}, so that part of the link is ignored.`;
   if (!left) return byId(place) && visit(place);
@@ -101,8 +101,9 @@ for (const form of all("form")) {
   form.addEventListener("pointerdown", () => (byArrow = false));
   form.addEventListener("input", ({ target }) => {
     const scrolled = section.getBoundingClientRect().top < 0 && results.getBoundingClientRect().top < 0;
-    if (!byArrow && typedIn !== target) step();
-    [typedIn, byArrow] = [target.type === "search" ? target : null, false];
+    const byKey = byArrow || target.type === "search";
+    if (!byKey || changedIn !== target) step();
+    [changedIn, byArrow] = [byKey ? target : null, false];
     (section.id === "concepts" ? drawCards : drawTexts)();
     if (scrolled) results.scrollIntoView();
     record(section.id);

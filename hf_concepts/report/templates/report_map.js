@@ -47,18 +47,19 @@ function cheapest(map, cost) {
   return least < Infinity ? listed[costs.indexOf(least)].dot : null;
 }
 
-// A circle leads to its card only where it covers no dot.
+// A circle is drawn over the dots, so a click on it leads to its card.
 function pointedAt(map, event) {
-  const reach = event.target.closest("a") ? REACH / 4 : REACH;
+  if (event.target.closest("a")) return null;
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
-  return cheapest(map, ([u, v]) => (Math.hypot(u - x, v - y) <= reach ? Math.hypot(u - x, v - y) : Infinity));
+  return cheapest(map, ([u, v]) => (Math.hypot(u - x, v - y) <= REACH ? Math.hypot(u - x, v - y) : Infinity));
 }
 
 const showChosen = () => byId("chosen")?.scrollIntoView({ block: "nearest" });
 
 function choose(dot, byKey) {
   if (dot === null) return;
-  if (!byKey) step();
+  if (!byKey || changedIn !== byId("dot")) step();
+  changedIn = byKey ? byId("dot") : null;
   byId("dot").value = dot;
   drawDot();
   showChosen();
@@ -66,11 +67,7 @@ function choose(dot, byKey) {
 }
 
 for (const map of all("svg.map")) {
-  map.addEventListener("click", (event) => {
-    const dot = pointedAt(map, event);
-    if (dot !== null) event.preventDefault();
-    choose(dot, false);
-  });
+  map.addEventListener("click", (event) => choose(pointedAt(map, event), false));
   map.addEventListener("pointermove", (event) => {
     const dot = pointedAt(map, event);
     map.style.cursor = dot === null ? "" : "pointer";

@@ -19,6 +19,7 @@ function drawTexts(rows = FIRST_ROWS) {
   if (show === "suspects") listed.sort((a, b) => a.suspect - b.suspect);
   else if (concept !== undefined) listed.sort((a, b) => strength(b) - strength(a));
   else if (show === "mistakes") listed.sort((a, b) => b.confidence - a.confidence);
+  noteCutTexts("texts-cut", words);
   byId("rows").replaceChildren();
   addRows(rows);
   drawMap();
@@ -36,7 +37,7 @@ function addRows(count) {
     return node;
   };
   for (const text of listed.slice(body.children.length, body.children.length + count)) {
-    const sure = make("small", {}, page.is_score ? ` ${text.confidence}` : ` ${Math.min(Math.round(100 * text.confidence), 99)}% sure`);
+    const sure = make("small", {}, page.is_score ? ` ${text.confidence}` : text.confidence ? ` ${Math.min(Math.round(100 * text.confidence), 99)}%` : "");
     const where = [text.row !== null && `Row ${text.row}`, page.near.length && make("a", { href: `#map?dot=${text.dot}` }, "On the map")];
     const foot = make("small", {}, ...where.filter(Boolean).flatMap((part) => [" · ", part]).slice(1));
     const cells = [cell("", "example", ...paragraphs(text, chosenConcept()), ...finding(text), foot), cell("Predicted", "", decision(text.predicted), sure)];
@@ -60,12 +61,13 @@ function csvCell(cell) {
 function download() {
   const marked = (text, side) =>
     text.parts.flatMap((pieces) => pieces.map((piece) => (Array.isArray(piece) && piece[2] === side ? piece[0] : "\0")).join("").split("\0")).filter(Boolean).join(" | ");
+  const arePairs = texts.every((text) => ["2nd", "answer"].includes(text.captions[1]));
+  const whole = (text) => text.plain.map((said, turn) => (text.captions[turn] ? `${text.captions[turn]}: ${said}` : said)).join("\n");
   const columns = {
     ...(texts[0].row !== null && { row: (text) => text.row }),
-    text: (text) => text.plain[0],
-    ...(texts[0].plain.length > 1 && { text_pair: (text) => text.plain[1] }),
+    ...(arePairs ? { text: (text) => text.plain[0], text_pair: (text) => text.plain[1] } : { text: whole }),
     predicted: (text) => page.decisions[text.predicted],
-    [page.is_score ? "score" : "probability"]: (text) => text.confidence,
+    [page.is_score ? "score" : "probability"]: (text) => (page.is_score ? text.confidence : text.confidence || null),
     ...(byId("show") && { label: (text) => page.decisions[text.label], mistake: (text) => (text.label === null ? null : text.wrong) }),
     concepts: (text) => text.concepts.map(([index]) => page.names[index]).join(" | "),
     for: (text) => marked(text, "for"),
