@@ -22,6 +22,7 @@ from .workshop import Workshop
 
 # Gradio would take uploads, serve the files of its other apps, and fetch web addresses. No widget here needs that.
 _FILE_ROUTES = ("/gradio_api/file", "/gradio_api/upload", "/gradio_api/proxy")
+_FONTS = [gr.themes.Font(name) for name in ("Segoe UI", "Roboto", "Noto Sans", "Liberation Sans", "system-ui")]
 
 
 class App(gr.Blocks):
@@ -37,7 +38,7 @@ class App(gr.Blocks):
         """As in Gradio. Its defaults follow the environment, and would open a public link from a hosted notebook."""
         defaults = {"server_name": "127.0.0.1", "share": False, "ssr_mode": False, "mcp_server": False}
         defaults |= {"run_history": False, "enable_monitoring": False, "footer_links": []}
-        defaults |= {"theme": gr.themes.Default(primary_hue="sky"), "css": view("style")}
+        defaults |= {"theme": gr.themes.Default(primary_hue="sky", font=_FONTS)}
         server = dict(options.pop("app_kwargs", None) or {})
         server["middleware"] = [*server.get("middleware", []), Middleware(_without_files)]
         return super().launch(*args, **defaults | options, app_kwargs=server)

@@ -188,9 +188,8 @@ def _say_what_next(out: Path, data: list[str]) -> None:
         program = ["hf-concepts"]
     sys.stdout.flush()
     c.say(f"\nCheckpoint: {out}\nReport: {out / REPORT} (open it in a browser)")
-    c.say(
-        f"To try your own texts, review the findings and repair them:\n    {shlex.join([*program, 'app', str(out), *data])}"
-    )
+    c.say("To try your own texts, review the findings and repair them, start the app:")
+    c.say(f"    {shlex.join([*program, 'app', str(out), *data])}")
 
 
 def _print_in_state(frame: Any) -> None:

@@ -116,7 +116,8 @@ def _effects(model: ConceptModel, listing: Listing | None) -> tuple[Concepts, li
     measured = Deletions.from_dict(saved) if saved else listing.deletions() if listing else None
     if measured is None:
         return model.concepts, []
-    concepts, edited = measured.applied(model.concepts), measured.n if measured.n_edited is None else measured.n_edited
+    edited = measured.n if measured.n_edited is None else measured.n_edited
+    concepts = measured.applied(measured.classed(model.concepts))  # an older fit's class may be at odds with its effect
     concepts.fallback = model.concepts.fallback
     rows = records(measured.table(model.concepts).query(f"n >= {FEWEST_TEXTS}"))
     return concepts, [row | {"n_edited": int(edited[row["concept"]])} for row in rows]
@@ -157,7 +158,7 @@ def _texts(model: ConceptModel, listing: Listing | None, carded: list[int], colo
     table, rows = listing.table()
     projection, dots = _map(model, listing, rows, carded[:_MAPPED], colours)
     return {
-        "quotes": {i: listing.example(*own["typical"][0], _QUOTE, i) for i, own in shown.items() if own["typical"]},
+        "quotes": {i: listing.example(*own["typical"][0], _QUOTE, i, 1) for i, own in shown.items() if own["typical"]},
         "examples": {
             index: {kind: [listing.example(*place, length, index) for place in places] for kind, places in own.items()}
             for index, own in shown.items()

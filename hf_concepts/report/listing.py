@@ -115,13 +115,13 @@ class Listing:
             marks += [Mark(mark.start, mark.end, side="against") for mark in found.counter]
         return marks + [Mark(*span, side="unread") for span in self.unread[row]]
 
-    def example(self, row: int, clause: int | None, length: int, concept: int | None = None) -> dict[str, Any]:
+    def example(self, row: int, clause: int | None, length: int, concept: int, n_parts: int = 2) -> dict[str, Any]:
         """About `length` characters of a text, around one of its spans or else its evidence."""
         found = self.evidence.get(row)
         strongest = (found.marks[0].start, found.marks[0].end) if found and found.marks else None
         focus = strongest if clause is None else tuple(self.reading.spans.places[clause].tolist())
         label = self.data.labels[row] if self.data.labels is not None and self.wrong[row] else None
-        return excerpt(self.texts[row], self.marks(row, concept), length, focus) | {
+        return excerpt(self.texts[row], self.marks(row, concept), length, focus, n_parts) | {
             "answer": answer(self.data.logits[row], self.data.task, self.data.classes),
             "wrong_for": None if label is None else decision_name(label, self.data.classes),
             "evidence": found and _outcome(found),

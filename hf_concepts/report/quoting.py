@@ -83,12 +83,10 @@ def captions(text: Text) -> list[str]:
     return [""] if isinstance(text, str) else ["1st", "2nd"]
 
 
-def excerpt(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None = None) -> Record:
-    """The `pieces` and `captions` of a text. Of a chat, only the turn in `focus` or the last, and the one before."""
-    kept = slice(None)
-    if len(parts(text)) > 2:
-        turn = len(parts(text)) - 1 if focus is None else turn_at(text, focus[0])
-        kept = slice(max(turn - 1, 0), turn + 1)
+def excerpt(text: Text, marks: Sequence[Mark], length: int, focus: tuple[int, ...] | None, n_parts: int = 2) -> Record:
+    """The `pieces` and `captions` of up to `n_parts` sides or turns, which end with the one in `focus` or the last."""
+    end = len(parts(text)) if focus is None else max(turn_at(text, focus[0]) + 1, n_parts)
+    kept = slice(max(end - n_parts, 0), end)
     return {"parts": pieces(text, marks, length, focus, kept), "captions": captions(text)[kept]}
 
 
@@ -99,7 +97,7 @@ def pieces(
     whole, places, found = joined(text), parts(text)[kept], []
     room = _room([last - first for first, last in places], length)
     for first, last in places:
-        inside = focus if focus and first <= focus[0] < last else (first, first)
+        inside = focus if focus and first <= focus[0] <= last else (first, first)
         start, end = _window(whole, first, last, inside, room)
         shown = [mark for mark in marks if mark.start < end and mark.end > start]
         cuts = sorted({start, end, *(min(max(place, start), end) for mark in shown for place in mark[:2])})

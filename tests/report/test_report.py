@@ -20,7 +20,7 @@ from hf_concepts.cli import app
 from hf_concepts.explainer import reporting
 from hf_concepts.findings.rates import checked_groups
 from hf_concepts.report import attention, contents, listing, page, sample
-from hf_concepts.report.listing import Mark, pieces
+from hf_concepts.report.quoting import Mark, pieces
 from hf_concepts.scoring.deletions import Deletions
 
 

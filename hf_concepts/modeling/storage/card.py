@@ -15,7 +15,7 @@ from ...files.hub import is_hub_id
 from ...network.frames import caveat
 from ...text.texts import FILE
 from ..records import Concepts
-from .headline import HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE
+from .headline import ADDED, HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE
 
 FIGURE = "reliance.svg"
 _SCORES = {name: about for name, about in HEADLINE.items() if name != "activation_rate"}  # that is given by concept
@@ -112,6 +112,7 @@ class Card:
         settings = {key: source.get(key) for key in ("layer", "max_length", "template", "label_tokens")}
         settings |= {key: getattr(config, key) for key in ("hidden_size", "task", *config.options())}
         concepts = _concept_rows(config)
+        added = {key: about for key, about in ADDED.items() if key in scores.get("summary", {})}
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             finalize=as_text,  # every value is escaped, whatever the template does
@@ -133,7 +134,7 @@ class Card:
             columns=[title for title in concepts[0]["cells"] if any(row["cells"][title] for row in concepts)],
             scores=scores,
             score_rows=_score_rows(scores, _SCORES),
-            listed_rows=_score_rows(scores, LISTED) if scores.get("n_edited") else [],
+            listed_rows=_score_rows(scores, LISTED | added) if scores.get("n_edited") else [],
             titles=(LISTED_TITLE, STATE_TITLE),
             idle=any(concept.idle for concept in Concepts.of(config)),
             notes=Concepts.of(config).notes,

@@ -3,9 +3,13 @@
 # A title, a format and a meaning for each. Those of concepts that are read from spans lead, where there are any.
 LISTED_TITLE, STATE_TITLE = "The concepts listed", "Their estimate in the sentence state, by the paper's scores"
 LISTED = {
-    "span_effect": ("Effect", ".3f", "Mean fall in the class's probability when a text's leading concept is deleted"),
+    "span_effect": ("Effect", ".3f", "Mean fall in probability or score when a text's leading concept is deleted"),
     "span_flip_rate": ("Decisions changed", ".1%", "Texts that lose their class when their leading concept is deleted"),
     "span_coverage": ("Texts explained", ".1%", "Texts with a concept that is measured to raise their class"),
+}
+ADDED = {  # measured only where spans are whole clauses
+    "span_added_effect": ("Effect when added", ".3f", "Mean rise when its span is added to a text of another class"),
+    "span_added_flip_rate": ("Decisions changed when added", ".1%", "Texts of another class that then gain its class"),
 }
 HEADLINE = {
     "recovery_accuracy": ("Recovery accuracy", ".1%", "Decisions kept when the state is rebuilt from the concepts"),
@@ -22,4 +26,4 @@ HEADLINE = {
 
 def formatted(name: str, value: float | None) -> str:
     """A headline score as text."""
-    return "n/a" if value is None else format(value, "z" + (HEADLINE | LISTED)[name][1])
+    return "n/a" if value is None else format(value, "z" + (HEADLINE | LISTED | ADDED)[name][1])
