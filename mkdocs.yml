@@ -67,6 +67,7 @@ nav:
       - repair.md
       - gate.md
       - report.md
+      - app.md
       - hub.md
       - scale.md
   - Research:

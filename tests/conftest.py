@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models are slower on sever
 
 import copy
 import csv
+import shutil
 import sys
 import warnings
 
@@ -61,3 +62,16 @@ def reviews(tmp_path):
     with (tmp_path / "reviews.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label"), *zip(texts, (tiny.CLASSES[i] for i in labels), strict=True)])
     return tmp_path / "reviews.csv"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, which can reach nothing but loopback."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("There is no chromium on the PATH.")
+    with playwright.sync_playwright() as driver:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        launched = driver.chromium.launch(executable_path=chromium, args=[offline])
+        yield launched
+        launched.close()

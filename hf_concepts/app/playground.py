@@ -49,7 +49,8 @@ class Playground:
         outputs = [self.last, self.change, self.result, self.dial, self.concept, self.strength, self.turned]
         edited, fresh = guarded(self.explain, self.result), guarded(self.explain_afresh, self.result)
         triggers = [explain.click, self.entry.first.submit, self.entry.second.submit]
-        gr.on(triggers, edited, [*self.entry.fields, self.last], outputs, show_progress_on=self.result)
+        inputs = [*self.entry.fields, self.last]
+        gr.on(triggers, edited, inputs, outputs, trigger_mode="always_last", show_progress_on=self.result)
         if examples:
             for event in (app.load, another.click(self.entry.another, None, self.entry.fields).then):
                 event(fresh, self.entry.fields, outputs, show_progress_on=self.result)

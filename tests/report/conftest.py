@@ -1,17 +1,4 @@
-import shutil
-
 import pytest
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("There is no chromium on the PATH.")
-    with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=chromium)
-        yield launched
-        launched.close()
 
 
 @pytest.fixture
