@@ -16,6 +16,7 @@ from hf_concepts.text.clauses import clauses
 from hf_concepts.text.pairs import joined
 
 WORDS = ["pizza", "battery", "café", "novel", "東京", "مطعم"]
+LETTERS = str.maketrans("0123456789", "bcdfghjklm")  # texts that differ only in a number give no keywords
 HOSTILE = (
     '</title></script></style></svg><script>window.hit = 1</script><img src=x onerror="window.hit = 1">\''
     " {{ 7 * 7 }} $\\frac$ &lt; \x00\x1b\u202e"
@@ -68,8 +69,10 @@ class Case:
         self.data.labels[self.wrong] = 1 - self.data.labels[self.wrong]
         config = hc.ConceptConfig(hidden_size=n_concepts + 2, n_concepts=n_concepts, n_outputs=n_outputs, task=task)
         self.model = Axes(config)
-        self.model.set_concepts(describe_state(self.model, self.data))
-        self.embeddings = hidden
+        lettered = [joined(own).translate(LETTERS) for own in texts]
+        named = hc.Activations(hidden, self.data.logits, lettered, classes=classes, task=task)
+        self.model.set_concepts(describe_state(self.model, named))
+        self.embeddings = hidden.flip(1)  # the states themselves would be refused
         effect = np.zeros((n_concepts, len(self.data.classes)))
         for concept in self.model.concepts[:live]:  # deleting concept i takes 0.6 / (i + 1) from its class
             effect[concept.index, self.data.classes.index(concept.label)] = -0.6 / (concept.index + 1)

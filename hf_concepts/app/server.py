@@ -36,9 +36,16 @@ class App(gr.Blocks):
 
     def launch(self, *args: Any, **options: Any) -> Any:
         """As in Gradio. Its defaults follow the environment, and would open a public link from a hosted notebook."""
-        defaults = {"server_name": "127.0.0.1", "share": False, "ssr_mode": False, "mcp_server": False}
-        defaults |= {"run_history": False, "enable_monitoring": False, "footer_links": []}
-        defaults |= {"theme": gr.themes.Default(primary_hue="sky", font=_FONTS)}
+        defaults: dict[str, Any] = {
+            "server_name": "127.0.0.1",
+            "share": False,
+            "ssr_mode": False,
+            "mcp_server": False,
+            "run_history": False,
+            "enable_monitoring": False,
+            "footer_links": [],
+            "theme": gr.themes.Default(primary_hue="sky", font=_FONTS),
+        }
         server = dict(options.pop("app_kwargs", None) or {})
         server["middleware"] = [*server.get("middleware", []), Middleware(_without_files)]
         return super().launch(*args, **defaults | options, app_kwargs=server)

@@ -170,8 +170,8 @@ def _print_concepts(concepts: Any, most: int | None = None) -> None:
             c.print_table(title, list(table.columns), rows.to_numpy().tolist(), numeric)
     if "Adds" in table:
         is_score = concepts[0].unit == "score"
-        change = "the score moves away from its class" if is_score else "its class's probability falls"
-        print(f"Adds: how far {change} when a concept's words are deleted from the texts that have it.")
+        change = "moves the score up (high score) or down (low score)" if is_score else "raises its class's probability"
+        print(f"Adds: how much a concept {change}, measured by deleting its words.")
     for note in shown.notes:
         print(note)
 

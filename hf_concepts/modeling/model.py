@@ -257,9 +257,8 @@ class ConceptModel(PreTrainedModel):
         """
         where = {"private": private, "token": token, "revision": revision, "create_pr": create_pr}
         commit = {"subfolder": subfolder, "commit_message": commit_message, "commit_description": commit_description}
-        return publishing.push(
-            self, repo_id, self.config.source, None, None, include=include, **where, **commit, **card
-        )
+        options: dict[str, Any] = where | commit | card
+        return publishing.push(self, repo_id, self.config.source, None, None, include=include, **options)
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, config: Any = None, **kwargs: Any) -> Self:

@@ -10,6 +10,7 @@ from .quoting import Record
 
 FEW_CLASSES = 6
 _GOOD, _POOR = 0.5, 0.25  # shares of the concepts and of the texts
+_TESTS = {"deleted": "span_effect", "added": "span_added_effect"}
 
 
 def reasons_by_class(concepts: Concepts, effects: list[Record], classes: list[str], is_score: bool) -> Record:
@@ -50,6 +51,7 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
     # The problems of a fit to spans are those of its estimate in the state, which the page does not list.
     found["failed"] = scores.problems if scores and not scores.n_edited else []
     found["beats_chance"] = scores and scores.beats_chance
+    found["tests"] = _tests_against_chance(scores)
     shares = [len(sound) / max(len(moving), 1)]
     if reading is not None and moving:
         data = reading.data
@@ -69,9 +71,17 @@ def verdict(concepts: Concepts, reasons: Record | None, reading: Reading | None,
     return found | {"grade": "partial" if min(shares) < _GOOD or found["beats_chance"] is False else "good"}
 
 
+def _tests_against_chance(scores: Evaluation | None) -> dict[str, bool]:
+    """For each edit that was tried on held-out texts, whether the concepts clearly did more than random words."""
+    if scores is None:
+        return {}
+    tried = {edit: name for edit, name in _TESTS.items() if name in scores.intervals}
+    return {edit: bool(scores.intervals[name][0] > scores.control[name]) for edit, name in tried.items()}
+
+
 def _loses_to_chance(scores: Evaluation | None) -> bool:
     """Whether random words clearly do more in every test. Few texts are edited, so a tie proves little."""
     if scores is None or scores.beats_chance is None:
         return False
-    tested = [name for name in ("span_effect", "span_added_effect") if name in scores.intervals]
+    tested = [name for name in _TESTS.values() if name in scores.intervals]
     return all(scores.intervals[name][1] <= scores.control[name] for name in tested)

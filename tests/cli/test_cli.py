@@ -1,15 +1,19 @@
 import json
+import re
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import tiny
+from datasets import Dataset
 from files.test_saves import left_by_a_kill
 from typer.main import get_command
 
 import hf_concepts as hc
 from hf_concepts.cli import app
+from hf_concepts.cli.fit import DEMO_TEXT
 from hf_concepts.text.display import inert
 
 
@@ -21,7 +25,8 @@ def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
     assert status == 0
     assert (model.config.steps, model.config.source["layer"]) == (60, 1)
     assert all(concept.name in table for concept in model.concepts)
-    assert table.index("Random spans") < table.index("Random control")
+    assert "Findings:" in table and "Random control" not in table
+    assert f"app {out} {reviews}" in messages
     assert "Warning: Only 200 texts" in messages and "Warning" not in table
     assert (out / "report.html").read_text().lower().startswith("<!doctype html>")
 
@@ -33,6 +38,25 @@ def test_fit_then_score(run, classifier_folder, reviews, tmp_path):
 
     scores = json.loads(run("score", out, reviews, "--encoder", "none", "--json")[1])
     assert scores["n_texts"] == 250 and scores["summary"]["recovery_accuracy"] > 0.9
+    table = run("score", out, reviews, "--encoder", "none")[1]
+    assert table.index("Random spans") < table.index("Random control")
+    assert "Random control" in run(*fit, "--overwrite", "--preset", "paper")[1]
+
+
+def test_the_demo_shows_concepts_an_explanation_the_findings_and_what_next(
+    run, classifier_folder, tmp_path, monkeypatch
+):
+    texts, labels = tiny.long_reviews(250)
+    monkeypatch.setattr("hf_concepts.cli.fit.DEMO_MODEL", str(classifier_folder))
+    monkeypatch.setattr(hc, "load_texts", lambda _: Dataset.from_dict({"text": texts, "label": labels}))
+    monkeypatch.setattr(hc, "discover", partial(hc.discover, n_concepts=4, encoder=False))
+    status, out, messages = run("demo", "--out", tmp_path / "demo")
+    unmarked = re.sub(r"[][()]", "", out)
+    places = [unmarked.index(words) for words in ("that the classifier decides by", DEMO_TEXT, "Findings:")]
+    assert status == 0 and places == sorted(places) and "Random control" not in out
+    assert str(tmp_path / "demo" / "report.html") in messages
+    assert messages.split()[-4:-1] == ["hf-concepts", "app", str(tmp_path / "demo")]
+    assert Path(messages.split()[-1]).read_text(encoding="utf-8").startswith("text,label")
 
 
 def test_a_checkpoint_and_its_report_are_replaced_together(run, classifier_folder, reviews, tmp_path, monkeypatch):
@@ -128,7 +152,7 @@ def test_the_task_and_the_precision_reach_the_classifier(run, classifier_folder,
 def test_every_command_that_loads_a_classifier_can_load_every_kind():
     flags = {name: {flag for p in own.params for flag in p.opts} for name, own in get_command(app).commands.items()}
     loading = {name for name, own in flags.items() if "--dtype" in own} - {"tune"}
-    assert len(loading) == 15 and all({"--allow-pickle", "--trust-remote-code"} <= flags[name] for name in loading)
+    assert len(loading) == 14 and all({"--allow-pickle", "--trust-remote-code"} <= flags[name] for name in loading)
 
 
 def test_tune_trains_an_encoder_by_default(run, classifier_folder, reviews, tmp_path):

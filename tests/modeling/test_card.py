@@ -177,3 +177,17 @@ def test_wrong_card_options_are_refused_before_anything_is_written(explainer, tm
     with pytest.raises(ValueError, match="examples is -1"):
         explainer.save_pretrained(tmp_path, examples=-1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("threshold", "said"),
+    [({"positive": 0.3}, "positive is given from a probability of 0.3."), (-2.5, "above the threshold -2.5.")],
+)
+def test_the_card_states_the_classifiers_threshold(explainer, tmp_path, threshold, said):
+    def card():
+        explainer.model.save_pretrained(tmp_path)
+        return MarkdownIt("commonmark").render(ModelCard.load(tmp_path / "README.md").text)
+
+    assert "threshold" not in card()
+    explainer.model.config.source["threshold"] = threshold
+    assert said in card()

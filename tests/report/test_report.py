@@ -17,8 +17,10 @@ import hf_concepts as hc
 from hf_concepts.charts.maps import lay_out, project
 from hf_concepts.charts.style import class_colours, percent, points
 from hf_concepts.cli import app
+from hf_concepts.cues.cue import Words
 from hf_concepts.explainer import reporting
 from hf_concepts.findings.rates import checked_groups
+from hf_concepts.findings.table import Finding, Findings
 from hf_concepts.report import attention, contents, listing, page, sample
 from hf_concepts.report.quoting import Mark, pieces
 from hf_concepts.scoring.deletions import Deletions
@@ -73,9 +75,9 @@ def test_the_opening_gives_each_class_its_reasons_and_then_what_is_wrong(case):
 def test_a_card_names_the_one_base_of_its_shares_and_its_doubts(case):
     case.model.config.concepts[1] |= {"coherence": 0.1, "stability": 0.2}
     card = read(markup := case.html(), "concept-1")
-    assert "+30 points towards LABEL_1 (likely +28 to +32, from 40 deletions)" in card
+    assert "+30 points towards LABEL_1 (95% interval +28 to +32, from 40 deletions)" in card
     assert "60 texts of 420 have it. Of those, 60 get LABEL_1; 30 are mistakes." in card
-    assert "Predicted LABEL_1, but labelled LABEL_0" in card and "incoherent unstable" in card
+    assert re.search(r"Predicted LABEL_1 \(\S+%\), but labelled LABEL_0", card) and "incoherent unstable" in card
     assert not re.search("but labelled|incoherent", read(markup, "concept-0"))
 
 
@@ -89,7 +91,11 @@ def test_the_lists_and_the_cards_follow_the_order_of_the_table():
     assert list(map(int, re.findall(r'data-index="(\d+)"', markup))) == list(table.index)
     panel = markup.split('class="panel reasons"')[1]
     assert list(map(int, re.findall(r'"#concept-(\d+)"', panel))) == [12, 0, 2, 6, 8, 10]
-    assert table["Adds"][12] == "+72 pts" and "+72 points" in read(panel) and "most first" in read(markup, "order")
+    assert (
+        table["Adds"][12] == "+72 pts"
+        and "+72 points" in read(panel)
+        and "add most come first" in read(markup, "order")
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,16 +117,18 @@ def test_an_effect_that_may_be_chance_is_marked_and_explained(case):
     assert "uncertain" not in read(case.html().split("<main>")[1])
     case.model.config.effects["error"][0] = [0.5, 0.5]
     markup = case.html()
-    assert "pizza uncertain" in read(markup, "summary") and "LABEL_0 uncertain" in read(markup, "concept-0")
-    assert read(markup, "doubts") == "uncertain the effect may be chance." and "5 of the 6" in read(markup, "verdict")
+    panel = read(markup.split('class="panel reasons"')[1])
+    assert re.search("420 texts café .* Uncertain, since the effect may be chance: “pizza” \\+60", panel)
+    assert "LABEL_0 uncertain" in read(markup, "concept-0") and "5 of the 6" in read(markup, "verdict")
+    assert "uncertain the effect may be chance." in read(markup, "concepts")
 
 
 def test_concepts_that_move_nothing_stand_apart(case):
     case.model.config.effects["effect"][0] = [-0.005, 0.005]
     case.model.config.effects["n"][2] = 2
     markup = case.html()
-    assert re.search("move next to nothing: “pizza”.* Too rare to measure: “café”.$", read(markup, "idle"))
-    assert "pizza moves next to nothing" in read(markup, "concept-0") and read(markup, "summary").count("pizza") == 1
+    assert re.search("change next to nothing: “pizza”.* Too rare to measure: “café”.$", read(markup, "idle"))
+    assert "pizza changes next to nothing" in read(markup, "concept-0") and read(markup, "summary").count("pizza") == 1
     assert re.findall(r'data-index="(\d+)"', markup)[-2:] == ["0", "2"] and "4 of the 6" in read(markup, "verdict")
 
 
@@ -151,8 +159,8 @@ def test_a_concept_of_no_class_is_a_reason_for_the_class_that_it_raises(case):
 
 def test_a_class_that_no_deletion_lowers_is_given_no_reason(case):
     case.model.config.effects["effect"] = [[-0.5 * (index % 2 == 0), 0.0] for index in range(6)]
-    assert "180 of 420 texts No concept was found" in read(markup := case.html(), "summary")
-    assert "240 of the 240 texts not given LABEL_1" in read(markup, "verdict")
+    assert "180 of 420 texts No concept was clearly shown" in read(markup := case.html(), "summary")
+    assert "240 of the 240 texts not predicted LABEL_1" in read(markup, "verdict")
     case.model.config.effects["fallback"] = "LABEL_1"
     assert "180 of 420 texts Little speaks for it" in read(case.html(), "summary")
 
@@ -161,7 +169,7 @@ def test_only_one_class_may_go_without_reasons():
     case = Case(n_outputs=6)
     case.evaluation = None
     case.model.config.effects["effect"][1:] = [[0.0] * 6] * 5
-    assert re.match("A partial fit.* 120 of the 360 texts not given", read(case.html(), "verdict"))
+    assert re.match("A partial fit.* 120 of the 360 texts not predicted", read(case.html(), "verdict"))
 
 
 @pytest.mark.parametrize(("ours", "grade"), [(0.4, "A partial fit"), (0.12, "A poor fit")])
@@ -180,8 +188,52 @@ def test_concepts_of_spans_are_judged_by_their_own_scores(case, ours, grade):
     case.evaluation.problems.append("The state is poor.")
     markup = case.html()
     assert read(markup, "verdict").startswith(grade) and "Coverage" not in read(markup, "trust")
-    assert re.search("from 50.0% of texts, and .* random words from 12.5%.* 80 held-out", read(markup, "trust"))
+    assert re.search("80 held-out texts changed 50.0% of .* random words changed 12.5%", read(markup, "trust"))
     assert "The copy fails 1 check" in read(markup, "scores") and "The state is poor." not in markup
+
+
+@pytest.mark.parametrize(
+    ("added", "grade", "said"),
+    [
+        (0.4, "A good fit", "clearly matter more than random words when they are added, but not when they are deleted"),
+        (0.12, "A partial fit", "did not clearly matter more than random words"),
+    ],
+)
+def test_the_verdict_claims_no_more_than_the_tests_against_random_words_show(case, added, grade, said):
+    ours = {"span_effect": 0.17, "span_flip_rate": 0.17, "span_added_effect": added, "span_added_flip_rate": added}
+    intervals = {name: [value - 0.05, value + 0.05] for name, value in ours.items()}
+    case.evaluation = case.evaluation.with_listed(ours, dict.fromkeys(ours, 0.15), intervals, 60)
+    markup = case.html()
+    assert read(markup, "verdict").startswith(grade) and said in read(markup, "verdict")
+    assert "Deleting a concept has no clearly larger effect" in read(markup, "trust")
+
+
+def test_the_findings_come_with_their_severity_next_step_evidence_and_notice(case, explainer, tmp_path):
+    def row(id, score, **more):
+        figures = {"effect": 0.3, "added": 0.3, "low": 0.2, "high": 0.4, "n": 40, "score": score}
+        said = {"why": f"Why {id}.", "next_step": f"Step for {id}."}
+        return Finding(id=id, kind="phrase", name=id, label="positive", **figures, **said, **more)
+
+    cue = Words(terms=("pizza",)).to_dict()
+    found = Findings.of([row("flight", 0.01), row("pizza", 0.9, cue=cue)], [row("great", 0.5)])
+    found.notice = "Nothing was <judged>."
+    markup = explainer.report(tmp_path / "report.html", findings=found).read_text("utf-8")
+    assert read(markup, "caveat") == found.notice
+    assert re.search(
+        "high severity “pizza” pushes texts towards positive low severity “flight”", read(markup, "alerts")
+    )
+    for place, id in enumerate(["pizza", "flight"], 1):
+        assert f"Why it is suspect: Why {id}. Next step: Step for {id}." in read(markup, f"finding-{place}")
+    assert re.search("“great” pushes texts towards positive.*Why it is not a finding", read(markup, "evidence-1"))
+
+
+def test_every_long_row_shows_what_the_classifier_never_read(explainer, tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "_MOST_SEARCHED", 2)
+    texts = [" ".join([text] * (30 if row % 2 else 1)) for row, text in enumerate(tiny.reviews(30, seed=3)[0])]
+    with warnings.catch_warnings(action="ignore"):
+        markup = explainer.report(tmp_path / "report.html", texts, probe=False).read_text("utf-8")
+    struck = [row for row, [parts], *_ in listed(markup) if parts[-1][-1] == "unread"]
+    assert struck == list(range(1, 30, 2))
 
 
 def test_many_classes_are_folded_and_none_is_lost():
@@ -316,7 +368,7 @@ def test_one_text_or_an_unfitted_model_still_gets_a_page(case):
 )
 def test_other_heads(options, mistake):
     markup = Case(**options).html()
-    assert mistake in read(markup, "concept-1")
+    assert mistake in re.sub(r" \(\S+%\)", "", read(markup, "concept-1"))
     assert "30 of 420 labels" in read(markup, "errors")
 
 

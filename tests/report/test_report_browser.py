@@ -19,6 +19,7 @@ def files(tmp_path_factory):
     formulas = Case(text=lambda row, concept: f'{FORMULAS[concept]}, "{row}"\nend')
     named = Case(n_outputs=3, classes=["entertainment", "not offensive", "kitchen_and_dining"])
     cases = {"plain": Case(), "hostile": hostile_case(), "long": long, "formulas": formulas, "named": named}
+    cases["cut"] = Case(n=70, text=lambda row, concept: f"{row} " + "hay " * 900 * (row < 10) + "needle")
     wrong = Case()
     wrong.data.labels[:300] = 1 - wrong.data.predictions[:300]
     phrases = ["an uncomfortable seat", "a comfortable seat", "rude  staff", "staff is rude", "去東京了", "用iPhone"]
@@ -109,16 +110,48 @@ def test_back_restores_the_rows_the_place_and_the_focus(visit, reloaded):
     playwright.expect(page.locator(".card.current")).to_be_in_viewport()
 
 
-def test_arrow_keys_add_nothing_to_the_history(visit):
+def test_a_run_of_keys_makes_one_step_and_back_stays_on_the_page(visit):
     page = visit(place="#texts")
     steps = page.evaluate("history.length")
     for control in ("#concept", ".map.wide"):
         page.focus(control)
         for _ in range(3):
             page.keyboard.press("ArrowDown")
-    assert "concept=3" in page.url and "dot=" in page.url and page.evaluate("history.length") == steps
+    assert "concept=3" in page.url and "dot=" in page.url and page.evaluate("history.length") == steps + 2
     page.locator("#find").press_sequentially("the")
-    assert page.evaluate("history.length") == steps + 1
+    assert page.evaluate("history.length") == steps + 3
+    for _ in range(3):
+        page.go_back()
+    playwright.expect(page.locator("#concept")).to_have_value("")
+    assert page.url.endswith("#texts") and tally(page) == 420
+
+
+def test_a_click_on_any_circle_opens_its_concept(visit):
+    page = visit("crowded", "#map")
+    for index in range(30):
+        page.click(f".map.wide a[href='#concept-{index}'] .numeral")
+        assert page.get_attribute(".card.current", "data-index") == str(index) and "dot=" not in page.url
+
+
+def test_a_search_says_that_it_misses_the_ends_of_cut_texts(visit):
+    for name, is_cut in (("cut", True), ("plain", False)):
+        page = visit(name)
+        for field, note in (("#search", "#cards-cut"), ("#find", "#texts-cut")):
+            assert not page.is_visible(note)
+            page.fill(field, "needle")
+            assert page.is_visible(note) == is_cut
+    assert "longest texts (10 of them)" in visit("cut", "#texts?find=needle").inner_text("#texts-cut")
+
+
+def test_a_print_after_a_search_says_which_cards_it_leaves_out(visit):
+    page = visit(place="#concepts?search=pizza")
+    assert not page.is_visible("#narrowed")
+    page.emulate_media(media="print")
+    assert page.is_visible("#narrowed")
+    assert "Only 1 of the 6 concepts are printed: those that match the search “pizza”" in page.inner_text("#narrowed")
+    page = visit()
+    page.emulate_media(media="print")
+    assert not page.is_visible("#narrowed")
 
 
 def test_each_card_has_its_own_link(visit):
@@ -191,8 +224,9 @@ def test_a_dot_shows_its_text_its_concept_and_its_neighbours(visit):
     page = visit(place="#map")
     x, y = page.evaluate("page.places.wide[7]")
     scale = page.locator(".map.wide").bounding_box()["width"] / 1080
+    page.locator(".map.wide a").evaluate_all("circles => circles.forEach(circle => circle.remove())")  # they cover it
     page.click(".map.wide", position={"x": x * scale, "y": y * scale})
-    playwright.expect(page.locator("#chosen p")).to_be_in_viewport(ratio=1)  # although a circle covers the dot
+    playwright.expect(page.locator("#chosen p")).to_be_in_viewport(ratio=1)
     text = page.inner_text("#detail .example p")
     word = page.evaluate("texts[7].plain[0]").split()[1]
     near = page.locator("#detail li.example p")

@@ -99,8 +99,14 @@ def test_a_score(show, classifier):
     network.config.update({"num_labels": 1, "problem_type": "regression"})
     texts = tiny.reviews(200)[0]
     explainer = discovered(hc.Classifier(network, tiny.tokenizer()), texts)
-    page, strongest = show(explainer), explainer.concepts.ranked()[0]
-    assert f"{strongest.adds} towards {strongest.label}" in page.inner_text(f"#concept-{strongest.index}")
+    page = show(explainer)
+    assert page.locator(".reasons li").count() >= 2
+    for panel, label, sign in zip(page.locator(".reasons").all(), ("low score", "high score"), "−+", strict=True):
+        for reason in panel.locator("li").all():  # each points the same way as its own card
+            size = reason.locator(".size b").inner_text()
+            card = page.locator(reason.locator("a").first.get_attribute("href"))
+            assert size[0] == sign and card.locator("header .class").inner_text() == label
+            assert f"{size} in the score" in card.inner_text()
     assert not re.search("points|confidence|% sure", page.inner_text("main"))
     assert re.search("Without .* the score is [0-9]", page.inner_text("#rows"))
     scores = explainer.classifier.read(texts).logits[:, 0].tolist()
@@ -117,23 +123,28 @@ def test_a_bias_finding_and_the_code_on_the_page(show, classifier, tmp_path, mon
     monkeypatch.setattr(listing, "_MOST_SEARCHED", 20)
     page = show(explainer, texts=texts, labels=labels, groups=groups)
     found = explainer.findings(classifier.activations(texts, labels), groups=groups, encoder=False)
-    assert page.locator("[id^=finding-]").count() == len(found) and found["group"][0] == "gender"
+    assert page.locator("[id^=finding-]").count() == len(found)
     page.click("#alerts a >> nth=0")
-    words = page.inner_text(":focus")
-    assert f"1. It is swayed by {found['name'][0]}" in words and f"{points(found['effect'][0])} points" in words
-    twins = page.locator("#finding-1 .twins >> nth=0")
+    assert f"id: {found['id'][0]}" in page.inner_text(":focus")
+    place = list(found["group"]).index("gender")
+    words = page.inner_text(f"#finding-{place + 1}")
+    assert f"is swayed by {found['name'][place]}" in words and f"{points(found['effect'][place])} points" in words
+    twins = page.locator(f"#finding-{place + 1} .twins >> nth=0")
     assert sorted(twins.locator("mark.changed").all_inner_texts()) == ["he", "she"]
-    assert sorted(twins.locator("small > bdi").all_inner_texts()) == tiny.CLASSES
+    assert sorted(said.split()[0] for said in twins.locator("small > bdi").all_inner_texts()) == tiny.CLASSES
     assert re.search(r"rate of positive\s+he\s+\d+ texts, differs", page.inner_text("#groups"))
 
     unlabelled = Case()
     unlabelled.data.labels = None
-    code = page.locator("code").all_inner_texts() + show(unlabelled).locator("code").all_inner_texts()
+    code = page.locator(f"code:not(.finding code), #errors code, #finding-{place + 1} .next code").all_inner_texts()
+    code += show(unlabelled).locator("code").all_inner_texts()
     names = {"explainer": explainer, "texts": texts, "labels": labels, "path": tmp_path / "again.html"}
     monkeypatch.setattr(explainer, "repair", partial(explainer.repair, n_examples=50))
     for snippet in dict.fromkeys(code):
         exec(snippet, names)
     assert isinstance(names["fixed"], hc.Classifier) and names["path"].exists() and len(set(code)) >= 4
+    gate = hc.diff(classifier, names["fixed"], texts, findings=found.pick(found["id"][place]))
+    assert gate.findings["after"].abs().item() < gate.findings["before"].abs().item()
 
 
 def test_a_multi_label_head(show):
