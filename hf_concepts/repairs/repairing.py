@@ -1,7 +1,6 @@
 """A copy of a classifier that ignores some cues, or that has a state edit in its weights."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -18,6 +17,7 @@ from ..data.progress import progress
 from ..data.task import Task
 from ..explain.editing import try_edit
 from ..gate.comparing import compare
+from ..gate.readers import Readers
 from ..modeling.model import ConceptModel
 from ..text.pairs import Text, emptied, is_blank, prompt_of
 from ..text.terms import TermsLike
@@ -26,8 +26,9 @@ from ..training.aliasing import alias
 from ..training.refitting import Refit, shift_logits
 from .aims import Aim, aims_of
 from .lessons import lessons_of, preferences_of, rows_to_teach, targets_of
-from .report import Repaired, reported, with_trades
+from .report import Repaired, reported
 from .teacher import Teacher, offsets
+from .trades import with_trades
 
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
@@ -91,13 +92,20 @@ def repair(
         known = truth[train] if use_labels and truth is not None else None
         fixed, keeps_shares = _trained(refit, taught, aims, known, use_labels and are_pairs, free, n_examples)
         bar.update()
-        gate = partial(compare, original, fixed, may_fall=[original.classes[column] for column in free], seed=seed)
-        checks: dict[str, Any] = {"watched": [aim.watched for aim in asked], "preferences": are_pairs}
-        diff = gate(held_out, None if truth is None else truth[test], same_rates=keeps_shares, **checks)
+        diff = compare(
+            original,
+            fixed,
+            held_out,
+            None if truth is None else truth[test],
+            watched=[aim.watched for aim in asked],
+            may_fall=[original.classes[column] for column in free],
+            same_rates=keeps_shares,
+            preferences=are_pairs,
+            seed=seed,
+        )
         if any(aim.not_alone for aim in aims):
-            # Such terms are real evidence, so losing the short texts that rest on them has no excuse. Those texts are
-            # few, and so all are counted.
-            diff = with_trades(diff, gate([given[row] for row in train] + held_out, same_rates=keeps_shares))
+            readers = Readers(original, fixed, [given[row] for row in train + test], False, None)
+            diff = with_trades(diff, readers, None if truth is None else truth[train + test], free)
         bar.update()
     rows = [row // 2 for row in test[::2]] if are_pairs else test
     return reported(fixed, original, diff, rows, ", and to ".join(map(str, aims)), method, notes)

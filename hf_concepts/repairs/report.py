@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from huggingface_hub import ModelCardData
@@ -41,17 +41,6 @@ class Repaired(Classifier):
     """What a repair returns: a `Classifier` with new weights, whose `report` is also on its card."""
 
     report: RepairReport
-
-
-def with_trades(diff: Diff, wider: Diff) -> Diff:
-    """`diff`, and worse too if `wider` shows that a class has lost its short texts or its long ones."""
-    trades = [check for check in wider.checks if check.family == "slices" and check.mark == WORSE]
-    if not trades:
-        return diff
-    sentences = [f"In all the texts that were given: {check.sentence}" for check in trades]
-    return replace(
-        diff, verdict=WORSE, worse=diff.worse + sentences, checks=diff.checks + trades, lengths=wider.lengths
-    )
 
 
 def reported(
