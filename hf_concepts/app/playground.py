@@ -32,6 +32,7 @@ class Playground:
 
     def __init__(self, app: gr.Blocks, explainer: Explainer, examples: Sequence[Text]) -> None:
         self.explainer, self.last = explainer, gr.State()
+        self.has_hooks = not caveat(explainer.model.config.source)  # a function has no state to edit
         with gr.Row():
             with gr.Column():
                 self.entry = Entry(explainer.classifier, examples, "try")
@@ -68,12 +69,13 @@ class Playground:
 
     def explain(self, kind: str, first: str, second: str, last: Text | None) -> Updates:
         classifier, text = self.explainer.classifier, self.entry.read(kind, first, second)
-        told = self.explainer.explain([text])[0]._repr_html_()
+        why = self.explainer.explain([text])[0]
         change = [] if last in (None, text) else twins(Rewriter(classifier), classifier.task, last, text)
-        concepts = self._concepts_of(text)
+        concepts = self._concepts_of(text, {span.concept for span in why.evidence}) if self.has_hooks else []
+        lacks_concepts = self.has_hooks and not concepts
         return {
             self.last: text,
-            self.result: view("explanation", told, bars(classifier, text)),
+            self.result: view("explanation", why._repr_html_(), bars(classifier, text), lacks_concepts),
             self.change: view("change", change),
             self.dial: gr.Column(visible=bool(concepts)),
             self.concept: gr.Dropdown(concepts, value=concepts[0][1] if concepts else None),
@@ -91,10 +93,9 @@ class Playground:
         said = [answer(logits, classifier.task, classifier.classes) for logits in (before, after)]
         return {self.turned: view("turned", strength, said)}
 
-    def _concepts_of(self, text: Text) -> list[tuple[str, int]]:
-        """The name and index of each that can be turned down. A function has no state to edit."""
+    def _concepts_of(self, text: Text, of_evidence: set[int | None]) -> list[tuple[str, int]]:
+        """The name and index of each, with those of the evidence first."""
         model = self.explainer.model
-        if caveat(model.config.source):
-            return []
         has = Reading.of_texts(model, self.explainer.classifier, [text], None).member[0]
-        return [(f"#{own.index} {own.name}", own.index) for own in model.concepts.ranked() if has[own.index]]
+        ranked = sorted(model.concepts.ranked(), key=lambda own: own.index not in of_evidence)
+        return [(f"#{own.index} {own.name}", own.index) for own in ranked if has[own.index]]

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..classifier.classifier import checked_labels
 from ..data.labels import Labels
 from ..explainer.explainer import Explainer
-from ..findings.table import Findings
+from ..findings.table import Findings, rows_of
 from ..report.contents import title_of
 from ..text.texts import Texts, as_texts
 from .marks import open_marks
@@ -44,7 +44,7 @@ class App(gr.Blocks):
             "run_history": False,
             "enable_monitoring": False,
             "footer_links": [],
-            "theme": gr.themes.Default(primary_hue="sky", font=_FONTS),
+            "theme": gr.themes.Default(primary_hue="blue", font=_FONTS),
         }
         server = dict(options.pop("app_kwargs", None) or {})
         server["middleware"] = [*server.get("middleware", []), Middleware(_without_files)]
@@ -72,8 +72,10 @@ def assemble(
         checked_labels(explainer.classifier, examples, labels)  # so that a mistake shows now, and not in a repair
     marks = open_marks(explainer, findings, texts, labels, can_search=bool(examples))
     can_repair = bool(examples)
-    if marks is not None:  # the texts that show a finding are the best to begin with
-        examples = [text for own in marks.read()["examples"][:1] for text in own] + examples
+    if marks is not None:  # the texts that show a cue at work are the best to begin with
+        found = marks.read()
+        cues = [row for row in rows_of(found) + rows_of(found.evidence) if row.cue is not None]
+        examples = [*(cues[0].examples if cues else []), *examples]
 
     with App(title="hf_concepts", analytics_enabled=False) as app:
         panel(view("heading", title_of(explainer.model.config.source or {})))

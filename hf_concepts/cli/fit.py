@@ -156,6 +156,7 @@ def _print_json(explainer: Any, out: Path) -> None:
 
 def _print_concepts(concepts: Any, most: int | None = None) -> None:
     from ..modeling.records import IDLE, Concepts
+    from ..modeling.storage.headline import DOUBTS
 
     shown = Concepts(concepts.ranked()[:most], concepts.examples, concepts.fallback)
     shown.findings = concepts.findings
@@ -172,6 +173,9 @@ def _print_concepts(concepts: Any, most: int | None = None) -> None:
         is_score = concepts[0].unit == "score"
         change = "moves the score up (high score) or down (low score)" if is_score else "raises its class's probability"
         print(f"Adds: how much a concept {change}, measured by deleting its words.")
+    for doubt, meaning in DOUBTS.items():
+        if any(doubt in concept.flags for concept in shown):
+            print(f"{doubt.capitalize()}: {meaning}.")
     for note in shown.notes:
         print(note)
 

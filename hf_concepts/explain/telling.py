@@ -117,6 +117,8 @@ def _marked(found: Evidence, mark: Callable[[str, str], str]) -> str:
     for done, high in parts(found.text):
         pieces, reach = [], _WHOLE if high - done <= _WHOLE else _CONTEXT if spans else _WHOLE // 2
         for start, end, kind in sorted(span for span in spans if done <= span[0] < high):
+            if (start := max(start, done)) >= end:  # a sign of markdown inside the part that was never read
+                continue
             said = _shortened(whole[start:end], _CONTEXT // 2 if kind == "unread" else _WHOLE)
             pieces += [mark(_shortened(whole[done:start], reach), ""), mark(said, kind)]
             done = end

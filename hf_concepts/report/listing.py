@@ -110,10 +110,11 @@ class Listing:
         held = spans.concepts[own] if concept is None else torch.where(spans.holds[own, concept], concept, -1)
         places = zip(spans.places[own].tolist(), held.tolist(), strict=True)
         marks = [Mark(start, end, index) for (start, end), index in places if index >= 0]
+        marks += [Mark(*span, side="unread") for span in self.unread[row]]  # first, since the first side is shown
         if (found := self.evidence.get(row)) is not None:
             marks += [Mark(mark.start, mark.end, side="for") for mark in found.marks]
             marks += [Mark(mark.start, mark.end, side="against") for mark in found.counter]
-        return marks + [Mark(*span, side="unread") for span in self.unread[row]]
+        return marks
 
     def example(self, row: int, clause: int | None, length: int, concept: int, n_parts: int = 2) -> dict[str, Any]:
         """About `length` characters of a text, around one of its spans or else its evidence."""

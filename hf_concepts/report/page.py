@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from ..charts.style import NEUTRAL, as_json, clipped, counted, fitted, percent, points, printable
-from ..modeling.storage.headline import ADDED, HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE, formatted
+from ..modeling.storage.headline import ADDED, DOUBTS, HEADLINE, LISTED, LISTED_TITLE, STATE_TITLE, formatted
 
 
 def report_html(contents: dict[str, Any]) -> str:
@@ -47,6 +47,6 @@ def environment() -> jinja2.Environment:
         "points": points,
     }
     environment.filters["item"] = lambda key, collection: collection[key]
-    environment.globals |= {"neutral": NEUTRAL, "headline": HEADLINE, "formatted": formatted}
+    environment.globals |= {"neutral": NEUTRAL, "headline": HEADLINE, "formatted": formatted, "doubt_meanings": DOUBTS}
     environment.globals |= {"listed_scores": LISTED | ADDED, "listed_title": LISTED_TITLE, "state_title": STATE_TITLE}
     return environment

@@ -58,8 +58,11 @@ def serve():
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens an address as a new visitor. The test then fails on a script's error, or a request to anywhere else."""
+def visit(browser, serve):
+    """Opens an address as a new visitor. The test then fails on a script's error, or a request to anywhere else.
+
+    It asks for `serve` so that its pages close first: a server waits for its open connections.
+    """
     faults, pages = [], []
 
     def open_page(address, **options):

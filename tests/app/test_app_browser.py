@@ -5,6 +5,7 @@ import threading
 import warnings
 
 import chat_models
+import planted
 import pytest
 import transformers
 from report_cases import HOSTILE
@@ -190,3 +191,15 @@ def test_a_reward_model_reads_a_chat_as_it_is_served(tmp_path, serve, visit, mon
     score = chat_models.served(network, tokenizer, [chat_models.chat("the menu", answer)]).item()
     said = page.inner_text("#change small >> nth=1")
     assert float(said.removeprefix("Now: score ")) == pytest.approx(score, rel=1e-2)
+
+
+def test_a_function_has_no_slider_and_says_why_it_has_no_repair(folder, serve, visit):
+    with warnings.catch_warnings(action="ignore"):
+        explainer, _ = planted.audited(folder / "classifier", planted.mood, planted.TEXTS)
+    page = opened(visit(serve(explainer.app(findings="concepts"))))
+    explain(page, "the pizza was awful")
+    expect(page.locator("#result [title=for]")).to_have_text(["awful"])
+    assert not page.is_visible("#strength")
+    press(page, "Repair", "tab")
+    expect(page.locator("#plan")).to_contain_text("Only a transformers model")
+    assert not page.get_by_role("button", name="Repair the unwanted findings").is_visible()

@@ -1,6 +1,7 @@
 """Explanations of guards and reward models: turns, markdown, thresholds and scores."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -9,7 +10,7 @@ from kinds import encoder
 
 import hf_concepts as hc
 from hf_concepts.explain import explaining, telling
-from hf_concepts.explain.evidence import find_evidence
+from hf_concepts.explain.evidence import Mark, find_evidence
 from hf_concepts.text.clauses import clauses
 from hf_concepts.text.markdown import without_markdown
 
@@ -57,6 +58,16 @@ def test_markdown_is_one_piece_of_evidence(guard):
 )
 def test_only_the_signs_of_markdown_are_taken_out(text, plain):
     assert without_markdown(text) == plain
+
+
+def test_markdown_in_the_unread_part_does_not_show_that_part_twice(classifier):
+    text = "**rude** " + "the " * 70 + "**pizza** and a novel"
+    [found] = find_evidence(classifier, [text])
+    places = 0, 6, text.index("**pizza"), text.index("** and")
+    signs = [Mark(start=at, end=at + 2, text="**", without=None) for at in places]
+    marked = telling.as_text(replace(found, marks=signs, counter=[]), {}).splitlines()[1]
+    assert marked.startswith("[[**]]rude[[**]]") and marked.endswith("**pizza** and a novel]")
+    assert marked.count("novel") == 1
 
 
 def test_a_texts_own_brackets_do_not_pass_for_marks(guard):

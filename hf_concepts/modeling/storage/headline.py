@@ -22,6 +22,11 @@ HEADLINE = {
     "variance_explained": ("Variance explained", ".3f", "How much of the state the concepts rebuild"),
     "coverage": ("Coverage", ".1%", "Texts on which at least one concept is strong"),
 }
+DOUBTS = {  # what each of a concept's flags means
+    "incoherent": "the name fits only some of its phrases, so read the examples",
+    "hard to detect": "it was often missed or mistaken in texts set aside to check it",
+    "unstable": "another run may group its phrases differently",
+}
 
 
 def formatted(name: str, value: float | None) -> str:
