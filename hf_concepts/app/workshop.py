@@ -24,7 +24,7 @@ from .playground import bars
 from .views import Updates, guarded, panel, view
 
 _NO_TEXTS = "A repair is trained on your texts. Start the app with them: hf-concepts app CHECKPOINT DATA."
-_STAGES = ["Preparing the examples", "Training the copy", "Checking the copy"]
+_STAGES = ["Training the copy", "Checking the copy"]  # those that `repair` counts
 
 
 class Workshop:
@@ -70,8 +70,10 @@ class Workshop:
 
         def report(description: str, done: int, total: int) -> None:
             nonlocal stage
-            stage = min(done, len(_STAGES) - 1) if description == "Repairing" else stage
-            bar(done / max(total, 1), f"Step {stage + 1} of {len(_STAGES)}: {_STAGES[stage]}")
+            if description == "Repairing":
+                stage, done, description = min(done, len(_STAGES) - 1), 0, "starting"
+            step = f"Step {stage + 1} of {len(_STAGES)}: {_STAGES[stage]}"
+            bar(done / max(total, 1), f"{step} ({description.lower()})")
 
         report("Repairing", 0, 1)
         with reporting_to(report):

@@ -11,7 +11,7 @@ import transformers
 from report_cases import HOSTILE
 
 import hf_concepts as hc
-from hf_concepts.data.progress import progress
+from hf_concepts.repairs import repairing
 
 pytest.importorskip("gradio")
 playwright = pytest.importorskip("playwright.sync_api")
@@ -134,15 +134,16 @@ def test_marks_are_saved_at_once_and_survive_a_restart(folder, serve, visit):
 
 
 def test_an_unwanted_finding_is_repaired_compared_and_saved(folder, serve, visit, monkeypatch):
-    repair, shown = hc.Explainer.repair, threading.Event()
+    def paused(call, **more):
+        def run(*arguments, **options):
+            assert shown.acquire(timeout=120)  # until the page has shown this step
+            return call(*arguments, **options, **more)
 
-    def quick_repair(*arguments, **options):
-        with progress("Repairing", 3) as bar:  # it waits until the page shows its progress
-            bar.update()
-            shown.wait(120)
-        return repair(*arguments, **options, n_examples=400, learning_rate=3e-3)
+        return run
 
-    monkeypatch.setattr(hc.Explainer, "repair", quick_repair)
+    shown = threading.Semaphore(0)
+    monkeypatch.setattr(hc.Explainer, "repair", paused(hc.Explainer.repair, n_examples=400, learning_rate=3e-3))
+    monkeypatch.setattr(repairing, "compare", paused(repairing.compare))
     suspect, page = "number", opened(visit(serve(started())))
     press(page, "Repair", "tab")
     press(page, "Repair the unwanted findings")
@@ -154,8 +155,9 @@ def test_an_unwanted_finding_is_repaired_compared_and_saved(folder, serve, visit
     press(page, "Repair", "tab")
     expect(page.locator("#plan li")).to_contain_text("<number>")
     press(page, "Repair the unwanted findings")
-    expect(page.get_by_text("Step 2 of 3: Training the copy")).to_be_visible()
-    shown.set()
+    for step in ("Step 1 of 2: Training the copy", "Step 2 of 2: Checking the copy"):
+        expect(page.get_by_text(step)).to_be_visible()
+        shown.release()
     expect(page.locator("#verdict h2")).to_contain_text(re.compile("better", re.IGNORECASE))
     expect(page.locator("#verdict td").get_by_text("fixed", exact=True)).to_be_visible()
 
