@@ -13,6 +13,7 @@ from ..explain import telling
 from ..explain.evidence import find_evidence
 from ..explainer.explainer import Explainer
 from ..findings.table import rows_of
+from ..gate.watching import NOT_FIXED
 from ..repairs.report import Repaired
 from ..report.quoting import answer
 from ..text.pairs import Text
@@ -97,7 +98,8 @@ class Workshop:
         return {self.saved: view("saved", str(folder))}
 
     def _shown(self, copy: Repaired) -> Updates:
-        verdict = view("verdict", copy.report)
+        measured = copy.report.findings
+        verdict = view("verdict", copy.report, list(measured["name"][measured["verdict"] == NOT_FIXED]))
         return {
             self.copy: copy,
             self.verdict: verdict,

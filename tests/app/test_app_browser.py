@@ -3,6 +3,7 @@
 import re
 import threading
 import warnings
+from functools import partialmethod
 
 import chat_models
 import planted
@@ -160,6 +161,7 @@ def test_an_unwanted_finding_is_repaired_compared_and_saved(folder, serve, visit
         shown.release()
     expect(page.locator("#verdict h2")).to_contain_text(re.compile("better", re.IGNORECASE))
     expect(page.locator("#verdict td").get_by_text("fixed", exact=True)).to_be_visible()
+    assert page.locator("#verdict .notice").count() == 0
 
     page.fill("#both-first textarea", "7 the pizza was awful")
     press(page, "Compare")
@@ -177,6 +179,17 @@ def test_an_unwanted_finding_is_repaired_compared_and_saved(folder, serve, visit
     page.reload()
     press(opened(page), "Repair", "tab")
     expect(page.locator("#verdict h2")).to_be_visible()
+
+
+def test_a_repair_that_did_not_work_says_so_at_the_top(folder, serve, visit, monkeypatch):
+    monkeypatch.setattr(hc.Explainer, "repair", partialmethod(hc.Explainer.repair, n_examples=50, learning_rate=1e-8))
+    found = hc.load_findings("concepts")
+    found.mark("number", "unwanted")
+    found.save("concepts/findings.json")
+    page = opened(visit(serve(started())))
+    press(page, "Repair", "tab")
+    press(page, "Repair the unwanted findings")
+    expect(page.locator("#verdict .notice")).to_contain_text("“<number>” is not fixed.")
 
 
 def test_a_reward_model_reads_a_chat_as_it_is_served(tmp_path, serve, visit, monkeypatch):
