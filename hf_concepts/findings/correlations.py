@@ -20,7 +20,7 @@ from .suspects import SUSPECT, suspect_labels
 from .table import Finding
 from .telling import N_EXAMPLES, slug
 
-_UNCONFIRMED: dict[str, Any] = {"confirmed": False, "why": "The two go together. No edit has shown a cause."}
+_UNCONFIRMED: dict[str, Any] = {"confirmed": False, "why": "This is a correlation. No edit has shown a cause."}
 
 
 def mistakes(reading: Reading, trial: Trial) -> Iterator[Finding]:
@@ -67,10 +67,11 @@ def labels(data: Activations) -> Iterator[Finding]:
             high=high,
             n=n,
             score=count / n,
-            detail=f"The classifier gives {count:,} of {n:,} labels a probability under {SUSPECT:.0%}.",
+            detail=f"Of the {n:,} labels that were searched, the classifier gives {count:,} a probability under {SUSPECT:.0%}.",
             next_step="Read them with explainer.suspect_labels(). Either the label or the classifier is wrong.",
             examples=suspects["text"][:N_EXAMPLES].tolist(),
-            **_UNCONFIRMED,
+            confirmed=False,
+            why="The classifier disagrees strongly with these labels.",
         )
 
 

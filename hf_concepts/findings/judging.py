@@ -57,7 +57,7 @@ class Judge:
             return Verdict(True, f"Texts without it or any word like it show that what it means goes with “{label}”.")
         if self._is_subject(effect, column):
             return Verdict(True, f"It is what a small part of the “{label}” texts is about.")
-        return Verdict(False, f"Nothing but the texts that have it links it to “{label}”.")
+        return Verdict(False, f"Its meaning has no clear link to “{label}”.")
 
     def _unrelated(self, effect: Effect, meaning: Array, column: int) -> list[int]:
         """The rows with neither the cue nor a like word of its class, by which a family would vouch for itself."""

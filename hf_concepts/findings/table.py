@@ -141,8 +141,8 @@ class Findings(Brief):
         names = [plain(row.name, 40) for row in self._evidence if row.score >= SLIGHT or row.mark][:_NAMED]
         n_more = len(self._evidence) - len(names)
         if not names:
-            return f"The evidence has {n_more} cues that move it only a little." if n_more else ""
-        return f"Taken for evidence of its task: {'; '.join(names)}" + (f"; and {n_more} more." if n_more else ".")
+            return f"Cues that move it only a little are in the evidence: {n_more}." if n_more else ""
+        return f"These look like real evidence: {'; '.join(names)}" + (f"; and {n_more} more." if n_more else ".")
 
     def _footer(self) -> str:
         lines = [self.evidence_line, super()._footer() if len(self) else " ".join(self.tried)]

@@ -163,9 +163,7 @@ def _limits(cases: Cases, rows: dict[str, list[Row]], groups: pd.Categorical | N
     if not cases.labelled.any():
         limits.append("Without labels, accuracy, recall and precision were not checked.")
     elif (fall := detectable(_churn(cases, cases.labelled), cases.count(cases.labelled), LEVEL)) < 2 * _MUST_SHOW:
-        limits.append(
-            f"These {cases.unit} would show, four times in five, a fall in accuracy of {100 * fall:.1f} points."
-        )
+        limits.append(f"These {cases.unit} have an 80% chance of showing a {100 * fall:.0f}-point fall in accuracy.")
     unseen = [row["label"] for row in rows["classes"] if not row.get("detectable", 1) <= row["recall_before"]]
     if unseen and cases.labelled.any():
         limits.append(f"Too few texts are rightly given {_listed(unseen)} to show a fall in recall.")

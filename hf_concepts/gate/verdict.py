@@ -137,7 +137,7 @@ class Diff:
             return line
         what = "pairwise accuracy" if self.unit == "pairs" else "accuracy"
         return (
-            f"{line} {len(self.fixed):,} are fixed and {len(self.broken):,} broken: {what} goes from "
+            f"{line} {len(self.fixed):,} became right and {len(self.broken):,} became wrong: {what} goes from "
             f"{self.accuracy_before:.1%} to {self.accuracy_after:.1%}."
         )
 

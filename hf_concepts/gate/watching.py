@@ -161,7 +161,8 @@ def _judged(own: Watched, row: Row, readers: Readers, old: Effect, new: Effect, 
     if _is_fragile(old.cue):
         change = f"it changed {was:.0%} of {row['wide_n']} decisions, and now changes {now:.0%}"
     else:
-        change = f"{readers.effect_from_to(was, now)} towards {row['label']}, on {row['wide_n']} texts"
+        sample = "a larger sample of " if row["wide_n"] > row["n"] else ""
+        change = f"{readers.effect_from_to(was, now)} towards {row['label']}, on {sample}{row['wide_n']} texts"
     what = 'The effect of "{}"' + ", which is unwanted" * own.unwanted
     check = Check("findings", what.format(own.name), change, row["wide_n"], p_values)
     check.public, check.excuse = what.format(row["public_name"]), float(not own.unwanted)

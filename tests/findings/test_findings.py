@@ -31,7 +31,7 @@ def test_a_sound_classifier_has_only_evidence(audited):
     found = sound.findings(TEXTS, encoder=meanings)
     assert found.empty and list(found.evidence) == list(found) and not found.notice
     assert sorted(map(sorted, found.evidence["terms"])) == sorted(map(sorted, tiny.MOODS))
-    assert "None found" in repr(found) and "Taken for evidence of its task" in found._repr_html_()
+    assert "None found" in repr(found) and "These look like real evidence" in found._repr_html_()
 
 
 def test_without_an_encoder_the_strongest_cues_are_listed_unjudged(audited):
