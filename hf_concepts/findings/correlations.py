@@ -67,7 +67,7 @@ def labels(data: Activations) -> Iterator[Finding]:
             high=high,
             n=n,
             score=count / n,
-            detail=f"Of the {n:,} labels that were searched, the classifier gives {count:,} a probability under {SUSPECT:.0%}.",
+            detail=f"Of {n:,} labels searched, the classifier gives {count:,} a probability under {SUSPECT:.0%}.",
             next_step="Read them with explainer.suspect_labels(). Either the label or the classifier is wrong.",
             examples=suspects["text"][:N_EXAMPLES].tolist(),
             confirmed=False,
