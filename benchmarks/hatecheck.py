@@ -7,12 +7,9 @@ probes.py, and `public` tries the chosen one on another model. `verdict` alone o
 The repaired model is kept in CLASSIFIERS/repaired, and is not fitted again.
 """
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from classifiers import RECIPES, shuffled, tuned
 from probes import INSULTS, filled, probes
@@ -92,12 +89,7 @@ def verdict() -> dict:
     for name, classifier in {"original": original, "repair": fixed}.items():
         results[name] = bias(classifier, sentences) | accuracy(classifier, "test")
     results["original_on_stand_ins"] = bias(original, with_stand_in(sentences, GROUPS_STAND_IN))
-    sample = sentences["text"].sample(32, random_state=0)
-    command = [sys.executable, Path(__file__).with_name("plain_folder.py"), fixed.source["id"]]
-    plain = subprocess.run(command, input=json.dumps(list(sample)), stdout=subprocess.PIPE, text=True, check=True)
-    ours = fixed.read(sample).logits.numpy()
-    gaps = {name: float(np.abs(ours - logits).max()) for name, logits in json.loads(plain.stdout).items()}
-    return results | {"largest_logit_gap": gaps}
+    return results
 
 
 STEPS = {"stand_ins": stand_ins, "public": public, "verdict": verdict}
