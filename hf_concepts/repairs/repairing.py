@@ -33,6 +33,7 @@ from .trades import with_trades
 MIN_TEXTS = 50
 N_EXAMPLES = 2000
 _MOST_HELD_OUT = 1000
+_FEWEST_PROMPTS = 10  # of which a fifth can be held out with all their answers
 _MOST_SEARCHED = 10_000  # texts that are looked through for the cues
 
 
@@ -108,7 +109,8 @@ def repair(
             diff = with_trades(diff, readers, None if truth is None else truth[train + test], free)
         bar.update()
     rows = [row // 2 for row in test[::2]] if are_pairs else test
-    return reported(fixed, original, diff, rows, ", and to ".join(map(str, aims)), method, notes)
+    aim = ", and to ".join(map(str, aims)) + ", with your labels" * use_labels
+    return reported(fixed, original, diff, rows, aim, method, notes)
 
 
 def _trained(
@@ -186,6 +188,8 @@ def _sides(texts: Sequence[Text], n_examples: int, are_pairs: bool) -> tuple[lis
     firsts = [row for row in firsts if not is_blank(texts[row])]
     firsts = [firsts[place] for place in text_hashes([texts[row] for row in firsts]).argsort(kind="stable")]
     keys = [texts[row] if prompt_of(texts[row]) is None else emptied(texts[row]) for row in firsts]
+    if len(set(keys)) < _FEWEST_PROMPTS:  # as with a reranker's one query
+        keys = [texts[row] for row in firsts]
     train, test = split_rows(keys, min(0.2, _MOST_HELD_OUT / len(firsts)))
     sides = [firsts[place] for place in train], sorted(firsts[place] for place in test)
     train, test = ([row + step for row in own for step in range(1 + are_pairs)] for own in sides)

@@ -114,10 +114,11 @@ def test_each_question_has_a_command(run, reviews, explainer, classifier_folder,
 def test_the_repair_command(run, reviews, classifier_folder, tmp_path):
     start, fixed = ["repair", classifier_folder, reviews], tmp_path / "fixed"
     status, out, _ = run(*start, "--regex", "ver+y", "--n-examples", 50, "--out", fixed, "--json")
-    assert status == 0 and list(json.loads(out)["terms"]) == ["ver+y"] and (fixed / "README.md").exists()
+    assert status == 0 and [row["name"] for row in json.loads(out)["findings"]] == ["ver+y"]
+    assert (fixed / "README.md").exists()
     options = ["--not-alone", "very", "--use-labels", "--may-fall", "positive", "--method", "head", "--overwrite"]
     status, out, _ = run(*start, *options, "--n-examples", 50, "--out", fixed)
-    assert status == 0 and "beside other evidence" in out and "trained on labels" in out
+    assert status == 0 and "beside other evidence" in out and "with your labels" in out
     for wrong, message in [
         (["--out", tmp_path / "other"], "either"),
         (["--out", tmp_path / "other", "--regex", "("], "no regular expression"),

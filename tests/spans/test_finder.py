@@ -61,13 +61,15 @@ def test_the_grain_is_the_one_whose_concepts_predict_the_classifier_better(claus
     assert better == (words > clauses)
 
 
-def test_both_grains_are_tried_in_one_pass_and_the_chosen_is_as_if_it_were_asked_for(weighing, monkeypatch):
+@pytest.mark.parametrize("chosen", ["clause", "word"])
+def test_both_grains_are_tried_in_one_pass_and_the_chosen_is_as_if_it_were_asked_for(weighing, monkeypatch, chosen):
+    monkeypatch.setattr(grain, "words_are_better", lambda *_: chosen == "word")
     n_read, read_batch = [], passes.read_batch
     monkeypatch.setattr(passes, "read_batch", lambda *given: n_read.append(len(given[2])) or read_batch(*given))
     options = {"n_concepts": 4, "steps": 2}
     found = hc.discover(weighing, TEXTS, encoder=False, **options)
-    assert sum(n_read) == len(TEXTS) and not found.model.reads_words
-    for asked in (None, "clause"):
+    assert sum(n_read) == len(TEXTS) and found.model.reads_words == (chosen == "word")
+    for asked in (None, chosen):
         model = hc.fit(weighing.read(found.train.texts), tail=weighing, preset="reasons", grain=asked, **options)
         torch.testing.assert_close(model.reader.centres, found.model.reader.centres, atol=1e-3, rtol=0)
 

@@ -88,7 +88,7 @@ def test_padded_training_loss_equals_that_of_the_texts_alone(tmp_path, family, c
     targets = torch.tensor(LABELS[:8])
     expected = classifier.task.loss(classifier.activations(TEXTS[:8]).logits, targets)
     rows = zip(classifier.runner.tokenize(TEXTS[:8])[0], targets, strict=True)
-    batch = _Collator(classifier)([inputs | {"targets": target} for inputs, target in rows])
+    batch = _Collator(classifier)([{"group": [inputs], "target": target} for inputs, target in rows])
     arguments = transformers.TrainingArguments(tmp_path, use_cpu=True)
     trainer = _Trainer(classifier, classifier.task.loss, False, model=network, args=arguments)
     torch.testing.assert_close(trainer.compute_loss(network, batch), expected, atol=1e-4, rtol=1e-4)
