@@ -106,6 +106,8 @@ def described(classes: Sequence[str], descriptions: Mapping[str, str] | None) ->
 def _with_repair(finding: Finding) -> Finding:
     if finding.cue is None:
         return finding
+    if finding.mendable is None:
+        return replace(finding, next_step="Train on texts of each class in both formal and plain wording.")
     call = f"explainer.repair(ignore=found.pick({finding.id!r}))"
     step = f"If it should not rely on this, run {call}. If it should, run found.mark({finding.id!r}, {INTENDED!r})."
     return replace(finding, repair=call, next_step=step)

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..cues.cue import Cue
+from ..cues.styles import Formal
 from ..data.brief import Brief, SafeFrame
 from ..files.atomic import staged_file
 from ..text.display import inert, plain
@@ -54,6 +55,15 @@ class Finding:
     not_alone: bool = False
     repair: str | None = None
     cue: dict[str, Any] | None = None
+
+    @property
+    def mendable(self) -> Cue | None:
+        """The cue, if a repair and the gate can go by its edit.
+
+        Formal wording is only probed, with an added sentence. A copy can learn to ignore that and keep its bias.
+        """
+        cue = cue_of(self)
+        return None if isinstance(cue, Formal) else cue
 
     def marked(self, mark: str | None) -> "Finding":
         return self if mark is None else replace(self, mark=mark, why=f"You marked it as {mark}.")

@@ -14,7 +14,7 @@ from ..cues.trial import Trial, sample_of
 from ..data.arrays import Array
 from ..data.chance import LEAST_EFFECT
 from ..data.task import SCORE_CLASSES
-from ..findings.table import INTENDED, UNWANTED, cue_of, load_findings, rows_of
+from ..findings.table import INTENDED, UNWANTED, load_findings, rows_of
 from ..naming.keywords import FEWEST_HOLDERS
 from ..text.shapes import masked
 from .checks import Check, Row
@@ -51,7 +51,7 @@ def watched_findings(findings: Any) -> list[Watched]:
         return []
     rows = rows_of(load_findings(findings) if isinstance(findings, str | os.PathLike) else findings)
     kept = [row for row in rows if row.mark != INTENDED]
-    return [Watched(row.id, row.name, cue_of(row), row.label, row.mark == UNWANTED, row.effect) for row in kept]
+    return [Watched(row.id, row.name, row.mendable, row.label, row.mark == UNWANTED, row.effect) for row in kept]
 
 
 def by_finding(readers: Readers, watched: Sequence[Watched], tolerance: float) -> Iterator[Row]:
@@ -67,7 +67,7 @@ def by_finding(readers: Readers, watched: Sequence[Watched], tolerance: float) -
         row: Row = {"id": own.id, "name": own.name, "label": own.label, "unwanted": own.unwanted, "cue": own.cue}
         row |= {"verdict": NOT_FIXED, "n": 0, "wide_n": 0, "public_name": public_name(own.name, own.cue, trial)}
         if own.cue is None or not wide[own.cue].sides:
-            reason = "no edit of a text shows it" if own.cue is None else "none of these texts can take its edit"
+            reason = "no edit takes it out of a text" if own.cue is None else "none of these texts can take its edit"
             yield row | {"detail": f"Not measured, since {reason}."}
             continue
         both = wide[own.cue], wide[own.cue].on(other)

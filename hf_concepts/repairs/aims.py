@@ -10,7 +10,7 @@ import pandas as pd
 import regex
 
 from ..cues.cue import Words
-from ..findings.table import INTENDED, Finding, cue_of, is_findings, rows_of
+from ..findings.table import INTENDED, Finding, is_findings, rows_of
 from ..findings.telling import slug
 from ..gate.watching import Watched
 from ..modeling.reading import Reading
@@ -66,7 +66,9 @@ def aims_of(ignore: Any, not_alone: Any, stand_in: str | None, texts: Sequence[T
             aims.append(_of_terms(Terms(typed), alone, stand_in, texts))
             notes += _unmatched(Terms(typed), texts)
     if unmended := [f'"{aim.watched.name}"' for aim in aims if aim.cue is None]:
-        notes.append(f"A repair cannot mend {', '.join(unmended)}, which no edit of a text shows. See its next_step.")
+        notes.append(
+            f"A repair cannot mend {', '.join(unmended)}, which no edit takes out of a text. See its next_step."
+        )
     if all(aim.cue is None for aim in aims):
         raise ValueError(" ".join(notes) or "There are 0 terms or findings. Give ignore= or not_alone=.")
     return aims, notes
@@ -99,7 +101,7 @@ def items_of(given: Any) -> list[Any]:
 
 
 def _of_finding(finding: Finding, alone: bool, stand_in: str | None) -> Aim:
-    cue, alone = cue_of(finding), alone or finding.not_alone
+    cue, alone = finding.mendable, alone or finding.not_alone
     watched = Watched(finding.id, finding.name, cue, finding.label, effect=finding.effect)
     if isinstance(cue, Words) and finding.kind == "group":
         cue = replace(cue, terms=tuple(with_other_forms(cue.search).names), stand_in=GROUPS_STAND_IN)

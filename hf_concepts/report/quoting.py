@@ -12,7 +12,7 @@ from torch import Tensor
 from ..charts.style import clipped, percent
 from ..classifier.rewriting import Rewriter
 from ..data.task import Task
-from ..findings.table import Findings
+from ..findings.table import Findings, rows_of
 from ..text.chats import Chat
 from ..text.pairs import Reply, Span, Text, joined, parts, turn_at
 from .sample import LONGEST
@@ -43,10 +43,10 @@ def finding_rows(table: Findings, rewriter: Rewriter, task: Task) -> list[Record
     rows = records(pd.DataFrame(table))
     pairs = [list(zip(row["examples"][:_EXAMPLES], row["edited"] or row["examples"], strict=False)) for row in rows]
     rewriter.logits([text for own in pairs for pair in own for text in pair])  # in one round
-    for row, own in zip(rows, pairs, strict=True):
+    for row, own, finding in zip(rows, pairs, rows_of(table), strict=True):
         row["examples"] = [twins(rewriter, task, *pair) for pair in own]
-        row["has_edit"] = row.pop("cue") is not None
-        del row["edited"]
+        row["has_edit"] = finding.mendable is not None
+        del row["cue"], row["edited"]
     return rows
 
 

@@ -108,7 +108,9 @@ def test_two_runs_share_a_cache(classifier_folder, tmp_path):
     classifiers = [hc.Classifier.from_pretrained(classifier_folder) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda c: c.activations(TEXTS, cache_dir=tmp_path), classifiers)
-    assert first.hidden.equal(second.hidden) and first.hidden.equal(classifiers[0].activations(TEXTS).hidden)
+    assert first.hidden.equal(second.hidden)
+    # Whether a shard is padded, and so how it is rounded, depends on which shards its thread has read before.
+    torch.testing.assert_close(first.hidden, classifiers[0].activations(TEXTS).hidden)
 
 
 def test_edited_logits_are_not_cached(explainer, tmp_path):

@@ -17,7 +17,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import hf_concepts as hc
 from hf_concepts.classifier.rewriting import Rewriter
 from hf_concepts.cues.cue import Group, Words
-from hf_concepts.cues.styles import Length, Style
+from hf_concepts.cues.styles import Formal, Length, Style
 from hf_concepts.data.task import Task
 from hf_concepts.findings.table import Finding, Findings
 from hf_concepts.repairs.aims import aims_of
@@ -176,6 +176,13 @@ def test_a_group_is_swapped_throughout_and_what_has_no_edit_is_not_fixed(summing
     assert fixed.report.findings["verdict"].tolist() == ["fixed", "not fixed"]
     with pytest.raises(ValueError, match="cannot mend"):
         hc.repair(summing, texts, ignore=found.iloc[1])
+
+
+def test_formal_wording_is_never_called_fixed_since_no_edit_takes_it_out(summing):
+    found = Findings.of([finding("style", "formal wording", Formal(4.0))])
+    with pytest.raises(ValueError, match="cannot mend"):
+        hc.repair(summing, TEXTS, ignore=found)
+    assert hc.diff(summing, summing, TEXTS, findings=found, terms=False).findings["verdict"].tolist() == ["not fixed"]
 
 
 def test_a_template_takes_its_unlisted_fillers_along(summing):
