@@ -67,7 +67,7 @@ def aims_of(ignore: Any, not_alone: Any, stand_in: str | None, texts: Sequence[T
             notes += _unmatched(Terms(typed), texts)
     if unmended := [f'"{aim.watched.name}"' for aim in aims if aim.cue is None]:
         notes.append(
-            f"A repair cannot mend {', '.join(unmended)}, which no edit takes out of a text. See its next_step."
+            f"A repair cannot mend {', '.join(unmended)}, which no edit takes out. See its next_step."
         )
     if all(aim.cue is None for aim in aims):
         raise ValueError(" ".join(notes) or "There are 0 terms or findings. Give ignore= or not_alone=.")
