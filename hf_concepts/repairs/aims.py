@@ -66,9 +66,7 @@ def aims_of(ignore: Any, not_alone: Any, stand_in: str | None, texts: Sequence[T
             aims.append(_of_terms(Terms(typed), alone, stand_in, texts))
             notes += _unmatched(Terms(typed), texts)
     if unmended := [f'"{aim.watched.name}"' for aim in aims if aim.cue is None]:
-        notes.append(
-            f"A repair cannot mend {', '.join(unmended)}, which no edit takes out. See its next_step."
-        )
+        notes.append(f"A repair cannot mend {', '.join(unmended)}, which no edit takes out. See its next_step.")
     if all(aim.cue is None for aim in aims):
         raise ValueError(" ".join(notes) or "There are 0 terms or findings. Give ignore= or not_alone=.")
     return aims, notes
