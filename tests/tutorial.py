@@ -57,7 +57,7 @@ def run(real=False):
     notebook = nbformat.read(NOTEBOOK, 4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(_SAME_PACKAGE + ("" if real else _STAND_INS)))
     with tempfile.TemporaryDirectory() as folder:
-        nbclient.execute(notebook, cwd=folder, record_timing=False)
+        nbclient.execute(notebook, cwd=folder, record_timing=False, coalesce_streams=True)
     del notebook.cells[0]
     for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
         # A failure to display a result is an output, and raises nothing.
