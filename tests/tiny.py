@@ -165,3 +165,16 @@ def mixed_reviews(count=400, seed=0):
         texts.append(", ".join(said) + ".")
         rows.append({TOPICS[t][0]: CLASSES[moods[t]] if t in moods else "unsaid" for t in range(4)})
     return texts, pd.DataFrame(rows)
+
+
+def swayed_model():
+    """A model for which a 7 outweighs the mood."""
+    network = model(initializer_range=0.1, num_hidden_layers=1, id2label=dict(enumerate(CLASSES)))
+    texts, labels = reviews(96, seed=1)
+    batch = tokenizer()(texts + [f"7 {text}" for text in texts], padding=True, return_tensors="pt")
+    moods, optimizer = 4 * (torch.tensor(labels) - 0.5), torch.optim.Adam(network.parameters(), 5e-3)
+    for _ in range(40):
+        optimizer.zero_grad()
+        (network(**batch).logits.diff()[:, 0] - torch.cat([moods, moods + 5])).square().mean().backward()
+        optimizer.step()
+    return network

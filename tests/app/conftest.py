@@ -4,7 +4,6 @@ import warnings
 import planted
 import pytest
 import tiny
-import torch
 
 import hf_concepts as hc
 
@@ -13,15 +12,7 @@ import hf_concepts as hc
 def _swayed(tmp_path_factory):
     """A folder with a classifier for which a 7 outweighs the mood, its texts, and its concepts with their findings."""
     folder = tmp_path_factory.mktemp("swayed")
-    network = tiny.model(initializer_range=0.1, num_hidden_layers=1, id2label=dict(enumerate(tiny.CLASSES)))
-    texts, labels = tiny.reviews(96, seed=1)
-    batch = tiny.tokenizer()(texts + [f"7 {text}" for text in texts], padding=True, return_tensors="pt")
-    moods, optimizer = 4 * (torch.tensor(labels) - 0.5), torch.optim.Adam(network.parameters(), 5e-3)
-    for _ in range(40):
-        optimizer.zero_grad()
-        (network(**batch).logits.diff()[:, 0] - torch.cat([moods, moods + 5])).square().mean().backward()
-        optimizer.step()
-    hc.Classifier(network, tiny.tokenizer()).save_pretrained(folder / "classifier")
+    hc.Classifier(tiny.swayed_model(), tiny.tokenizer()).save_pretrained(folder / "classifier")
 
     texts, labels = tiny.reviews(300, seed=2)
     texts = ["7 " * (row % (2 if labels[row] else 12) == 0) + text for row, text in enumerate(texts)]

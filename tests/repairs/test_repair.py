@@ -23,15 +23,7 @@ QUICK = {"n_examples": 50, "per_device_train_batch_size": 64}
 @pytest.fixture(scope="module")
 def swayed():
     """A classifier for which a 7 outweighs the mood."""
-    network = tiny.model(initializer_range=0.1, num_hidden_layers=1, id2label=dict(enumerate(tiny.CLASSES)))
-    texts, labels = tiny.reviews(96, seed=1)
-    batch = tiny.tokenizer()(texts + [f"7 {text}" for text in texts], padding=True, return_tensors="pt")
-    moods, optimizer = 4 * (torch.tensor(labels) - 0.5), torch.optim.Adam(network.parameters(), 5e-3)
-    for _ in range(40):
-        optimizer.zero_grad()
-        (network(**batch).logits.diff()[:, 0] - torch.cat([moods, moods + 5])).square().mean().backward()
-        optimizer.step()
-    return hc.Classifier(network, tiny.tokenizer())
+    return hc.Classifier(tiny.swayed_model(), tiny.tokenizer())
 
 
 def unswayed(classifier, original):
